@@ -1,0 +1,144 @@
+"""Which columns of a table are the text, and which is the label."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from attacktrain.data import names
+from attacktrain.data.names import is_number, is_sentence, listing, plain
+from attacktrain.data.options import GENERATION_TASKS, DataOptions
+from attacktrain.data.table import SAMPLE_ROWS, Table, spell
+from attacktrain.errors import UsageError
+
+__all__ = ["Columns", "choose_columns"]
+
+
+class Columns(NamedTuple):
+    text_columns: tuple[str, ...]
+    label_column: str | None
+
+
+def choose_columns(table: Table, options: DataOptions | None = None) -> Columns:
+    """What the options name; else the usual names; else what the cells leave no doubt about."""
+    options = options or DataOptions()
+    if not len(table):
+        raise UsageError(f"{table.name} has no rows.")
+    if len(set(table.columns)) < len(table.columns):
+        raise UsageError(f"{table.name} repeats a column name: {listing(table.columns)}. Rename one.")
+    texts = tuple(_find(table, column, "--text-column") for column in options.text_columns or ())
+    label = None if options.label_column is None else _find(table, options.label_column, "--label-column")
+    if label in texts or len(set(texts)) < len(texts):
+        raise UsageError("--text-column and --label-column name one column twice. Give each column once.")
+    chooser = _Chooser(table, options)
+    if table.layout is not None:
+        texts = texts or tuple(column for column in table.layout[0] if column != label)
+        label = label or table.layout[1]
+    label = label or chooser.named_label(taken=texts)
+    texts = texts or chooser.texts(label)
+    return Columns(texts, label or chooser.remaining_label(taken=texts))
+
+
+def _find(table: Table, wanted: str | int, flag: str) -> str:
+    if wanted in table.columns:
+        return str(wanted)
+    alike = [column for column in table.columns if plain(column) == plain(wanted)]
+    if len(alike) == 1 and isinstance(wanted, str) and not is_number(wanted):
+        return alike[0]
+    if str(wanted).strip().isdecimal() and int(wanted) < len(table.columns):
+        return table.columns[int(wanted)]
+    raise UsageError(
+        f"{table.name} has no column {wanted!r}. Its columns are {listing(table.columns, 30)}; "
+        f"give {flag} one of these, or a position from 0."
+    )
+
+
+class _Chooser:
+    def __init__(self, table: Table, options: DataOptions) -> None:
+        self.table, self.options = table, options
+        self.generating = options.task in GENERATION_TASKS
+        self.label_needed = options.labelled and options.task != "causal-lm"
+        head = table.arrow.slice(0, SAMPLE_ROWS).to_pydict()
+        cells = {name: [cell for cell in map(spell, values) if cell and cell.strip()] for name, values in head.items()}
+        self.cells = {name: values for name, values in cells.items() if values and not self._is_index(name, values)}
+        self.worded = [
+            name
+            for name, values in self.cells.items()
+            if not pa.types.is_nested(table.arrow[name].type) and sum(map(is_number, values)) < len(values) / 2
+        ]
+        self.prose = [name for name in self.worded if self._is_prose(self.cells[name])]
+
+    def _is_index(self, name: str, cells: list[str]) -> bool:
+        if names.INDEX.fullmatch(plain(name).replace(":", "")):
+            return True
+        unnamed_first = name in ("", "0") and len(self.table.columns) > 2
+        return unnamed_first and all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+
+    @staticmethod
+    def _is_prose(cells: list[str]) -> bool:
+        return sum(map(is_sentence, cells)) >= len(cells) / 3 and len(set(cells)) > min(len(cells) / 4, 20)
+
+    def _called(self, known: Collection[str], taken: Collection[str | None]) -> list[str]:
+        return [name for name in self.table.columns if plain(name) in known and name not in taken]
+
+    def _doubt(self, what: str, flag: str, candidates: Collection[str]) -> UsageError:
+        advice = " If the cells were cut wrongly, pass --separator." if len(self.table.columns) == 1 else ""
+        return UsageError(
+            f"{self.table.name}: cannot tell which column is the {what}, of "
+            f"{listing(candidates or self.table.columns, 30)}. Pass {flag} with a name or a position from 0."
+            + (advice if self.table.separator else "")
+        )
+
+    def named_label(self, taken: tuple[str, ...]) -> str | None:
+        if self.generating:
+            groups = [names.TARGETS] if self.options.task == "causal-lm" else [names.TARGETS, names.LABELS]
+        elif self.options.task is None:
+            groups = [names.LABELS, names.OTHER_LABELS | names.TARGETS]
+        else:
+            groups = [names.LABELS, names.OTHER_LABELS, names.TARGETS]
+        for group in groups:
+            found = self._called(group, taken)
+            if len(found) == 1:
+                return found[0]
+            if found and self.options.labelled:
+                raise self._doubt("label", "--label-column", found)
+        return None
+
+    def texts(self, label: str | None) -> tuple[str, ...]:
+        for pair in names.TEXT_PAIRS:
+            first, second = (self._called({name}, [label]) for name in pair)
+            if len(first) == len(second) == 1:
+                return first[0], second[0]
+        if len(exact := self._called({"text"}, [label])) == 1:
+            return (exact[0],)
+        prose = [name for name in self.prose if name != label]
+        candidates = prose or self._called(names.TEXTS, [label]) or [name for name in self.worded if name != label]
+        if len(candidates) == 1:
+            return (candidates[0],)
+        if len(prose) == 2 and not self.table.has_header:
+            if self.generating and label is None:
+                return (prose[0],)
+            if len(self.cells) == 3:
+                return tuple(prose)
+        raise self._doubt("text", "--text-column (A,B for a pair)", candidates)
+
+    def remaining_label(self, taken: tuple[str, ...]) -> str | None:
+        if not self.label_needed and (self.table.has_header or not self.generating):
+            return None
+        left = [name for name in self.cells if name not in taken and (name in self.prose) == self.generating]
+        if len(left) == 1:
+            return left[0]
+        if not self.label_needed:
+            return None
+        if len(left) > 1 and all(set(self.cells[name]) <= {"0", "1", "0.0", "1.0", "true", "false"} for name in left):
+            raise UsageError(
+                f"{self.table.name} is multi-label data, with a yes/no column for each of {listing(left)}. "
+                "An example takes one label: choose a column with --label-column."
+            )
+        if len(self.table.columns) == len(taken):
+            advice = " If the cells were cut wrongly, pass --separator." if self.table.separator else ""
+            raise UsageError(
+                f"{self.table.name} has no label column beside {listing(taken)}. Add one (--label-column names it), "
+                f"or pass --task causal-lm to model plain text.{advice}"
+            )
+        raise self._doubt("label", "--label-column", left)

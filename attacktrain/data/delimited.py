@@ -1,0 +1,138 @@
+"""CSV and TSV: finding the separator, and whether quotes are marks or text."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from attacktrain.data.grid import Line, grid_to_table, named_header, usual
+from attacktrain.data.limits import MAX_TEXT_CHARACTERS
+from attacktrain.data.names import expected_names, is_sentence, plain
+from attacktrain.data.options import DataOptions
+from attacktrain.data.table import SAMPLE_ROWS, Table
+from attacktrain.data.textfiles import open_lines
+from attacktrain.errors import UsageError
+
+__all__: list[str] = []
+
+SEPARATORS = ("\t", ",", ";", "|")
+ONE_COLUMN = "\x1f"  # the unit separator, which no text holds
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*"')
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    quote: str | None
+    padded: bool = False
+
+    def parse(self, lines: Iterable[str], strict: bool) -> Iterator[Line]:
+        reader = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
+        number = 1
+        try:
+            for row in reader:
+                yield number, row
+                number = reader.line_num + 1
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise csv.Error(
+                    f"line {number}: a cell is over the limit of {MAX_TEXT_CHARACTERS:,} characters. "
+                    "Shorten it or, if a stray quote opens it, pass --quote-char none."
+                ) from None
+            raise csv.Error(
+                f"line {number}: a quote opens a cell and does not close it at its end. "
+                "Double the quotes inside quoted cells or, if quotes are plain text here, pass --quote-char none."
+            ) from None
+
+    def sample(self, lines: list[str]) -> list[list[str]]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):  # the full read reports it
+            rows.extend(row for _, row in self.parse(lines, strict=False) if "".join(row).strip())
+        return rows
+
+
+def read_delimited(path: Path, options: DataOptions) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
+    with open_lines(path, options.encoding) as lines:
+        head = list(islice(lines, SAMPLE_ROWS))
+    hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
+    head = head[bool(hint) :]
+    quote = None if options.quote_char == "none" else options.quote_char or '"'
+    separator = options.separator or (hint[1] if hint else _find_separator(head, quote, path, options))
+    dialect = _Dialect(separator, quote)
+    rows = dialect.sample(head)
+    after_separator = [cell for row in rows for cell in row[1:] if cell]
+    if sum(cell.startswith(" ") for cell in after_separator) > 0.9 * len(after_separator):
+        dialect = replace(dialect, padded=True)
+    if options.quote_char is None:
+        if _quotes_are_text(path, separator, options):
+            dialect = replace(dialect, quote=None)
+        elif rows and sum(len(row[0]) > 1 and row[0][0] == row[-1][-1:] == "'" for row in rows[:20]) == len(rows[:20]):
+            raise UsageError(
+                f"{path} seems to quote its cells with '. Pass --quote-char \"'\", or none if it does not."
+            )
+    with open_lines(path, options.encoding) as lines:
+        try:
+            parsed = islice(dialect.parse(lines, strict=True), bool(hint), None)
+            return grid_to_table(parsed, str(path), options, separator)
+        except csv.Error as error:
+            raise UsageError(f"{path}, {error}") from None
+
+
+def _find_separator(head: list[str], quote: str | None, path: Path, options: DataOptions) -> str:
+    """The separator that lays bare a header we know; failing that, the one that cuts the rows evenly."""
+    scores = {}
+    for separator in SEPARATORS:
+        for rows in (_Dialect(separator, mark).sample(head) for mark in {quote, None}):
+            header = None if options.no_header else named_header(rows, options)
+            width = usual(map(len, rows))
+            named = header is not None and len(rows[header]) > 1
+            even = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0.0
+            if named or even >= 0.6:
+                # Commas in prose can fall evenly by chance, but then they leave no column of short cells.
+                short = any(not any(is_sentence(row[side]) for row in rows[len(rows) // 2 :]) for side in (0, -1))
+                if named or short or separator == "\t" or even == 1:
+                    scores[separator] = max(scores.get(separator, (False, 0.0, False)), (named, even, short))
+    first = next((line for line in head if line.strip()), "")
+    lone_header = plain(first.strip().strip('"')) in expected_names(options)
+    if not scores or (lone_header and not any(named for named, _, _ in scores.values())):
+        return ONE_COLUMN
+    if path.suffix.lower() == ".tsv" and "\t" in scores:
+        return "\t"
+    return max(scores, key=scores.__getitem__)
+
+
+def _quotes_are_text(path: Path, separator: str, options: DataOptions) -> bool:
+    """A TSV is often written with no quoting. Then its lines are even, and hold quotes no CSV writer would leave."""
+    if separator not in ("\t", ONE_COLUMN):
+        return False
+    widths: Counter[int] = Counter()
+    widths_with_quotes = set()
+    stray = False
+    with open_lines(path, options.encoding) as lines:
+        if separator == ONE_COLUMN:
+            try:
+                deque(_Dialect(separator, '"').parse(lines, strict=True), maxlen=0)
+            except csv.Error:
+                return True
+            return False
+        for line in lines:
+            width = line.count(separator)
+            widths[width] += bool(line.strip())
+            if '"' in line:
+                widths_with_quotes.add(width)
+                cells = line.rstrip("\n").split(separator)
+                stray = stray or any('"' in cell and not _QUOTED_CELL.fullmatch(cell) for cell in cells)
+    return stray and widths_with_quotes == {usual(widths.elements())} != {0}

@@ -1,0 +1,136 @@
+"""A reader for each kind of file."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import pyarrow as pa
+
+from attacktrain.data.delimited import read_delimited
+from attacktrain.data.grid import Line, grid_to_table
+from attacktrain.data.names import listing
+from attacktrain.data.objects import items_to_table, mapping_to_table
+from attacktrain.data.options import DataOptions
+from attacktrain.data.table import Table, spell
+from attacktrain.data.textfiles import open_lines
+from attacktrain.errors import UsageError
+
+__all__: list[str] = []
+
+
+def _read_json(path: Path, options: DataOptions) -> Table:
+    """One value to a line, or one document: either is met under either suffix."""
+    with open_lines(path, options.encoding) as lines:
+        numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+        first, second = next(numbered, None), next(numbered, None)
+        if first is None:
+            raise UsageError(f"{path} has no rows.")
+        if second is not None and _is_json(first[1]):
+            rows = (_parse_json(line, path, number) for number, line in chain([first, second], numbered))
+            return items_to_table(rows, str(path))
+    with open_lines(path, options.encoding) as lines:
+        document = _parse_json("".join(lines), path, 1)
+    if isinstance(document, dict):
+        return mapping_to_table(document, str(path), options)
+    return items_to_table(document if isinstance(document, list) else [document], str(path))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _parse_json(text: str, path: Path, first_line: int) -> Any:
+    try:
+        return _JSON.decode(text.rstrip())
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{path}, line {first_line + error.lineno - 1}, character {error.colno}: not valid JSON ({error.msg}). "
+            "Give one object to a line, or one list of objects."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}, line {first_line}: cannot be read as JSON ({error}).") from None
+
+
+_JSON = json.JSONDecoder(strict=False)
+
+
+def _read_parquet(path: Path, options: DataOptions) -> Table:
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            arrow = pq.read_table(file)
+    except pa.ArrowException as error:
+        raise UsageError(f"{path} is not a whole Parquet file ({error}). Export it again.") from None
+    stored = json.loads((arrow.schema.metadata or {}).get(b"huggingface", "{}"))
+    features = stored.get("info", {}).get("features", {})
+    names = {column: kind["names"] for column, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+    return Table(arrow.flatten(), str(path), label_names=names)
+
+
+def _read_workbook(path: Path, options: DataOptions) -> Table:
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which we do not read
+        try:
+            workbook = load_workbook(file, read_only=True, data_only=True)
+            return grid_to_table(_sheet_lines(_choose_sheet(workbook, path, options)), str(path), options)
+        except (BadZipFile, KeyError, SyntaxError) as error:
+            raise UsageError(f"{path} is not a whole, unlocked xlsx workbook ({error}). Save it again.") from None
+
+
+def _choose_sheet(workbook: Any, path: Path, options: DataOptions) -> Any:
+    sheets = workbook.worksheets
+    if options.subset is not None:
+        chosen = [sheet for sheet in sheets if sheet.title.casefold() == options.subset.casefold()]
+    else:
+        used = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _has_rows(sheet, cells=1)]
+        chosen = [sheet for sheet in used if _has_rows(sheet, cells=2)] or used or sheets[:1]
+    if len(chosen) != 1:
+        raise UsageError(f"{path} has the sheets {listing(sheet.title for sheet in sheets)}. Choose one with --subset.")
+    return chosen[0]
+
+
+def _has_rows(sheet: Any, cells: int) -> bool:
+    return any(sum(map(bool, row)) >= cells for _, row in _sheet_lines(sheet))
+
+
+def _sheet_lines(sheet: Any) -> Iterator[Line]:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # some writers state a wrong size, which would cut rows off
+    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+        yield number, [unescape(spell(cell) or "").replace("\r\n", "\n") for cell in row]
+
+
+READERS: dict[str, Callable[[Path, DataOptions], Table]] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".tab": read_delimited,
+    ".txt": read_delimited,
+    ".json": _read_json,
+    ".jsonl": _read_json,
+    ".ndjson": _read_json,
+    ".parquet": _read_parquet,
+    ".xlsx": _read_workbook,
+    ".xlsm": _read_workbook,
+}
+
+
+def read_file(path: Path, options: DataOptions) -> Table:
+    reader = READERS.get(path.suffix.lower(), read_delimited if options.separator else None)
+    if reader is None:
+        raise UsageError(f"{path} is not a kind of file that can be read. Save it as one of: {', '.join(READERS)}.")
+    try:
+        return reader(path, options)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from None

@@ -1,0 +1,172 @@
+"""From labels as a source spells them to a model's targets."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from attacktrain.data.examples import Examples
+from attacktrain.data.limits import MAX_CLASSES
+from attacktrain.data.names import NUMBER, TARGETS, is_sentence, listing, plain
+from attacktrain.data.table import spell
+from attacktrain.errors import UsageError
+
+__all__ = ["class_names", "encode_classes", "encode_scores", "looks_like_scores", "looks_like_text"]
+
+UNLABELLED = -1
+#: Beside 0 and 1, -1 is a class from this share of the rows up; below it, it marks rows that nobody labelled.
+SIGNED_CLASS_SHARE = 0.1
+_SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
+
+
+def looks_like_scores(examples: Examples) -> bool:
+    """Whether the labels are numbers and some are not whole."""
+    return pa.types.is_floating(examples.label_array.type)
+
+
+def looks_like_text(examples: Examples) -> bool:
+    """Whether the labels are texts to generate: mostly different from each other, and not single words."""
+    if examples.label_column is None or not pa.types.is_large_string(examples.label_array.type):
+        return False
+    labels = examples.sample(1000).label_values().drop_null().to_pylist()
+    if len(set(labels)) <= len(labels) / 2 or any(re.fullmatch(r"\[.*\]", label) for label in labels[:1]):
+        return False
+    called_target = plain(examples.label_column) in TARGETS and len(set(labels)) > 10
+    return called_target or sum(map(is_sentence, labels)) >= len(labels) / 2
+
+
+def class_names(*examples: Examples | None) -> list[str]:
+    """The classes of all `examples` in natural order. Names that come with a data set keep their own order."""
+    given = [part for part in examples if part is not None]
+    if given and given[0].label_names:
+        return list(given[0].label_names)
+    counts: Counter[Any] = Counter()
+    for part in given:
+        for label, count in _counts(part).items():
+            counts[part.label_names[label] if part.label_names else label] += count
+    if _marks_unlabelled(counts):
+        del counts[UNLABELLED]
+    spellings: dict[str, str] = {}
+    for label, _ in sorted(counts.items(), key=lambda pair: (-pair[1], str(pair[0]))):
+        spellings.setdefault(_key(label), str(spell(label)))
+    stray = [label for label in counts if not re.fullmatch(NUMBER, _key(label))]
+    if stray and sum(counts[label] for label in stray) <= 0.02 * counts.total():
+        raise UsageError(f"The labels of {given[0].name} are numbers, but for {listing(stray)}. Correct those rows.")
+    return sorted(spellings.values(), key=_natural_order)
+
+
+def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs: int) -> Examples:
+    """`examples` with each label as the index of a model's output. `names` are the model's, in output order."""
+    counts = _counts(examples)
+    outputs = {_key(name): index for index, name in enumerate(names or ()) if index < num_outputs}
+    keys = {label: _key(examples.label_names[label] if examples.label_names else label) for label in counts}
+    unknown = [label for label in counts if keys[label] not in outputs]
+    if not unknown or (unknown == [UNLABELLED] and len(counts) > 1 and _marks_unlabelled(counts, by_name=True)):
+        ids = {label: outputs[key] for label, key in keys.items() if key in outputs}
+    elif all(isinstance(label, int) for label in counts):
+        ids = _signed_ids(counts, outputs, num_outputs) or _own_ids(examples, counts, num_outputs)
+        _refuse_crossed_names(examples, ids, keys, outputs)
+    elif set(keys.values()) <= {"false", "true"} and num_outputs == 2:
+        ids = {label: int(key == "true") for label, key in keys.items()}
+    else:
+        known = f"whose labels are {listing(names)}" if names else "which have no names"
+        raise UsageError(
+            f"{examples.name} has the label {listing(unknown)}, but the model has {num_outputs} outputs, {known}. "
+            f"Use the model's label names, or class ids from 0 to {num_outputs - 1}."
+        )
+    positions = pc.index_in(examples.label_array, pa.array(list(ids), examples.label_array.type))
+    encoded = replace(
+        examples,
+        label_array=pa.array(list(ids.values()), pa.int64()).take(positions),
+        label_names=tuple(names) if names and len(names) == num_outputs else None,
+    )
+    return encoded.drop(encoded.label_values().is_null().to_numpy(zero_copy_only=False), "labelled -1")
+
+
+def encode_scores(examples: Examples) -> Examples:
+    """`examples` with float labels, for regression."""
+    _require_labels(examples)
+    labels = examples.label_array
+    if pa.types.is_large_string(labels.type):
+        labels = pc.replace_substring(labels, ",", ".")
+        labels = pc.if_else(pc.match_substring_regex(labels, f"^{NUMBER}$"), pc.utf8_ltrim(labels, "+"), None)
+    scores = replace(examples, label_array=labels.cast(pa.float64()), label_names=None)
+    position = pc.index(pc.is_finite(scores.label_values()).fill_null(False), False).as_py()
+    if position >= 0:
+        raise UsageError(
+            f"{examples.name}, data row {examples.row_ids[position]} (from 0): regression needs a number, but the "
+            f"label is {listing([examples[position][1]])}. Correct it, or check --label-column and --task."
+        )
+    return scores
+
+
+def _require_labels(examples: Examples) -> None:
+    if examples.label_column is None:
+        raise UsageError(f"{examples.name} has no label column. Add one, or name it with --label-column.")
+
+
+def _counts(examples: Examples) -> Counter[Any]:
+    _require_labels(examples)
+    values = examples.label_values()
+    if values.null_count:
+        raise UsageError(f"{values.null_count} rows of {examples.name} have no label. Label them or remove them.")
+    counts = pc.value_counts(values)
+    if len(counts) > MAX_CLASSES:
+        raise UsageError(
+            f"{examples.name} has {len(counts):,} different labels; the limit is {MAX_CLASSES:,} classes. "
+            "Check --label-column, or pass --task regression or --task seq2seq."
+        )
+    return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
+
+
+def _key(label: Any) -> str:
+    text = " ".join(str(label).casefold().split())
+    return str(spell(float(text))) if len(text) < 16 and re.fullmatch(NUMBER, text) else text
+
+
+def _natural_order(name: str) -> tuple[Any, ...]:
+    if re.fullmatch(NUMBER, name):
+        return 0, float(name)
+    return 1, [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d{1,18})", name.casefold()))]
+
+
+def _marks_unlabelled(counts: Counter[Any], by_name: bool = False) -> bool:
+    """Whether -1 stands for "no label" here, and not for the low end of a scale such as -1/1 or -1/0/1."""
+    if UNLABELLED not in counts or not all(isinstance(label, int) and label >= UNLABELLED for label in counts):
+        return False
+    rare = counts[UNLABELLED] < SIGNED_CLASS_SHARE * counts.total()
+    # Names that lack -1 come from a larger set than these rows, or from the model, so they settle it.
+    return max(counts) > 1 or (0 in counts and (rare or by_name))
+
+
+def _signed_ids(counts: Counter[Any], outputs: dict[str, int], num_outputs: int) -> dict[Any, int]:
+    scale = {2: (-1, 1), 3: (-1, 0, 1)}.get(num_outputs, ())
+    if UNLABELLED not in counts or _marks_unlabelled(counts) or not set(counts) <= set(scale):
+        return {}
+    named = {_SIGNS[name]: index for name, index in outputs.items() if name in _SIGNS}
+    return {label: named[label] if set(named) == set(scale) else scale.index(label) for label in counts}
+
+
+def _own_ids(examples: Examples, counts: Counter[Any], num_outputs: int) -> dict[Any, int]:
+    labels = sorted(set(counts) - ({UNLABELLED} if _marks_unlabelled(counts) else set()))
+    if misfits := [label for label in labels if not 0 <= label < num_outputs]:
+        raise UsageError(
+            f"{examples.name} has the label {listing(misfits)}, which does not fit a model with {num_outputs} outputs. "
+            f"Number the classes from 0 to {num_outputs - 1}, or use a model with a head for {listing(labels)}."
+        )
+    return {label: label for label in labels}
+
+
+def _refuse_crossed_names(
+    examples: Examples, ids: dict[Any, int], keys: dict[Any, str], outputs: dict[str, int]
+) -> None:
+    """Where only some names match, ids may stand in for them, unless the names that do match say otherwise."""
+    if examples.label_names and any(outputs.get(keys[label], index) != index for label, index in ids.items()):
+        raise UsageError(
+            f"{examples.name} has the labels {listing(examples.label_names)}, but the model's are {listing(outputs)}: "
+            "they agree neither by name nor by order. Rename the labels to the model's."
+        )

@@ -1,0 +1,185 @@
+"""From any source to examples."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from attacktrain.data.columns import choose_columns
+from attacktrain.data.examples import Examples
+from attacktrain.data.labels import looks_like_text
+from attacktrain.data.limits import MAX_TEXT_CHARACTERS
+from attacktrain.data.names import NUMBER, listing
+from attacktrain.data.options import GENERATION_TASKS, DataOptions
+from attacktrain.data.sources import find_splits, splits_to_try
+from attacktrain.data.table import Table, as_strings
+from attacktrain.errors import UsageError
+
+__all__ = ["Splits", "load_examples", "load_splits"]
+
+_MISSING_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-", "?"]
+
+
+class Splits(NamedTuple):
+    train: Examples
+    validation: Examples | None = None
+    test: Examples | None = None
+
+
+class _NoLabels(UsageError):
+    """A split with no labelled row. Benchmarks publish their test splits so."""
+
+
+def load_examples(source: Any, options: DataOptions | None = None, split: str | None = None) -> Examples:
+    """The examples of `source`. Of several splits the default is test, else validation, else train."""
+    if isinstance(source, Examples):
+        return source
+    options = options or DataOptions()
+    readers = find_splits(source, options)
+    *preferred, last = splits_to_try(readers, split, source)
+    for name in preferred:
+        if (examples := _unless_unlabelled(readers[name](), options)) is not None:
+            return examples
+    return _examples(readers[last](), options)
+
+
+def load_splits(source: Any, options: DataOptions | None = None) -> Splits:
+    """Train, validation and test. A source without splits is train; a test split without labels is left out."""
+    if isinstance(source, Examples):
+        return Splits(source)
+    options = options or DataOptions()
+    readers = find_splits(source, options)
+    train = _examples(readers[splits_to_try(readers, "train", source)[0]](), options)
+    validation = _examples(readers["validation"](), options) if "validation" in readers else None
+    test = _unless_unlabelled(readers["test"](), options) if "test" in readers else None
+    for other in (validation, test):
+        if other is not None and len(other.text_columns) != len(train.text_columns):
+            raise UsageError(
+                f"{train.name} has the text columns {listing(train.text_columns)}, but {other.name} has "
+                f"{listing(other.text_columns)}. Give the splits the same columns, or pass --text-column."
+            )
+    return Splits(train, validation, test)
+
+
+def _unless_unlabelled(table: Table, options: DataOptions) -> Examples | None:
+    try:
+        return _examples(table, options)
+    except _NoLabels:
+        return None
+
+
+def _examples(table: Table, options: DataOptions) -> Examples:
+    text_columns, label_column = choose_columns(table, options)
+    texts = tuple(_texts(table, column) for column in text_columns)
+    label_names = table.label_names.get(label_column or "")
+    if label_column is None:
+        labels = spellings = pa.nulls(len(table), pa.large_string())
+    elif options.task in GENERATION_TASKS:
+        labels = spellings = _blank_to_null(_label_cells(table, label_column))
+        if label_names:
+            labels = spellings = _named_ids(table, label_column)[1]
+    elif label_names:
+        labels, spellings = _named_ids(table, label_column)
+    else:
+        spellings = _blank_to_null(pc.utf8_trim_whitespace(_label_cells(table, label_column)))
+        decimal_comma = options.task == "regression" or (options.task is None and table.separator == ";")
+        labels = _typed(spellings, decimal_comma)
+    names = tuple(label_names) if label_names and options.task not in GENERATION_TASKS else None
+    rows = np.arange(len(table))
+    examples = Examples(
+        table.name, text_columns, label_column, rows, texts, labels, spellings, names, dict(table.dropped)
+    )
+    if label_column is not None and options.labelled:
+        examples = examples.drop(_is_null(labels), "no label")
+        if not len(examples) or (pa.types.is_integer(labels.type) and len(examples) > 9 and {*_span(labels)} == {-1}):
+            raise _NoLabels(f"No row of {table.name} has a label in {label_column!r}. Check --label-column.")
+    for array in texts:
+        examples = examples.drop(_is_null(array)[examples.row_ids], "no text")
+    if not len(examples):
+        raise UsageError(f"No row of {table.name} has a text in {listing(text_columns)}. Check --text-column.")
+    if options.labelled and options.task not in GENERATION_TASKS and pa.types.is_large_string(labels.type):
+        if looks_like_text(examples) and label_column is not None:
+            # A completion's leading space is part of it.
+            return replace(examples, label_array=_blank_to_null(_label_cells(table, label_column)))
+        _refuse_multi_label(examples)
+    return examples
+
+
+def _span(numbers: pa.Array) -> list[float]:
+    return list(pc.min_max(numbers).as_py().values())
+
+
+def _is_null(array: pa.Array) -> np.ndarray:
+    return array.is_null().to_numpy(zero_copy_only=False)
+
+
+def _blank_to_null(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)), None, cells)
+
+
+def _strings(table: Table, column: str) -> pa.Array:
+    try:
+        cells = as_strings(table.arrow[column])
+    except pa.ArrowException as error:
+        raise UsageError(f"{table.name}: column {column!r} cannot be read as text ({error}).") from None
+    row = pc.index(pc.greater(pc.utf8_length(cells), MAX_TEXT_CHARACTERS), True).as_py()
+    if row >= 0:
+        raise UsageError(
+            f"{table.name}, data row {row} (from 0): {column!r} is over the limit of {MAX_TEXT_CHARACTERS:,} "
+            "characters. Cut it into shorter texts."
+        )
+    return cells
+
+
+def _texts(table: Table, column: str) -> pa.Array:
+    if pa.types.is_nested(table.arrow[column].type):
+        raise UsageError(f"{table.name}: column {column!r} holds lists, not texts. Join them, or pass --text-column.")
+    return _strings(table, column)
+
+
+def _label_cells(table: Table, column: str) -> pa.Array:
+    cells = table.arrow[column]
+    if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
+        lengths = pc.list_value_length(cells)
+        if pc.max(lengths).as_py() == 1:
+            return as_strings(pc.list_element(pc.if_else(pc.equal(lengths, 1), cells, None), 0))
+    return _strings(table, column)
+
+
+def _named_ids(table: Table, column: str) -> tuple[pa.Array, pa.Array]:
+    names = pa.array(table.label_names[column], pa.large_string())
+    ids = table.arrow[column].combine_chunks().cast(pa.int64())
+    ids = pc.if_else(pc.and_(pc.greater_equal(ids, 0), pc.less(ids, len(names))), ids, None)
+    return ids, names.take(ids)
+
+
+def _typed(spellings: pa.Array, decimal_comma: bool) -> pa.Array:
+    """Integers if every label is whole, floats if every label is a number, else the words themselves."""
+    cells = pc.if_else(pc.is_in(pc.utf8_lower(spellings), pa.array(_MISSING_NUMBERS)), None, spellings)
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    if decimal_comma:
+        cells = pc.replace_substring(cells, ",", ".")
+    if not pc.all(pc.match_substring_regex(cells, f"^{NUMBER}$")).as_py():
+        return spellings
+    numbers = pc.utf8_ltrim(cells, "+").cast(pa.float64())
+    if max(map(abs, _span(numbers))) >= 2**53:
+        return spellings  # codes too long to survive as numbers
+    return numbers.cast(pa.int64()) if pc.all(pc.equal(pc.floor(numbers), numbers)).as_py() else numbers
+
+
+def _refuse_multi_label(examples: Examples) -> None:
+    """A label is a set if it is written as a list, or joins parts that each turn up in other labels too."""
+    labels = {label.casefold(): label for label in examples.label_counts()}
+    parts = {label: {part.strip(" []'\"") for part in re.split("[,;|]", label)} for label in labels}
+    uses = Counter(part for found in parts.values() for part in found)
+    for label, found in parts.items():
+        if re.fullmatch(r"\[.*,.*\]", label, re.DOTALL) or (len(found) > 1 and all(uses[part] > 1 for part in found)):
+            scores = " If the comma is a decimal mark, pass --task regression." * bool(re.fullmatch(r"\d+,\d+", label))
+            raise UsageError(
+                f"{examples.name} is multi-label data: {examples.label_column!r} holds {listing([labels[label]])}. "
+                f"An example takes one label: keep one for each row, or train one model for each label.{scores}"
+            )

@@ -1,0 +1,53 @@
+"""The names that data sets give their columns, and the look of their cells."""
+
+import re
+from collections.abc import Iterable
+
+from attacktrain.data.options import DataOptions
+
+__all__: list[str] = []
+
+TEXT_PAIRS = (
+    ("premise", "hypothesis"),
+    ("sentence1", "sentence2"),
+    ("question1", "question2"),
+    ("text1", "text2"),
+    ("texta", "textb"),
+    ("sentencea", "sentenceb"),
+    ("question", "sentence"),
+)
+TEXTS = frozenset(
+    {"text", "texts", "sentence", "review", "reviewtext", "comment", "commenttext", "content", "tweet", "message"}
+    | {"source", "src", "prompt", "input", "inputs", "document", "article", "question", "utterance", "body"}
+)
+LABELS = frozenset({"label", "labels", "goldlabel"})
+OTHER_LABELS = frozenset({"class", "category", "sentiment", "polarity", "intent", "score", "rating", "stars", "target"})
+TARGETS = frozenset({"target", "targets", "tgt", "completion", "output", "response", "summary", "translation"})
+KNOWN = TEXTS | LABELS | OTHER_LABELS | TARGETS | {name for pair in TEXT_PAIRS for name in pair}
+
+INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+
+
+def plain(name: object) -> str:
+    """A column's name without case, spacing, or the number that tells a repeated name from the first."""
+    return re.sub(r" \(\d+\)$|[\s_\-\ufeff\u200b]", "", str(name).casefold())
+
+
+def expected_names(options: DataOptions) -> frozenset[str]:
+    given = [*(options.text_columns or ()), options.label_column]
+    return KNOWN | {plain(name) for name in given if isinstance(name, str) and not name.strip().isdigit()}
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell.strip().replace(",", ".")) is not None
+
+
+def is_sentence(cell: str) -> bool:
+    """Three words or more, or a run of a script that is written without spaces."""
+    return len(cell.split(None, 2)) > 2 or re.search(r"[\u0e00-\u0eff\u3040-\u9fff].{5}", cell) is not None
+
+
+def listing(values: Iterable[object], limit: int = 10) -> str:
+    shown = [repr(value[:40] if isinstance(value, str) else value) for value in values]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")
