@@ -25,7 +25,7 @@ from attacktrain.text.wordlists import are_antonyms, load_stopwords
 NAME = "wordnet-1"
 MAX_NEIGHBOURS = 20  # for each part of speech
 MIN_SENSE = 0.12  # how common a sense must be, as a share of the word's commonest
-MIN_PART_OF_SPEECH = 0.04  # how often a word must be used in a part of speech to have neighbours in it
+MIN_PART_OF_SPEECH = 0.08  # how often a word must be used in a part of speech to have neighbours in it
 MIN_SCORE = 0.06
 
 # Parts of speech go by the first letter of their Penn Treebank forms.
@@ -40,6 +40,10 @@ FORM_SHARES = {
 }
 BASE_FORMS = {"NN", "VB", "JJ", "RB"}
 
+ABSTRACT_NOUNS = {
+    f"noun.{name}" for name in ("act", "attribute", "cognition", "communication", "event", "feeling", "state")
+}
+NUMBERS = {"integer.n.01", "cardinal.a.02", "ordinal.a.02"}
 OFFENSIVE_DOMAINS = {"obscenity.n.02", "ethnic_slur.n.01", "disparagement.n.01"}
 OFFENSIVE_GLOSS = re.compile(r"\b(offensive|obscene|vulgar|derogatory|disparaging) (term|name|word|slang)|ethnic slur")
 # Offensive words that WordNet does not mark, or marks in a rare sense only.
@@ -49,8 +53,12 @@ OFFENSIVE_WORDS = re.compile(
     r"|gyp|gypsy|gipsy|harlot|homo|hussy|jew|midget|mongoloid|mulatto|negro|negroid|oriental|piss|pissed|prick|pussy"
     r"|queer|retard|retarded|sissy|spastic|spic|squaw|tit|turd|twat|wank|wench|wop)(s|es|ly|ness)?"
 )
-# Common words whose first sense in WordNet is no longer their usual one, or would read as a remark about a group.
-NEVER_OFFERED = {"gay", "gayly", "gaily", "colored", "coloured", "intercourse", "ejaculate", "ejaculation", "molest"}
+# Words with a harmless sense in WordNet that a reader would take in another, or as an insult.
+NEVER_OFFERED = (
+    {"gay", "gayly", "gaily", "colored", "coloured", "welsh", "welch", "pansy", "fairy", "moron", "moronic", "imbecile"}
+    | {"intercourse", "ejaculate", "ejaculation", "molest", "rape", "hooker", "tart", "horny", "hump", "screw", "boob"}
+    | {"fart", "sod", "freaking", "lam", "scat", "hare", "ware"}
+)
 
 Lemma = tuple[str, str]  # a word and the letter of its part of speech
 
@@ -79,13 +87,14 @@ def spellings(lemma: Lemma) -> dict[str, tuple[str, ...]]:
 def read_polarities(folder: Path) -> dict[str, int]:
     """+1 or -1 for each word that carries sentiment."""
     polarities = {}
+    for name, sign in (("positive", 1), ("negative", -1)):
+        lines = (folder / f"corpora/opinion_lexicon/{name}-words.txt").read_text(encoding="latin-1").splitlines()
+        polarities.update(dict.fromkeys(filter(is_plain_word, lines), sign))
+    # Where the lists disagree, VADER's graded ratings win: the other has "funny" as negative.
     for line in (folder / "sentiment/vader_lexicon/vader_lexicon.txt").read_text(encoding="utf-8").splitlines():
         word, rating = line.split("\t")[:2]
         if abs(float(rating)) >= 1:
             polarities[word] = 1 if float(rating) > 0 else -1
-    for name, sign in (("positive", 1), ("negative", -1)):
-        lines = (folder / f"corpora/opinion_lexicon/{name}-words.txt").read_text(encoding="latin-1").splitlines()
-        polarities.update(dict.fromkeys(filter(is_plain_word, lines), sign))
     return polarities
 
 
@@ -103,14 +112,17 @@ class Builder:
         self.counts: Counter[Lemma] = Counter()
         self.senses: dict[Lemma, dict[Synset, float]] = defaultdict(dict)
         self.members: dict[Synset, list[str]] = defaultdict(list)
+        self.adverbs: dict[Synset, list[Synset]] = defaultdict(list)
         for synset in wordnet.all_synsets():
+            for adjective in adjectives_of(synset) if synset.pos() == "r" else ():
+                self.adverbs[adjective].append(synset)
             for entry in synset.lemmas():
                 if is_plain_word(entry.name()):
                     lemma = (entry.name(), LETTERS[synset.pos()])
                     rank, count = rank_and_count.get(entry.key(), (9, 0))
                     self.counts[lemma] += count
                     # Most senses were never counted; for them the order of senses is all there is to go by.
-                    self.senses[lemma][synset] = count + 2 / rank
+                    self.senses[lemma][synset] = count**0.9 + 2 / rank
                     self.members[synset].append(entry.name())
         for senses in self.senses.values():
             commonest = max(senses.values())
@@ -122,18 +134,36 @@ class Builder:
             for form, options in spellings(lemma).items():
                 for word in options:
                     weight = (self.counts[lemma] + 0.5 * len(senses)) * FORM_SHARES[lemma[1]][form]
+                    if form in ("VBG", "VBN") and (word, "J") in self.senses:
+                        weight *= 0.4  # "boring" and "charming" are seldom verbs
                     self.forms[word][form] += weight
                     self.readings[word][lemma] += weight
+
+    def related(self, synset: Synset) -> list[tuple[Synset, float]]:
+        if synset.pos() != "r":
+            return related_synsets(synset)
+        # Adverbs have no links of their own, so they borrow those of their adjectives.
+        closest = {synset: 1.0}
+        for adjective in adjectives_of(synset):
+            for other, closeness in related_synsets(adjective):
+                for adverb in self.adverbs.get(other, ()):
+                    closest[adverb] = max(closest.get(adverb, 0.0), 0.7 * closeness)
+        return sorted(closest.items())
 
     def usage(self, word: str, lemma: Lemma) -> float:
         """The share of the word's uses that are forms of this lemma."""
         return self.readings[word][lemma] / self.readings[word].total()
 
-    def common_members(self, synset: Synset) -> Iterator[tuple[str, float]]:
-        for word in self.members.get(synset, ()):
-            commonness = self.senses[word, LETTERS[synset.pos()]][synset]
-            if commonness >= MIN_SENSE:
-                yield word, commonness
+    def commonness(self, lemma: Lemma, synset: Synset) -> float:
+        """How common the sense is, as a share of the lemma's commonest."""
+        share = self.senses[lemma][synset]
+        polarity = self.polarities.get(lemma[0])
+        # WordNet's counts undervalue senses of praise and blame: in them, "great" is nearly always "large".
+        if polarity and lemma[1] in "JR":
+            allies = sum(self.polarities.get(word) == polarity for word in self.members[synset])
+            if allies >= 3:
+                return max(share, 0.4)
+        return share
 
     def familiarity(self, lemma: Lemma) -> float:
         """From 0, for a word that only WordNet knows, to 1."""
@@ -150,16 +180,25 @@ class Builder:
         word, letter = lemma
         polarity = self.polarities.get(word, 0)
         scores: dict[str, float] = {}
-        for synset, own_commonness in self.senses[lemma].items():
-            if own_commonness < MIN_SENSE or is_offensive(synset):
+        for synset in self.senses[lemma]:
+            own_commonness = self.commonness(lemma, synset)
+            if own_commonness < MIN_SENSE or is_offensive(synset) or is_number(synset):
                 continue
-            for related, closeness in related_synsets(synset):
-                for other, commonness in self.common_members(related):
-                    other_polarity = self.polarities.get(other, 0)
-                    if other == word or polarity * other_polarity < 0 or is_offensive(related):
+            for related, closeness in self.related(synset):
+                for other in self.members.get(related, ()):
+                    commonness, other_polarity = (
+                        self.commonness((other, letter), related),
+                        self.polarities.get(other, 0),
+                    )
+                    if (
+                        commonness < MIN_SENSE
+                        or other == word
+                        or polarity * other_polarity < 0
+                        or is_offensive(related)
+                    ):
                         continue
                     # Beyond true synonyms, shared sentiment is the best sign that the meaning holds.
-                    agreement = 0.45 if polarity != other_polarity else 1.3 if polarity else 1.0
+                    agreement = 0.4 if polarity != other_polarity else 1.4 if polarity else 1.0
                     score = closeness * agreement * (own_commonness * commonness) ** 0.7 * familiarity[other, letter]
                     known = scores.get(other, 0.0)
                     scores[other] = max(known, score) + 0.3 * min(known, score)
@@ -186,7 +225,7 @@ class Builder:
 
     def allows(self, word: str, replacement: str) -> bool:
         return (
-            word != replacement
+            self.readings[word].keys().isdisjoint(self.readings[replacement])  # not the same word in another form
             and self.stopwords.isdisjoint((word, replacement))
             and not OFFENSIVE_WORDS.fullmatch(replacement)
             and replacement not in NEVER_OFFERED
@@ -233,7 +272,9 @@ class Builder:
                 yield entry.name(), antonym.name()
                 if self.senses[entry.name(), LETTERS[synset.pos()]][synset] >= 0.5:
                     for related in (antonym.synset(), *antonym.synset().similar_tos()):
-                        yield from ((entry.name(), word) for word, share in self.common_members(related) if share == 1)
+                        for word in self.members.get(related, ()):
+                            if self.senses[word, LETTERS[related.pos()]][related] == 1:
+                                yield entry.name(), word
 
 
 def best_first(scores: dict[str, float]) -> list[str]:
@@ -259,6 +300,15 @@ def is_offensive(synset: Synset) -> bool:
     return bool(domains & OFFENSIVE_DOMAINS or OFFENSIVE_GLOSS.search(synset.definition()))
 
 
+def adjectives_of(adverb: Synset) -> set[Synset]:
+    return {adjective.synset() for entry in adverb.lemmas() for adjective in entry.pertainyms()}
+
+
+def is_number(synset: Synset) -> bool:
+    above = {*synset.similar_tos(), *(synset.closure(Synset.hypernyms) if synset.lexname() == "noun.quantity" else ())}
+    return any(other.name() in NUMBERS for other in above)
+
+
 @cache
 def related_synsets(synset: Synset) -> list[tuple[Synset, float]]:
     """The synsets whose words may stand in for this one's, each with how well it keeps the meaning."""
@@ -269,12 +319,7 @@ def related_synsets(synset: Synset) -> list[tuple[Synset, float]]:
         if synset.pos() == "s":
             for head in synset.similar_tos():
                 related += [(other, 0.3 * narrowness(head.similar_tos())) for other in head.similar_tos()]
-    elif synset.pos() == "r":
-        # Adverbs have no links of their own, so they borrow those of their adjectives.
-        for adjective in sorted({source.synset() for entry in synset.lemmas() for source in entry.pertainyms()}):
-            for other, closeness in related_synsets(adjective):
-                related += [(adverb, 0.7 * closeness) for adverb in ADVERBS_OF.get(other, ())]
-    else:
+    elif synset.pos() in "nv":
         related += [(other, 0.5) for other in synset.verb_groups()]
         # Kinds of animal, food or person are different things; kinds of feeling or quality are near-synonyms.
         weight = 0.45 if synset.pos() == "v" or synset.lexname() in ABSTRACT_NOUNS else 0.2
@@ -291,21 +336,11 @@ def narrowness(children: list[Synset]) -> float:
     return min(1.0, (8 / max(len(children), 1)) ** 0.6)
 
 
-ABSTRACT_NOUNS = {
-    f"noun.{name}" for name in ("act", "attribute", "cognition", "communication", "event", "feeling", "state")
-}
-ADVERBS_OF: dict[Synset, set[Synset]] = defaultdict(set)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("nltk_data", type=Path)
     folder = parser.parse_args().nltk_data.resolve()
     builder = Builder(folder)
-    for synset in builder.members:
-        for entry in synset.lemmas() if synset.pos() == "r" else ():
-            for adjective in entry.pertainyms():
-                ADVERBS_OF[adjective.synset()].add(synset)
     write_table(FOLDER / "forms.tsv.gz", NAME, builder.form_rows())
     # Antonyms come first: the neighbours are filtered through the table just written.
     write_table(FOLDER / "antonyms.tsv.gz", NAME, builder.antonym_rows())

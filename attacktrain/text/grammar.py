@@ -20,6 +20,8 @@ _FUNCTION_WORDS = {
     "against despite toward towards upon across than as",
     "CONJ": "and or but nor if because although though while whether unless whereas when where",
     "PRT": "to not n't 's s",
+    "VERB": "am is are was were be been can could will would shall should may might must ca wo",
+    "ADV": "very too quite never",
 }
 _FUNCTION_TAG = {word: name for name, words in _FUNCTION_WORDS.items() for word in words.split()}
 
@@ -88,10 +90,12 @@ def _usual_tag(word: str) -> str:
 @lru_cache(maxsize=_CACHED_WORDS)
 def _tag_in_context(word: str, before: str, tag_before: str, tag_after: str) -> str:
     """The word's commonest tag, after its context has made some tags likelier."""
+    if word == "like" and not (before in _SUBJECTS or before in _BEFORE_BASE_VERB or before == "to"):
+        return "ADP"  # WordNet has no prepositions, so its counts cannot tell
     forms = _forms(word)
     odds: dict[str, float] = {}
     if before in _BEFORE_BASE_VERB or before == "to":
-        odds = {"VERB": (8 if before == "to" else 30) if "VB" in forms else 0.2}
+        odds = {"VERB": (8 if before == "to" else 100) if "VB" in forms else 0.2}
     elif before in _SUBJECTS:
         odds = {"VERB": 30}
     elif before in _HAVE:

@@ -36,7 +36,7 @@ def read_table(path: Path) -> Table:
             f"{path} has format version {fields[1]}, and this attacktrain reads up to version {FORMAT_VERSION}. "
             "Upgrade attacktrain."
         )
-    return Table(fields[2], dict(line.split("\t", 1) for line in body.splitlines()))
+    return Table(fields[2], dict(line.partition("\t")[::2] for line in body.splitlines()))
 
 
 def write_table(path: Path, name: str, rows: Mapping[str, str]) -> None:
