@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -73,6 +73,8 @@ def read_delimited(path: Path, options: DataOptions) -> Table:
     separator = options.separator or (hint[1] if hint else _find_separator(head, quote, path, options))
     dialect = _Dialect(separator, quote)
     rows = dialect.sample(head)
+    if separator == ONE_COLUMN and path.suffix.lower() == ".txt" and named_header(rows[:1], options) is None:
+        options = replace(options, no_header=True)
     after_separator = [cell for row in rows for cell in row[1:] if cell]
     if sum(cell.startswith(" ") for cell in after_separator) > 0.9 * len(after_separator):
         dialect = replace(dialect, padded=True)
@@ -93,7 +95,7 @@ def read_delimited(path: Path, options: DataOptions) -> Table:
 
 def _find_separator(head: list[str], quote: str | None, path: Path, options: DataOptions) -> str:
     """The separator that lays bare a header we know; failing that, the one that cuts the rows evenly."""
-    scores = {}
+    scores: dict[str, tuple[bool, float, bool]] = {}
     for separator in SEPARATORS:
         for rows in (_Dialect(separator, mark).sample(head) for mark in {quote, None}):
             header = None if options.no_header else named_header(rows, options)
@@ -103,7 +105,7 @@ def _find_separator(head: list[str], quote: str | None, path: Path, options: Dat
             if named or even >= 0.6:
                 # Commas in prose can fall evenly by chance, but then they leave no column of short cells.
                 short = any(not any(is_sentence(row[side]) for row in rows[len(rows) // 2 :]) for side in (0, -1))
-                if named or short or separator == "\t" or even == 1:
+                if named or separator == "\t" or (path.suffix.lower() != ".txt" and (short or even == 1)):
                     scores[separator] = max(scores.get(separator, (False, 0.0, False)), (named, even, short))
     first = next((line for line in head if line.strip()), "")
     lone_header = plain(first.strip().strip('"')) in expected_names(options)
@@ -116,23 +118,44 @@ def _find_separator(head: list[str], quote: str | None, path: Path, options: Dat
 
 def _quotes_are_text(path: Path, separator: str, options: DataOptions) -> bool:
     """A TSV is often written with no quoting. Then its lines are even, and hold quotes no CSV writer would leave."""
-    if separator not in ("\t", ONE_COLUMN):
+    if separator == ONE_COLUMN:
+        return path.suffix.lower() == ".txt" or _quoted_widths(path, separator, options) is None
+    if separator != "\t":
         return False
     widths: Counter[int] = Counter()
     widths_with_quotes = set()
-    stray = False
+    unpaired = inside = doubled = False
     with open_lines(path, options.encoding) as lines:
-        if separator == ONE_COLUMN:
-            try:
-                deque(_Dialect(separator, '"').parse(lines, strict=True), maxlen=0)
-            except csv.Error:
-                return True
-            return False
-        for line in lines:
-            width = line.count(separator)
-            widths[width] += bool(line.strip())
-            if '"' in line:
-                widths_with_quotes.add(width)
-                cells = line.rstrip("\n").split(separator)
-                stray = stray or any('"' in cell and not _QUOTED_CELL.fullmatch(cell) for cell in cells)
-    return stray and widths_with_quotes == {usual(widths.elements())} != {0}
+        for line in filter(str.strip, lines):
+            cells = line.rstrip("\n").split(separator)
+            if not widths and len(cells) > 1 and all(map(_QUOTED_CELL.fullmatch, cells)):
+                return False  # a quoted header
+            widths[len(cells)] += 1
+            for cell in (cell for cell in cells if '"' in cell):
+                widths_with_quotes.add(len(cells))
+                unpaired |= not _QUOTED_CELL.fullmatch(cell)
+                inside |= '"' in cell.strip(" ").replace('""', "")[1:-1]
+                doubled |= '""' in cell
+    width = usual(widths.elements())
+    if not unpaired or widths_with_quotes != {width} or width == 1:
+        return False
+    quoted = _quoted_widths(path, separator, options)
+    if quoted is not None and len(quoted) < len(widths):
+        return False
+    if quoted is None or inside or quoted.keys() != widths.keys():
+        return True
+    if quoted != widths and not doubled:
+        raise UsageError(
+            f"{path} has {widths.total()} rows if its quotes are plain text, and {quoted.total()} if they enclose "
+            "cells. Pass --quote-char none for the first, or --quote-char '\"' for the second."
+        )
+    return False
+
+
+def _quoted_widths(path: Path, separator: str, options: DataOptions) -> Counter[int] | None:
+    """How many rows have each width when quotes enclose cells; None if the file cannot be read so."""
+    with open_lines(path, options.encoding) as lines:
+        try:
+            return Counter(len(row) for _, row in _Dialect(separator, '"').parse(lines, True) if "".join(row).strip())
+        except csv.Error:
+            return None

@@ -53,9 +53,8 @@ def class_names(*examples: Examples | None) -> list[str]:
     spellings: dict[str, str] = {}
     for label, _ in sorted(counts.items(), key=lambda pair: (-pair[1], str(pair[0]))):
         spellings.setdefault(_key(label), str(spell(label)))
-    stray = [label for label in counts if not re.fullmatch(NUMBER, _key(label))]
-    if stray and sum(counts[label] for label in stray) <= 0.02 * counts.total():
-        raise UsageError(f"The labels of {given[0].name} are numbers, but for {listing(stray)}. Correct those rows.")
+    if given:
+        _refuse_stray_words(counts, given[0].name)
     return sorted(spellings.values(), key=_natural_order)
 
 
@@ -73,6 +72,7 @@ def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs:
     elif set(keys.values()) <= {"false", "true"} and num_outputs == 2:
         ids = {label: int(key == "true") for label, key in keys.items()}
     else:
+        _refuse_stray_words(counts, examples.name)
         known = f"whose labels are {listing(names)}" if names else "which have no names"
         raise UsageError(
             f"{examples.name} has the label {listing(unknown)}, but the model has {num_outputs} outputs, {known}. "
@@ -102,6 +102,13 @@ def encode_scores(examples: Examples) -> Examples:
             f"label is {listing([examples[position][1]])}. Correct it, or check --label-column and --task."
         )
     return scores
+
+
+def _refuse_stray_words(counts: Counter[Any], name: str) -> None:
+    """One typing slip would turn a column of numbers into names, with a class for the slip."""
+    stray = [label for label in counts if not re.fullmatch(NUMBER, _key(label))]
+    if stray and counts.total() >= 10 and sum(counts[label] for label in stray) <= max(1, 0.02 * counts.total()):
+        raise UsageError(f"The labels of {name} are numbers, except for {listing(stray)}. Correct those rows.")
 
 
 def _require_labels(examples: Examples) -> None:
@@ -138,9 +145,9 @@ def _marks_unlabelled(counts: Counter[Any], by_name: bool = False) -> bool:
     """Whether -1 stands for "no label" here, and not for the low end of a scale such as -1/1 or -1/0/1."""
     if UNLABELLED not in counts or not all(isinstance(label, int) and label >= UNLABELLED for label in counts):
         return False
-    rare = counts[UNLABELLED] < SIGNED_CLASS_SHARE * counts.total()
-    # Names that lack -1 come from a larger set than these rows, or from the model, so they settle it.
-    return max(counts) > 1 or (0 in counts and (rare or by_name))
+    # Names that lack -1 are evidence too, and a small split's share strays from the whole set's.
+    share = SIGNED_CLASS_SHARE * (2.5 if by_name else 1)
+    return max(counts) > 1 or (0 in counts and counts[UNLABELLED] < share * counts.total())
 
 
 def _signed_ids(counts: Counter[Any], outputs: dict[str, int], num_outputs: int) -> dict[Any, int]:

@@ -1,5 +1,6 @@
 """From any source to examples."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import replace
@@ -16,12 +17,14 @@ from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.names import NUMBER, listing
 from attacktrain.data.options import GENERATION_TASKS, DataOptions
 from attacktrain.data.sources import find_splits, splits_to_try
-from attacktrain.data.table import Table, as_strings
+from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings
 from attacktrain.errors import UsageError
 
 __all__ = ["Splits", "load_examples", "load_splits"]
 
-_MISSING_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-", "?"]
+_MISSING_NUMBERS = r"(?i)^(n/?a|nan|null|none|<na>|\\N|-|\?|#n/a|#[a-z/0]+[!?])$"  # the last are a spreadsheet's errors
+#: From this many rows up, a column that is all -1 or all empty is not so by chance.
+_NO_ACCIDENT = 10
 
 
 class Splits(NamedTuple):
@@ -86,7 +89,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
         labels, spellings = _named_ids(table, label_column)
     else:
         spellings = _blank_to_null(pc.utf8_trim_whitespace(_label_cells(table, label_column)))
-        decimal_comma = options.task == "regression" or (options.task is None and table.separator == ";")
+        decimal_comma = options.task == "regression" or (options.task is None and _has_decimal_commas(spellings))
         labels = _typed(spellings, decimal_comma)
     names = tuple(label_names) if label_names and options.task not in GENERATION_TASKS else None
     rows = np.arange(len(table))
@@ -95,12 +98,16 @@ def _examples(table: Table, options: DataOptions) -> Examples:
     )
     if label_column is not None and options.labelled:
         examples = examples.drop(_is_null(labels), "no label")
-        if not len(examples) or (pa.types.is_integer(labels.type) and len(examples) > 9 and {*_span(labels)} == {-1}):
+        withheld = pa.types.is_integer(labels.type) and len(examples) >= _NO_ACCIDENT and _span(labels) == [-1, -1]
+        if withheld or not len(examples):
             raise _NoLabels(f"No row of {table.name} has a label in {label_column!r}. Check --label-column.")
     for array in texts:
         examples = examples.drop(_is_null(array)[examples.row_ids], "no text")
-    if not len(examples):
-        raise UsageError(f"No row of {table.name} has a text in {listing(text_columns)}. Check --text-column.")
+    for column, array in zip(text_columns, texts):
+        if not len(examples) or (len(array) >= _NO_ACCIDENT and not pc.max(pc.binary_length(array)).as_py()):
+            raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
+    if table.layout is None:
+        examples = _without_total(examples)
     if options.labelled and options.task not in GENERATION_TASKS and pa.types.is_large_string(labels.type):
         if looks_like_text(examples) and label_column is not None:
             # A completion's leading space is part of it.
@@ -157,10 +164,27 @@ def _named_ids(table: Table, column: str) -> tuple[pa.Array, pa.Array]:
     return ids, names.take(ids)
 
 
+def _has_decimal_commas(spellings: pa.Array) -> bool:
+    """Labels that are all like "1,2" may be sets of classes. But a set is written in rising order, unlike "4,2"."""
+    pairs = (re.fullmatch(r"(-?\d{1,9}),(\d{1,20})", cell) for cell in spellings[:SAMPLE_ROWS].drop_null().to_pylist())
+    return any(pair and not 0 <= int(pair[1]) < int(pair[2]) for pair in pairs)
+
+
+def _without_total(examples: Examples) -> Examples:
+    """A spreadsheet's closing sum would pass for an example of a class of its own."""
+    text, label = examples[-1]
+    called = (text if isinstance(text, str) else " ".join(text)).strip(" :").casefold()
+    if called not in ("total", "totals", "grand total", "sum") or not isinstance(label, int | float):
+        return examples
+    above = examples[:-1].label_values()
+    is_sum = len(above) > 1 and (math.isclose(pc.sum(above).as_py() or 0, label, rel_tol=1e-3) or label == len(above))
+    return examples.drop(np.arange(len(examples)) == len(above), "total row") if is_sum else examples
+
+
 def _typed(spellings: pa.Array, decimal_comma: bool) -> pa.Array:
     """Integers if every label is whole, floats if every label is a number, else the words themselves."""
-    cells = pc.if_else(pc.is_in(pc.utf8_lower(spellings), pa.array(_MISSING_NUMBERS)), None, spellings)
-    cells = pc.replace_substring(cells, "\u2212", "-")
+    cells = pc.if_else(pc.match_substring_regex(spellings, _MISSING_NUMBERS), None, spellings)
+    cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-")
     if decimal_comma:
         cells = pc.replace_substring(cells, ",", ".")
     if not pc.all(pc.match_substring_regex(cells, f"^{NUMBER}$")).as_py():

@@ -28,7 +28,7 @@ NameMap = Mapping[str, Any] | Sequence[tuple[str, Any]]
 
 
 def default_factor_map(model: torch.nn.Module, min_dim_size_to_factor: int = 128) -> list[tuple[str, Any]]:
-    """Rules for any model. A tensor above rank 2, such as a convolution, counts as the matrix (first axis, the rest)."""
+    """Rules for any model. A tensor above rank 2, such as a convolution, is a matrix of (first axis, the rest)."""
     rules = []
     # Longest first, since a pattern allows for a wrapper's prefix and so also fits any name that ends in its own.
     for name, parameter in sorted(model.named_parameters(remove_duplicate=False), key=lambda pair: -len(pair[0])):

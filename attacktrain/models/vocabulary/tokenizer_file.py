@@ -32,7 +32,7 @@ def needed_ids(tokenizer: Any, used: set[int]) -> set[int]:
         or len(token.removeprefix(prefix).removesuffix(suffix)) <= 1
         or re.fullmatch("<0x[0-9A-F]{2}>", token)
     ]
-    parents = defaultdict(list)
+    parents: dict[str, list[str]] = defaultdict(list)
     for left, right, merged in _merges(model):
         parents[merged] += left, right
     kept = set()

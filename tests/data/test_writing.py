@@ -1,0 +1,30 @@
+import pytest
+
+from attacktrain.data import TableWriter, load_examples, spreadsheet_safe, terminal_safe
+from attacktrain.errors import UsageError
+
+
+def test_formulas_become_text_and_numbers_stay():
+    cells = ["=1+1", " @SUM(A1)", "-2+3", "\tx", "-1", -1, "a=b"]
+    assert [spreadsheet_safe(cell) for cell in cells] == ["'=1+1", "' @SUM(A1)", "'-2+3", "'\tx", "-1", -1, "a=b"]
+
+
+def test_control_characters_are_shown():
+    assert terminal_safe("é\x1b[2J\u202e\x9b\n👩‍🔬") == "é\\x1b[2J\\u202e\\x9b\\n👩‍🔬"
+    assert terminal_safe("a\r\nb", keep_newlines=True) == "a\\r\nb"
+
+
+@pytest.mark.parametrize(("suffix", "formula"), [("csv", "'=1+1"), ("tsv", "'=1+1"), ("jsonl", "=1+1")])
+def test_appended_rows_are_read_back(tmp_path, suffix, formula):
+    path, text = tmp_path / f"out.{suffix}", 'a "b",\tc\né'
+    with TableWriter(path, ["text", "label"], append=True) as writer:
+        writer.write({"text": text, "label": -1})
+    with TableWriter(path, append=True) as writer:
+        writer.write({"label": 1, "text": "=1+1"})
+        assert list(load_examples(path)) == [(text, -1), (formula, 1)]
+
+
+def test_appending_other_columns_is_refused(tmp_path):
+    TableWriter(tmp_path / "out.csv", ["a"]).close()
+    with pytest.raises(UsageError, match="has the columns"):
+        TableWriter(tmp_path / "out.csv", ["b"], append=True)
