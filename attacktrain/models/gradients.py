@@ -1,0 +1,143 @@
+"""One backward pass tells how much each word matters, and what each edit would do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from attacktrain.models.batching import Batcher, evaluating
+from attacktrain.models.network import Network
+from attacktrain.models.precision import autocast
+from attacktrain.models.tokens import Tokens
+from attacktrain.text import Text
+
+__all__ = ["GradientQuery", "GradientRunner", "WordGradients"]
+
+Objective = Callable[[Sequence[Tokens], Sequence[Any]], torch.Tensor]
+"""Maps rows and their labels to one number a row, which the attack wants larger."""
+
+
+class GradientQuery(NamedTuple):
+    text: Text
+    label: Any
+    edits: Sequence[tuple[int, str]] = ()
+
+
+class WordGradients(NamedTuple):
+    objective: float
+    saliency: np.ndarray
+    """For each slot, the L1 norm of the mean gradient over its tokens; 0 if it has none."""
+    effects: np.ndarray
+    """For each edit, the first-order change in the objective: (new mean embedding - old) · the word's gradient."""
+
+
+@contextmanager
+def embedding_leaves(embedding: nn.Module) -> Iterator[list[tuple[torch.Tensor, torch.Tensor]]]:
+    """Collects (ids, output) of each call, with the output cut loose as a leaf. This works on frozen models too."""
+    calls: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def cut_loose(_: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor:
+        calls.append((inputs[0], output.detach().requires_grad_()))
+        return calls[-1][1].clone()  # Some models add their position embeddings in place.
+
+    handle = embedding.register_forward_hook(cut_loose)
+    try:
+        yield calls
+    finally:
+        handle.remove()
+
+
+@contextmanager
+def _frozen(module: nn.Module) -> Iterator[None]:
+    """Spares the backward pass the activations that only weight gradients need."""
+    trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    for parameter in trainable:
+        parameter.requires_grad = False
+    try:
+        yield
+    finally:
+        for parameter in trainable:
+            parameter.requires_grad = True
+
+
+class GradientRunner:
+    """Answers `GradientQuery`s with `WordGradients`. The weights' own `.grad` is never touched."""
+
+    def __init__(
+        self, network: Network, objective: Objective, precision: str = "fp32", equal_lengths: bool = False
+    ) -> None:
+        self.network = network
+        self.objective = objective
+        self.precision = precision
+        self.embedding = network.embedding
+        self.batcher = Batcher(network.device, equal_lengths=equal_lengths)
+
+    def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
+        aligned = self.network.align([query.text for query in queries])
+        with evaluating(self.network.module, gradients=True), _frozen(self.network.module):
+            return self.batcher.objects(
+                [len(row.ids) for row, _ in aligned],
+                lambda batch: self._run([queries[i] for i in batch], [aligned[i] for i in batch]),
+            )
+
+    def _token_gradients(self, rows: list[Tokens], labels: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each row's objective, and the gradient at each token of the rows laid end to end."""
+        network = self.network
+        with embedding_leaves(self.embedding) as calls, autocast(network.device, self.precision):
+            objective = self.objective(rows, labels)
+        ids, embedded = calls[0]
+        (gradient,) = torch.autograd.grad(objective.sum(), embedded)
+        if ids.ndim == 1:
+            gradient = gradient.reshape(len(rows), -1, gradient.shape[-1])
+        elif ids.shape[0] != len(rows) or (ids.shape[1] == len(rows) and not self._leads_with(ids, rows)):
+            gradient = gradient.transpose(0, 1)  # A time-first model.
+        width = gradient.shape[1]
+        starts = [i * width + (width - len(row.ids) if network.pads_left else 0) for i, row in enumerate(rows)]
+        real = np.concatenate([np.arange(start, start + len(row.ids)) for start, row in zip(starts, rows)])
+        return objective.detach(), gradient.flatten(0, 1)[torch.from_numpy(real).to(gradient.device)]
+
+    def _leads_with(self, ids: torch.Tensor, rows: list[Tokens]) -> bool:
+        seen = ids.tolist()
+        return self.network.pads_left or all(seen[i][: len(row.ids)] == row.ids for i, row in enumerate(rows))
+
+    def _run(self, queries: list[GradientQuery], aligned: list[tuple[Tokens, list[int]]]) -> list[WordGradients]:
+        objective, gradient = self._token_gradients([row for row, _ in aligned], [query.label for query in queries])
+        device = gradient.device
+
+        def tensor(values: Any) -> torch.Tensor:
+            return torch.from_numpy(np.fromiter(values, np.int64)).to(device)
+
+        # Words are numbered across the batch. Tokens that belong to no word go to one spare row at the end.
+        firsts = list(accumulate((len(query.text.words) for query in queries), initial=0))
+        spare = firsts[-1]
+        owners = tensor(first + s if s >= 0 else spare for first, (_, slots) in zip(firsts, aligned) for s in slots)
+        edited = tensor(first + slot for first, query in zip(firsts, queries) for slot, _ in query.edits)
+        with torch.no_grad():
+            gradient = gradient.float()
+            word_gradient = gradient.new_zeros(spare + 1, gradient.shape[1]).index_add_(0, owners, gradient)
+            counts = torch.bincount(owners, minlength=spare + 1).clamp(min=1)
+            saliency = word_gradient.abs().sum(1) / counts
+            effects = gradient.new_zeros(0)
+            if len(edited):
+                table = self.embedding.weight
+                ids = tensor(chain.from_iterable(row.ids for row, _ in aligned))
+                old = torch.zeros_like(word_gradient).index_add_(0, owners, table[ids].float()) / counts[:, None]
+                pieces = self.network.pieces([new for query in queries for _, new in query.edits])
+                offsets = tensor(accumulate(map(len, pieces[:-1]), initial=0))
+                new = functional.embedding_bag(tensor(chain.from_iterable(pieces)), table, offsets, mode="mean")
+                effects = (new.float() * word_gradient[edited]).sum(1) - (old * word_gradient).sum(1)[edited]
+                effects *= getattr(self.embedding, "embed_scale", 1.0)
+            read = torch.cat([objective.float(), saliency, effects]).cpu().numpy()
+        values, saliencies, changes = np.split(read, [len(queries), len(queries) + spare + 1])
+        ends = list(accumulate((len(query.edits) for query in queries), initial=0))
+        return [
+            WordGradients(float(values[i]), saliencies[firsts[i] : firsts[i + 1]], changes[ends[i] : ends[i + 1]])
+            for i in range(len(queries))
+        ]

@@ -1,0 +1,179 @@
+"""A Hugging Face model as a `Network`."""
+
+from __future__ import annotations
+
+import inspect
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from attacktrain.errors import UsageError
+from attacktrain.models.batching import evaluating, pad
+from attacktrain.models.network import Batch, Network, logits_of
+from attacktrain.models.tokens import TextEncoder, Tokens
+from attacktrain.text import Content, Text
+
+__all__ = ["HuggingFaceNetwork"]
+
+_LENGTH_IF_UNSTATED = 512
+
+
+class HuggingFaceNetwork(Network):
+    """`module` is a `PreTrainedModel`, or a peft model around one."""
+
+    def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
+        super().__init__()
+        self.module = module
+        self.tokenizer = tokenizer
+        self.config = self.base.config
+        self.name = name or self.config.name_or_path or type(self.base).__name__
+        self.max_length: int = _max_length(self.base, tokenizer, max_length)
+        self.encoder = TextEncoder(tokenizer, self.max_length)
+        pad_ids = (getattr(self.config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
+        self.pad_id = next(token for token in pad_ids if token is not None)
+        # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
+        self.pads_left = self.config.model_type == "xlnet"
+        self.task = _task_of(self.base)
+        takes = inspect.signature(self.base.forward).parameters
+        self.takes_type_ids = "token_type_ids" in takes and "token_type_ids" in tokenizer.model_input_names
+        self._options = {"use_cache": False} if "use_cache" in takes else {}
+
+    @property
+    def base(self) -> Any:
+        """The transformers model, under any adapter wrapper."""
+        return self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
+
+    @property
+    def label_names(self) -> list[str] | None:  # type: ignore[override]
+        names = [str(self.config.id2label[index]) for index in range(self.num_outputs)]
+        return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
+
+    @property
+    def num_outputs(self) -> int:
+        return self.config.num_labels
+
+    @property
+    def embedding(self) -> nn.Module:
+        # T5 and BART never call the module that `get_input_embeddings` returns; their encoders have their own.
+        owner = self.base.get_encoder() if getattr(self.config, "is_encoder_decoder", False) else self.base
+        return owner.get_input_embeddings()
+
+    @cached_property
+    def feels_padding(self) -> bool:  # type: ignore[override]
+        rows = self.encode(["a short text", "a text that is a good deal longer than the one before it, on purpose"])
+        with evaluating(self.module):
+            alone, padded = self.logits(self.collate(rows[:1]))[0], self.logits(self.collate(rows))[0]
+        tolerance = 1e-3 if alone.dtype == torch.float32 else 0.1
+        return not torch.allclose(alone, padded, atol=tolerance, rtol=tolerance)
+
+    def encode(self, contents: Sequence[Content]) -> list[Tokens]:
+        return [row if row.ids else Tokens([self.pad_id]) for row in self.encoder(contents)]
+
+    def collate(self, rows: Sequence[Tokens]) -> Batch:
+        device, left = self.device, self.pads_left
+        batch = {
+            "input_ids": pad([row.ids for row in rows], self.pad_id, device, left),
+            "attention_mask": pad([[1] * len(row.ids) for row in rows], 0, device, left),
+        }
+        if self.takes_type_ids:
+            batch["token_type_ids"] = pad([row.type_ids or [0] * len(row.ids) for row in rows], 0, device, left)
+        return batch
+
+    def forward(self, batch: Batch) -> Any:
+        with self._knowing_pad_id():
+            return self.module(**batch, **self._options)
+
+    def logits(self, batch: Batch) -> torch.Tensor:
+        return logits_of(self.forward(batch))
+
+    @contextmanager
+    def _knowing_pad_id(self) -> Iterator[None]:
+        """A decoder's classification head refuses batches unless its config names the pad id."""
+        unset = getattr(self.config, "pad_token_id", None) is None
+        if unset:
+            self.config.pad_token_id = self.pad_id
+        try:
+            yield
+        finally:
+            if unset:
+                self.config.pad_token_id = None
+
+    def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
+        if self.encoder.backend is None:
+            raise UsageError("Gradient attacks need a tokenizer that reports offsets. Load the model's fast tokenizer.")
+        rows = self.encoder.with_offsets([text.content for text in texts])
+        return [
+            (row, slots_of_tokens(text, places)) if row.ids else (Tokens([self.pad_id]), [-1])
+            for text, (row, places) in zip(texts, rows)
+        ]
+
+    def visible_slots(self, text: Text) -> Sequence[int]:
+        everything = range(len(text.words))
+        # No token is shorter than a byte, and no character longer than four.
+        surely_fits = 4 * sum(map(len, text.fields)) + 8 < self.max_length
+        if surely_fits or self.encoder.backend is None or len(self.encode([text.content])[0].ids) < self.max_length:
+            return everything
+        return sorted(set(self.align([text])[0][1]) - {-1})
+
+    def _split_into_pieces(self, words: Sequence[str]) -> list[list[int]]:
+        return [ids if word else [] for word, ids in zip(words, self.encoder.pieces(words))]
+
+    def check(self) -> None:
+        from attacktrain.models.vocabulary import check_vocabulary
+
+        check_vocabulary(self.module, self.tokenizer)
+
+    def save(self, folder: Path) -> None:
+        with self._knowing_pad_id():
+            self.module.save_pretrained(folder)
+        stated = self.tokenizer.model_max_length
+        self.tokenizer.model_max_length = self.max_length  # The saved model reads as much as the trained one did.
+        try:
+            self.tokenizer.save_pretrained(folder)
+        finally:
+            self.tokenizer.model_max_length = stated
+
+
+def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> list[int]:
+    """The slot under each (field, character position), or -1."""
+    spans = text.spans
+    starts = [start for start, _ in spans]
+    slots = []
+    for place in places:
+        slot = -1
+        if place is not None:
+            within = text.slots_of(place[0])
+            slot = bisect_right(starts, place[1], within.start, within.stop) - 1
+            if slot < within.start or place[1] >= spans[slot][1]:
+                slot = -1
+        slots.append(slot)
+    return slots
+
+
+def _max_length(model: Any, tokenizer: Any, asked: int | None) -> int:
+    positions = getattr(model.config, "max_position_embeddings", None)
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    if positions and getattr(table, "padding_idx", None) is not None:
+        positions -= table.padding_idx + 1  # RoBERTa's positions start after its pad id.
+    positions = positions if positions and positions > 0 else None
+    if asked is None:
+        limits = [limit for limit in (positions, tokenizer.model_max_length) if limit and limit < 10**7]
+        return min(limits, default=_LENGTH_IF_UNSTATED)
+    if asked < 4 or (positions and asked > positions):
+        raise UsageError(f"--model-max-length must be from 4 to the model's limit ({positions}), not {asked}.")
+    return asked
+
+
+def _task_of(model: Any) -> str | None:
+    if not model.can_generate():
+        problem = getattr(model.config, "problem_type", None)
+        if problem == "multi_label_classification":
+            raise UsageError("This is a multi-label model. attacktrain takes one class or one score for each row.")
+        return "regression" if problem == "regression" else "classification" if model.config.num_labels > 1 else None
+    return "seq2seq" if model.config.is_encoder_decoder else "causal-lm"

@@ -1,0 +1,100 @@
+"""`Network`: a torch module and its tokenizer, behind one interface for Hugging Face models and plain modules."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from attacktrain.models.tokens import Tokens
+from attacktrain.text import Content, Text
+
+__all__ = ["Batch", "Network"]
+
+Batch = dict[str, torch.Tensor]
+_CACHED_WORDS = 200_000
+
+
+class Network(ABC):
+    module: nn.Module
+    tokenizer: Any
+    name: str
+    max_length: int | None
+    pad_id: int
+    label_names: list[str] | None
+    task: str | None = None
+    """The task that the model's head settles, if it does."""
+    feels_padding: bool
+    """Whether a row's output depends on its batch's width. Such a model is asked in batches of equal length."""
+    pads_left = False
+
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[int]] = {}
+
+    @property
+    def device(self) -> torch.device:
+        first = next(chain(self.module.parameters(), self.module.buffers()), None)
+        return torch.device("cpu") if first is None else first.device
+
+    @property
+    @abstractmethod
+    def embedding(self) -> nn.Module:
+        """The layer that the input's ids go through."""
+
+    @property
+    @abstractmethod
+    def num_outputs(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, contents: Sequence[Content]) -> list[Tokens]:
+        """The ids that each text would have if it were alone."""
+
+    @abstractmethod
+    def collate(self, rows: Sequence[Tokens]) -> Batch:
+        """Rows padded to the longest, on the model's device. The ids are under "input_ids"."""
+
+    def tokenize(self, contents: Sequence[Content]) -> Batch:
+        return self.collate(self.encode(contents))
+
+    @abstractmethod
+    def logits(self, batch: Batch) -> torch.Tensor:
+        """One row of outputs for each row of the batch."""
+
+    @abstractmethod
+    def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
+        """Each text's tokens, and the word slot that each token belongs to (-1 for none)."""
+
+    @abstractmethod
+    def visible_slots(self, text: Text) -> Sequence[int]:
+        """The slots that truncation leaves in."""
+
+    @abstractmethod
+    def _split_into_pieces(self, words: Sequence[str]) -> list[list[int]]: ...
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """The ids of each word on its own, without special tokens or padding."""
+        if len(self._pieces) > _CACHED_WORDS:
+            self._pieces.clear()
+        if new := [word for word in dict.fromkeys(words) if word not in self._pieces]:
+            self._pieces.update(zip(new, self._split_into_pieces(new)))
+        return [self._pieces[word] for word in words]
+
+    def check(self) -> None:  # noqa: B027
+        """Raises `UsageError` if the model and its tokenizer do not belong together."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+
+def logits_of(output: Any) -> torch.Tensor:
+    """The logits in whatever a forward pass returned."""
+    if isinstance(output, torch.Tensor):
+        return output
+    if isinstance(output, tuple | list):  # A loss, where there is one, comes first and has no axes.
+        return next(part for part in output if part.ndim)
+    return output["logits"] if isinstance(output, dict) else output.logits

@@ -1,0 +1,54 @@
+"""Sentence vectors from a frozen encoder, for similarity constraints and validity figures."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from attacktrain.models.batching import Batcher, evaluating
+from attacktrain.models.huggingface import HuggingFaceNetwork
+from attacktrain.models.loading import load_pretrained
+
+__all__ = ["DEFAULT_ENCODER", "SentenceEncoder", "load_sentence_encoder"]
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class SentenceEncoder:
+    """A runner from pairs of strings to the cosine of their mean-pooled vectors."""
+
+    category = "constraints"
+
+    def __init__(self, name: str = DEFAULT_ENCODER, device: str | None = None) -> None:
+        self.name = name
+        self.network = HuggingFaceNetwork(*load_pretrained(name, "AutoModel", "sentence encoder", device))
+        self.batcher = Batcher(self.network.device, counted=False)
+
+    def __call__(self, pairs: list[tuple[str, str]]) -> Any:
+        # Nothing is kept between calls: a remembered vector would carry the rounding of the batch that it came from,
+        # and a resumed run would then differ from an unbroken one.
+        positions = {string: i for i, string in enumerate(dict.fromkeys(string for pair in pairs for string in pair))}
+        vectors = self.vectors(list(positions))
+        left, right = np.array([(positions[a], positions[b]) for a, b in pairs]).T
+        return np.einsum("ij,ij->i", vectors[left], vectors[right])
+
+    def vectors(self, strings: list[str]) -> np.ndarray:
+        """One unit vector for each string."""
+        rows = self.network.encode(strings)
+
+        def run(positions: list[int]) -> torch.Tensor:
+            batch = self.network.collate([rows[i] for i in positions])
+            summed = (self.network.forward(batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
+            return torch.nn.functional.normalize(summed, dim=1)
+
+        with evaluating(self.network.module):
+            return self.batcher.array([len(row.ids) for row in rows], run)
+
+
+@lru_cache(maxsize=4)
+def load_sentence_encoder(name: str = DEFAULT_ENCODER, device: str | None = None) -> SentenceEncoder:
+    """One shared copy of each encoder, so that attacks which use the same one fill the same batches."""
+    return SentenceEncoder(name, device)

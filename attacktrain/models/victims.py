@@ -1,0 +1,216 @@
+"""`Victim`: all that an attack may know of the model that it attacks."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from attacktrain.engine import Runner
+from attacktrain.errors import UsageError
+from attacktrain.models.batching import Batcher, evaluating
+from attacktrain.models.gradients import GradientRunner
+from attacktrain.models.network import Network
+from attacktrain.models.precision import autocast, check_precision, half_precision
+from attacktrain.models.tokens import Tokens
+from attacktrain.text import Content, Text
+
+__all__ = ["FunctionVictim", "NetworkVictim", "Victim"]
+
+# Below this many weights outside the embeddings, converting to 16 bits costs a CPU more than it saves.
+_WEIGHTS_FOR_HALF_PRECISION = 5_000_000
+
+
+class Victim:
+    """`scores` and `exact_scores` are runners from texts to one row of logits each (one number, for regression)."""
+
+    name: str
+    task = "classification"
+    precision = "fp32"
+    """What `scores` computes in. `exact_scores` is always the model as it is."""
+    label_names: list[str] | None = None
+    max_length: int | None = None
+    unknown_token = "[UNK]"
+    on_accelerator = False
+    scores: Runner
+    exact_scores: Runner
+
+    @property
+    def num_outputs(self) -> int:
+        return len(self.exact_scores(["a short text"])[0])
+
+    @property
+    def gradients(self) -> Runner:
+        """A runner from `GradientQuery` to `WordGradients`."""
+        raise UsageError(f"This attack needs gradients, and {self.name} gives only scores. Use a black-box recipe.")
+
+    def visible_slots(self, text: Text) -> Sequence[int]:
+        return range(len(text.words))
+
+    def fingerprint(self) -> str | None:
+        """Changes when the weights do, so that a resumed attack can tell that it has the same model."""
+        return None
+
+
+class ScoreRunner:
+    def __init__(self, network: Network, forward: Callable[[Sequence[Tokens]], torch.Tensor], batcher: Batcher) -> None:
+        self.network = network
+        self.forward = forward
+        self.batcher = batcher
+
+    def __call__(self, contents: list[Content]) -> Any:
+        rows = self.network.encode(contents)
+        with evaluating(self.network.module):
+            return self.batcher.array([len(row.ids) for row in rows], lambda at: self.forward([rows[i] for i in at]))
+
+
+class NetworkVictim(Victim):
+    """A classifier or regressor. `scores` may work on a copy of the weights: make a new victim after training more."""
+
+    def __init__(self, network: Network, task: str = "classification", precision: str = "fp32") -> None:
+        check_precision(precision)
+        self.network = network
+        self.task = task
+        self.name = network.name
+        self.label_names = network.label_names
+        self.max_length = network.max_length
+        self.unknown_token = getattr(network.tokenizer, "unk_token", None) or "[UNK]"
+        self.on_accelerator = network.device.type != "cpu"
+        self._asked_precision = precision
+
+    @property
+    def num_outputs(self) -> int:
+        return self.network.num_outputs
+
+    @cached_property
+    def plain_precision(self) -> str:
+        """What the model's own forward pass is run in, for the search and for gradients."""
+        if self._asked_precision not in ("auto", "int8"):
+            return self._asked_precision
+        return automatic_precision(self.network)
+
+    def _plain_runner(self, precision: str) -> ScoreRunner:
+        network = self.network
+
+        def forward(rows: Sequence[Tokens]) -> torch.Tensor:
+            with autocast(network.device, precision):
+                return network.logits(network.collate(rows))
+
+        return ScoreRunner(network, forward, Batcher(network.device, equal_lengths=network.feels_padding))
+
+    @cached_property
+    def exact_scores(self) -> Runner:  # type: ignore[override]
+        return self._plain_runner("fp32")
+
+    @cached_property
+    def _search(self) -> tuple[Runner, str]:
+        if self.plain_precision == "fp32":
+            return self.exact_scores, "fp32"
+        return self._plain_runner(self.plain_precision), self.plain_precision
+
+    @property
+    def scores(self) -> Runner:  # type: ignore[override]
+        return self._search[0]
+
+    @property
+    def precision(self) -> str:  # type: ignore[override]
+        return self._search[1]
+
+    @cached_property
+    def gradients(self) -> Runner:
+        # Gradients underflow in fp16 without loss scaling.
+        precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
+        return GradientRunner(self.network, self.objective, precision, self.network.feels_padding)
+
+    def objective(self, rows: Sequence[Tokens], labels: Sequence[Any]) -> torch.Tensor:
+        """What gradient attacks climb: the log-odds against the label, or the size of a regressor's error."""
+        logits = self.network.logits(self.network.collate(rows)).float()
+        truth = torch.tensor(labels, device=logits.device)
+        if self.task == "regression":
+            return (logits[:, 0] - truth).abs()
+        return logits.scatter(1, truth[:, None], -torch.inf).logsumexp(1) - logits.gather(1, truth[:, None])[:, 0]
+
+    def visible_slots(self, text: Text) -> Sequence[int]:
+        return self.network.visible_slots(text)
+
+    def fingerprint(self) -> str:
+        checksum = 0
+        for parameter in self.network.module.parameters():
+            checksum = zlib.crc32(parameter.detach().cpu().flatten().view(torch.uint8).numpy(), checksum)
+        return f"{checksum:08x}"
+
+
+def automatic_precision(network: Network) -> str:
+    """16 bits where the device and the model's size make that pay. Plain modules may hold layers that cannot."""
+    module = network.module
+    weights = sum(part.weight.numel() for part in module.modules() if type(part).__name__ in ("Linear", "Conv1D"))
+    single = all(parameter.dtype == torch.float32 for parameter in module.parameters())
+    if not hasattr(module, "config") or not single:
+        return "fp32"
+    if network.device.type == "cpu" and weights < _WEIGHTS_FOR_HALF_PRECISION:
+        return "fp32"
+    return half_precision(network.device)
+
+
+class FunctionVictim(Victim):
+    """Any callable from a list of texts to logits, to probabilities, or to one label each.
+
+    A function that returns labels needs `label_names`, unless they are class ids below `num_outputs`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[list[Any]], Any],
+        *,
+        task: str = "classification",
+        label_names: Sequence[str] | None = None,
+        num_outputs: int | None = None,
+        batch_size: int = 256,
+        name: str | None = None,
+    ) -> None:
+        self.function = function
+        self.task = task
+        self.label_names = None if label_names is None else [str(label) for label in label_names]
+        self._num_outputs = len(label_names) if label_names is not None else num_outputs
+        self.batch_size = batch_size
+        self.name = name or getattr(function, "__name__", type(function).__name__)
+        self.scores = self.exact_scores = self._ask
+
+    @property
+    def num_outputs(self) -> int:
+        return self._num_outputs or super().num_outputs
+
+    def _ask(self, contents: list[Content]) -> Any:
+        batches = []
+        for start in range(0, len(contents), self.batch_size):
+            output = self.function(contents[start : start + self.batch_size])
+            if torch.is_tensor(output):
+                output = (output.detach().float() if output.is_floating_point() else output).cpu()
+            batches.append(self._as_logits(np.asarray(output)))
+        return np.concatenate(batches)
+
+    def _as_logits(self, values: np.ndarray) -> np.ndarray:
+        if self.task == "regression":
+            return values.astype(np.float64).reshape(len(values), -1)
+        if values.ndim == 1 and values.dtype.kind != "f":
+            return self._from_labels(values)
+        values = values.astype(np.float64).reshape(len(values), -1)
+        if values.shape[1] == 1:
+            raise UsageError(
+                f"{self.name} returns one number for each text. Return a score for each class, or pass task='regression'."
+            )
+        # Judged row by row, so that an answer never depends on its batch.
+        probabilities = (values.min(1) >= 0) & (np.abs(values.sum(1) - 1) < 1e-5)
+        return np.where(probabilities[:, None], np.log(np.maximum(values, 1e-300)), values)
+
+    def _from_labels(self, labels: np.ndarray) -> np.ndarray:
+        known = {name.lower(): index for index, name in enumerate(self.label_names or ())}
+        size = self._num_outputs or 2
+        classes = [known.get(str(label).lower(), label) for label in labels.tolist()]
+        if unknown := [label for label in classes if not isinstance(label, int) or not 0 <= label < size]:
+            raise UsageError(f"{self.name} returned the label {unknown[0]!r}. List every class with label_names=.")
+        return np.where(np.arange(size) == np.array(classes)[:, None], 0.0, -20.0)

@@ -1,0 +1,51 @@
+"""One class for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from attacktrain.data import Examples, encode_classes
+from attacktrain.errors import UsageError
+from attacktrain.models.network import Network
+from attacktrain.models.victims import Victim
+from attacktrain.reporting.results import AttackResult
+from attacktrain.tasks.base import Forward, Pass, Task
+from attacktrain.text import Content
+
+
+class Classification(Task):
+    name = "classification"
+    metric = "accuracy"
+
+    def encode(self, examples: Examples, model: Network | Victim) -> Examples:
+        if model.num_outputs < 2:
+            raise UsageError(
+                f"{model.name} has one output, and a classifier needs one for each class. "
+                "Give it a larger head, or pass --task regression."
+            )
+        return encode_classes(examples, model.label_names, model.num_outputs)
+
+    def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
+        logits = network.logits(network.tokenize(texts)).float()
+        losses = functional.cross_entropy(logits, torch.as_tensor(targets, device=logits.device), reduction="none")
+        return Forward(losses, logits.detach().argmax(1).cpu())
+
+    def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
+        return {"accuracy": sum(p == t for p, t in zip(predictions, targets, strict=True)) / len(targets)}
+
+    def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
+        return {"accuracy": sum(map(held, results)) / len(results)}
+
+    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
+        """KL(clean ‖ twin)."""
+        log_clean, log_twin = (side.logits.float().log_softmax(-1) for side in (clean, twin))
+        return functional.kl_div(log_twin, log_clean, log_target=True, reduction="batchmean")
+
+
+def held(result: AttackResult) -> bool:
+    """Whether the model was right before the attack and after it. A crash is never a win for the model."""
+    return result.status != "errored" and result.original_output == result.perturbed_output == result.label

@@ -1,0 +1,54 @@
+"""One number for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from attacktrain.data import Examples, encode_scores
+from attacktrain.errors import UsageError
+from attacktrain.models.network import Network
+from attacktrain.models.victims import Victim
+from attacktrain.reporting.results import AttackResult
+from attacktrain.tasks.base import Forward, Pass, Task
+from attacktrain.text import Content
+
+
+class Regression(Task):
+    name = "regression"
+    metric = "pearson"
+
+    def encode(self, examples: Examples, model: Network | Victim) -> Examples:
+        if model.num_outputs != 1:
+            raise UsageError(f"Regression needs a model with one output, and {model.name} has {model.num_outputs}.")
+        return encode_scores(examples)
+
+    def targets(self, labels: Sequence[Any]) -> Any:
+        return torch.tensor(labels, dtype=torch.float32)
+
+    def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
+        outputs = network.logits(network.tokenize(texts)).float()
+        errors = outputs[:, 0] - torch.as_tensor(targets, device=outputs.device)
+        return Forward(errors**2, outputs.detach().cpu())
+
+    def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
+        from scipy import stats
+
+        predicted, true = (np.asarray(values, dtype=np.float64).reshape(-1) for values in (predictions, targets))
+        varies = len(true) > 1 and np.ptp(predicted) > 0 and np.ptp(true) > 0
+        return {
+            "pearson": float(stats.pearsonr(predicted, true)[0]) if varies else 0.0,
+            "spearman": float(stats.spearmanr(predicted, true)[0]) if varies else 0.0,
+            "mean_absolute_error": float(np.abs(predicted - true).mean()) if len(true) else 0.0,
+        }
+
+    def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
+        answered = [result for result in results if result.status != "errored"]
+        return self.metrics([result.perturbed_output for result in answered], [result.label for result in answered])
+
+    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
+        """Half the squared difference: the KL divergence of two normals of unit variance."""
+        return ((clean.logits.float() - twin.logits.float()) ** 2).mean() / 2
