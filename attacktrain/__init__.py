@@ -1,0 +1,55 @@
+"""Make NLP models robust: attack a model while it trains, and train on what the attack finds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attacktrain.attacks import Attack as Attack
+    from attacktrain.data import DataOptions as DataOptions
+    from attacktrain.errors import RunError as RunError
+    from attacktrain.errors import UsageError as UsageError
+    from attacktrain.evaluation.attack_args import AttackArgs as AttackArgs
+    from attacktrain.evaluation.attacker import Attacker as Attacker
+    from attacktrain.evaluation.victims import load_victim as load_victim
+    from attacktrain.models.loading import load_weights as load_weights
+    from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
+    from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
+    from attacktrain.recipes import build_attack as build_attack
+    from attacktrain.reporting import AttackResult as AttackResult
+    from attacktrain.reporting import read_results as read_results
+    from attacktrain.training.adafactor import Adafactor as Adafactor
+    from attacktrain.training.args import TrainingArgs as TrainingArgs
+    from attacktrain.training.trainer import Trainer as Trainer
+
+# Each name is imported when first used, so that `import attacktrain` and `--help` do not wait for torch.
+_HOMES = {
+    "Adafactor": "training.adafactor",
+    "Attack": "attacks",
+    "AttackArgs": "evaluation.attack_args",
+    "AttackResult": "reporting",
+    "Attacker": "evaluation.attacker",
+    "DataOptions": "data",
+    "RunError": "errors",
+    "Trainer": "training.trainer",
+    "TrainingArgs": "training.args",
+    "UsageError": "errors",
+    "build_attack": "recipes",
+    "load_victim": "evaluation.victims",
+    "load_weights": "models.loading",
+    "read_results": "reporting",
+    "replace_vocabulary": "models.vocabulary",
+    "trim_vocabulary": "models.vocabulary",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

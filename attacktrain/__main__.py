@@ -1,0 +1,5 @@
+import sys
+
+from attacktrain.cli import main
+
+sys.exit(main())

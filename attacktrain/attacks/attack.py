@@ -1,0 +1,90 @@
+"""`Attack`: a goal, constraints, a transformation and a search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from attacktrain.attacks.parts import Constraint, Goal, ModelConstraint, Part, Search, Transformation
+from attacktrain.errors import UsageError
+from attacktrain.text import Splitter, split_words
+
+if TYPE_CHECKING:
+    from attacktrain.models.victims import Victim
+
+__all__ = ["Attack"]
+
+_NAMED_IN_RESULTS = ("lexicon", "encoder", "min_similarity", "masked_lm", "language_model", "max_count", "max_fraction")
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """Holds no model and no state, so one attack serves any number of victims and examples at once."""
+
+    goal: Goal
+    constraints: Sequence[Constraint]
+    transformation: Transformation
+    search: Search
+    name: str = "custom"
+    splitter: Splitter = split_words
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "constraints", tuple(self.constraints))
+        expected: list[tuple[Any, type]] = [
+            (self.goal, Goal),
+            (self.transformation, Transformation),
+            (self.search, Search),
+        ]
+        for part, kind in expected + [(constraint, Constraint) for constraint in self.constraints]:
+            if not isinstance(part, kind):
+                raise UsageError(
+                    f"Attack takes (goal, constraints, transformation, search), and {part!r} is not a {kind.__name__}."
+                )
+
+    def with_constraints(self, *constraints: Constraint) -> Attack:
+        return replace(self, constraints=(*self.constraints, *constraints))
+
+    def against(self, victim: Victim, field_names: Sequence[str] = ("text",)) -> Attack:
+        """This attack with its goal suited to the victim's task. Refuses a victim that a part cannot work with."""
+        attack = replace(self, goal=self.goal.adapt(victim))
+        for part in attack.parts():
+            part.check(victim, field_names)
+            if part.needs_gradients:
+                _ = victim.gradients
+        return attack
+
+    def parts(self) -> Iterator[Part]:
+        for part in (self.goal, *self.constraints, self.transformation, self.search):
+            yield from part.parts()
+
+    @cached_property
+    def slot_constraints(self) -> list[Constraint]:
+        return [c for c in self.constraints if type(c).editable is not Constraint.editable]
+
+    @cached_property
+    def cheap_constraints(self) -> list[Constraint]:
+        inherited = (Constraint.allows, Constraint.filter)
+        return [c for c in self.constraints if (type(c).allows, type(c).filter) != inherited]
+
+    @cached_property
+    def model_constraints(self) -> list[ModelConstraint]:
+        return [c for c in self.constraints if isinstance(c, ModelConstraint)]
+
+    def describe(self) -> dict[str, Any]:
+        """Every setting of every part."""
+        return {
+            "name": self.name,
+            "goal": self.goal.describe(),
+            "constraints": [constraint.describe() for constraint in self.constraints],
+            "transformation": self.transformation.describe(),
+            "search": self.search.describe(),
+            "splitter": getattr(self.splitter, "__name__", type(self.splitter).__name__),
+        }
+
+    def provenance(self) -> dict[str, Any]:
+        """The few settings that every figure from this attack is shown with."""
+        described = [part.describe() for part in self.parts()]
+        named = {key: part[key] for key in _NAMED_IN_RESULTS for part in described if part.get(key) is not None}
+        return {"recipe": self.name, "goal": type(self.goal).__name__, **named}

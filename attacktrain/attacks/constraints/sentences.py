@@ -1,0 +1,53 @@
+"""The constraint that a sentence encoder still finds the same meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from attacktrain.attacks.parts import ModelConstraint
+from attacktrain.text import Text
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+    from attacktrain.models.sentences import SentenceEncoder
+
+
+@dataclass(frozen=True)
+class SentenceSimilarity(ModelConstraint):
+    """The cosine between the text before and after an edit is at least `min_similarity`.
+
+    With a `window`, only that many words around each edit are compared, and `skip_short` exempts shorter fields. The
+    text before is the original, or the text one edit earlier; several edits at once are then taken one by one.
+    """
+
+    encoder: SentenceEncoder
+    min_similarity: float
+    window: int | None = None
+    against_original: bool = True
+    skip_short: bool = False
+
+    def _pairs(self, candidate: Text) -> Iterator[tuple[str, str]]:
+        before = candidate.original if self.against_original else candidate.previous
+        if before is None:
+            return
+        if self.window is None:
+            yield from ((old, new) for old, new in zip(before.fields, candidate.fields) if old != new)
+            return
+        for slot, new in candidate.edits:
+            after = candidate if self.against_original or len(candidate.edits) == 1 else before.replace(slot, new)
+            if not self.skip_short or len(before.slots_of(before.field_of(slot))) >= self.window:
+                yield before.window(slot, self.window), after.window(slot, self.window)
+            before = before if self.against_original else after
+
+    async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
+        pairs = [list(self._pairs(candidate)) for candidate in candidates]
+        cosines = iter(await probe.ask(self.encoder, [pair for own in pairs for pair in own]))
+        verdicts = []
+        for candidate, own in zip(candidates, pairs):
+            lowest = min([float(next(cosines)) for _ in own], default=1.0)
+            verdicts.append(lowest >= self.min_similarity)
+            if verdicts[-1]:
+                probe.similarity[candidate.content] = lowest
+        return verdicts

@@ -1,0 +1,61 @@
+"""Constraints on an old word and its replacement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from attacktrain.attacks.parts import Constraint, WordConstraint
+from attacktrain.text import Text, grammar
+from attacktrain.text.lexicon import Lexicon
+from attacktrain.text.wordlists import are_antonyms, is_negation
+
+
+@lru_cache(maxsize=4096)
+def tags_of(original: Text) -> tuple[str, ...]:
+    """The part of speech of each slot of an original text."""
+    fields = (original.slots_of(index) for index in range(len(original.names)))
+    return tuple(tag for slots in fields for tag in grammar.tag(original.words[slots.start : slots.stop]))
+
+
+class SamePartOfSpeech(Constraint):
+    """A replacement has the part of speech and the inflection that the original word has in its sentence."""
+
+    def filter(self, candidates: list[Text]) -> list[Text]:
+        words, tags = candidates[0].original.words, tags_of(candidates[0].original)
+        return [
+            candidate
+            for candidate in candidates
+            if candidate.kind != "swap"
+            or all(grammar.fits(words[slot], new, tags[slot]) for slot, new in candidate.edits if new)
+        ]
+
+
+@dataclass(frozen=True)
+class WordSimilarity(WordConstraint):
+    """The two words' vectors have at least this cosine. A word without a vector passes."""
+
+    lexicon: Lexicon
+    min_cosine: float
+    against_original: bool = True
+
+    def allows_swap(self, old: str, new: str) -> bool:
+        cosine = self.lexicon.similarity(old.lower(), new.lower())
+        return cosine is None or cosine >= self.min_cosine
+
+
+class LabelGuard(Constraint):
+    """Refuses the edits that most often make the label wrong: an antonym, or a negation added, removed or altered."""
+
+    def editable(self, text: Text, slots: list[int]) -> list[int]:  # type: ignore[override]
+        words = text.original.words
+        return [slot for slot in slots if not is_negation(words[slot])]
+
+    def filter(self, candidates: list[Text]) -> list[Text]:
+        words = candidates[0].original.words
+        return [c for c in candidates if not any(_reverses(words[slot], new) for slot, new in c.edits)]
+
+
+@lru_cache(maxsize=1 << 17)
+def _reverses(old: str, new: str) -> bool:
+    return any(is_negation(word) or are_antonyms(old, word) for word in new.split())

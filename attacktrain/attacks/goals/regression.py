@@ -1,0 +1,35 @@
+"""The goal against a model that predicts a number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from attacktrain.attacks.parts import Goal
+from attacktrain.errors import UsageError
+from attacktrain.text import Text
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+    from attacktrain.models.victims import Victim
+
+
+@dataclass(frozen=True)
+class RegressionError(Goal):
+    """An error larger than `margin`, in the labels' own units."""
+
+    margin: float = 1.0
+
+    def check(self, victim: Victim, field_names: Sequence[str]) -> None:
+        if victim.task != "regression":
+            raise UsageError(f"A margin of error is for regression, and this is a {victim.task} model.")
+
+    def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
+        errors = np.abs(np.asarray(outputs, dtype=np.float64)[:, 0] - probe.label)
+        return errors, errors > self.margin
+
+    def report(self, output: Any) -> float:
+        return float(output[0])

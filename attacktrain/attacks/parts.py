@@ -1,0 +1,165 @@
+"""The four kinds of part that make an attack. Parts hold settings and never change: one example's state is its `Probe`'s."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from attacktrain.engine import Request
+from attacktrain.text import Content, Text
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+    from attacktrain.models.victims import Victim
+
+__all__ = [
+    "Constraint",
+    "Goal",
+    "ModelConstraint",
+    "Part",
+    "Scored",
+    "Search",
+    "Transformation",
+    "WordConstraint",
+    "WordSwap",
+]
+
+
+class Scored(NamedTuple):
+    text: Text
+    output: Any
+    """What the victim answered: logits, a generated string, a loss."""
+    score: float
+    """Searches make this larger."""
+    succeeded: bool
+
+
+class Part:
+    needs_gradients = False
+
+    def check(self, victim: Victim, field_names: Sequence[str]) -> None:
+        """Raises `UsageError`, before the first example, if this part cannot work with the victim or the fields."""
+
+    def describe(self) -> dict[str, Any]:
+        """The part's class and public attributes, for the record of a run."""
+        settings = {name: _plain(value) for name, value in vars(self).items() if not name.startswith("_")}
+        return {"type": type(self).__name__, **settings}
+
+    def parts(self) -> Iterator[Part]:
+        """This part, and those that it holds."""
+        yield self
+        for value in vars(self).values():
+            for inner in value if isinstance(value, tuple | list) else (value,):
+                if isinstance(inner, Part):
+                    yield from inner.parts()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Part):
+        return value.describe()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, set | frozenset):
+        digest = hashlib.sha256(ascii(sorted(map(str, value))).encode()).hexdigest()
+        return f"{len(value)} entries, {digest[:8]}"
+    if isinstance(value, tuple | list):
+        return [_plain(entry) for entry in value]
+    names = (getattr(value, attribute, None) for attribute in ("name", "pattern", "__name__"))
+    return next((name for name in names if isinstance(name, str)), type(value).__name__)
+
+
+class Goal(Part):
+    """What counts as success, and how near a text is to it."""
+
+    maximizable = False
+    """The search runs to its end, and succeeds if it found anything better than the original."""
+
+    def adapt(self, victim: Victim) -> Goal:
+        """The form of this goal that suits the victim's task."""
+        return self
+
+    def request(self, victim: Victim, contents: list[Content], label: Any, exact: bool) -> Request:
+        """Asks for the victim's outputs; `exact` asks at the model's own precision."""
+        return Request(victim.exact_scores if exact else victim.scores, contents)
+
+    def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
+        """A score and a success flag for each text. `probe.first` is None while the original is assessed."""
+        raise NotImplementedError
+
+    def skips(self, first: Scored, probe: Probe) -> bool:
+        return first.succeeded
+
+    def report(self, output: Any) -> Any:
+        """An output as results show it."""
+        return output
+
+    def fitness(self, scores: np.ndarray) -> np.ndarray:
+        """Scores on the scale that papers state temperatures and gains in: a probability, for a classifier."""
+        return scores
+
+
+class Transformation(Part):
+    """Proposes edited texts."""
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        """Texts one edit away from `text`, at these slots. Await `probe.ask` for a model, and draw from `probe.rng`."""
+        raise NotImplementedError
+
+
+class WordSwap(Transformation):
+    """A transformation that needs to see one word only."""
+
+    def replacements(self, word: str, rng: np.random.Generator) -> Iterable[str]:
+        raise NotImplementedError
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        words, rng = text.words, probe.rng
+        return [text.replace(slot, new) for slot in slots for new in self.replacements(words[slot], rng)]
+
+
+class Constraint(Part):
+    """Rules out slots (`editable`), candidates (`allows`), or both."""
+
+    def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
+        return slots
+
+    def allows(self, candidate: Text) -> bool:
+        """`candidate.edits` made it from `candidate.previous`; `candidate.original` is where the search began."""
+        return True
+
+    def filter(self, candidates: list[Text]) -> list[Text]:
+        """`allows` for many candidates of one example. Override it to share work among them."""
+        return list(filter(self.allows, candidates))
+
+
+class WordConstraint(Constraint):
+    """Judges a swap by its two words. Deletions and insertions pass."""
+
+    against_original = True
+
+    def allows_swap(self, old: str, new: str) -> bool:
+        raise NotImplementedError
+
+    def allows(self, candidate: Text) -> bool:
+        if candidate.kind != "swap" or candidate.previous is None:
+            return True
+        words = (candidate.original if self.against_original else candidate.previous).words
+        return all(self.allows_swap(words[slot], new) for slot, new in candidate.edits if new)
+
+
+class ModelConstraint(Constraint):
+    """Asks a helper model, so it runs last, on the candidates that the others let through."""
+
+    async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
+        raise NotImplementedError
+
+
+class Search(Part):
+    """Chooses which texts to try. It only proposes: the probe counts queries, keeps limits and confirms success."""
+
+    async def search(self, first: Scored, probe: Probe) -> Scored | None:
+        """Starts from the scored original. May return the success that it prefers; else the probe's best is taken."""
+        raise NotImplementedError

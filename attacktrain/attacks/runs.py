@@ -1,0 +1,159 @@
+"""From examples to results: one search for each, driven side by side in fixed chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from attacktrain.attacks.attack import Attack
+from attacktrain.attacks.parts import Scored
+from attacktrain.attacks.probe import Limits, Probe, StopSearch
+from attacktrain.data import Examples
+from attacktrain.engine import drive, timed
+from attacktrain.errors import RunError
+from attacktrain.models.processes import Processes
+from attacktrain.models.victims import Victim
+from attacktrain.profile import Profile
+from attacktrain.reporting.results import AttackResult, Change
+from attacktrain.reporting.terminal import warn
+from attacktrain.seeds import derive_seed
+from attacktrain.text import Content, Text
+from attacktrain.text.wordlists import looks_english
+
+__all__ = ["AttackRun", "Row"]
+
+Row = tuple[int, Content, Any]
+"""An example's index in its source, its text and its label."""
+_ERRORS_BEFORE_STOPPING = 10
+
+
+@dataclass
+class AttackRun:
+    """One attack on one victim. An example's random stream comes from `seed` and its index alone."""
+
+    attack: Attack
+    victim: Victim
+    field_names: Sequence[str] = ("text",)
+    seed: int = 0
+    limits: Limits = field(default_factory=Limits)
+    processes: Processes = field(default_factory=Processes)
+    profile: Profile = field(default_factory=Profile)
+    chunk_size: int = 0
+    """Rows that share batches. Scores move with batch shape, so only whole chunks repeat exactly."""
+
+    def __post_init__(self) -> None:
+        self.attack = self.attack.against(self.victim, self.field_names)
+        self.chunk_size = self.chunk_size or (2048 if self.victim.on_accelerator else 256) * self.processes.count
+
+    def made_by(self) -> dict[str, Any]:
+        """What a reader needs to know of a figure from this run."""
+        victim = self.victim
+        model = {"model": victim.name, "max_length": victim.max_length, "precision": victim.precision}
+        limits = {"query_budget": self.limits.query_budget, "time_limit": self.limits.time_limit}
+        return {**model, **self.attack.provenance(), **limits, "seed": self.seed}
+
+    def results(self, examples: Examples, start: int = 0) -> Iterator[AttackResult]:
+        """Streams results in the examples' order, from position `start`. Every process gets them all."""
+        errors, seen = 0, 0
+        for first in range(start, len(examples), self.chunk_size):
+            chunk = examples[first : first + self.chunk_size]
+            rows = [(index, *example) for index, example in zip(chunk.row_ids.tolist(), chunk)]
+            for result in self.chunk(rows):
+                yield result
+                seen += 1
+                errors += result.status == "errored"
+                if errors > seen / 2 and errors >= min(_ERRORS_BEFORE_STOPPING, len(examples) - start) and result.error:
+                    raise RunError(f"The attack crashed on {errors} of {seen} examples, the last with {result.error}")
+
+    def chunk(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
+        results = self._in_order(self.processes.stripe(rows))
+        return results if self.processes.count == 1 else iter(self.processes.unstripe(list(results)))
+
+    def _in_order(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
+        capacity, max_live = (2_000_000, 2048) if self.victim.on_accelerator else (100_000, 256)
+        finished = drive(map(self.attack_row, rows), capacity, max_live)
+        early: dict[int, AttackResult] = {}
+        for position in range(len(rows)):
+            with self.profile.recording():
+                while position not in early:
+                    early.update([next(finished)])
+            yield early.pop(position)
+
+    def probe(self, row: Row) -> Probe:
+        index, content, label = row
+        text = Text(content, self.field_names, self.attack.splitter)
+        return Probe(self.attack, self.victim, text, label, derive_seed(self.seed, index), self.limits)
+
+    async def attack_row(self, row: Row) -> AttackResult:
+        index, content, label = row
+        result = AttackResult(index, "errored", "error", content, content, label)
+        probe = None
+        try:
+            probe = self.probe(row)
+            search = _search(probe, result)
+            await (search if self.limits.time_limit is None else timed(search, probe.clock))
+        except Exception as error:  # A crash is an outcome of its own, and never a win for the model.
+            result.status, result.stop_reason, result.error = "errored", "error", f"{type(error).__name__}: {error}"
+        if probe is not None:
+            result.queries, result.num_words = probe.queries, len(probe.original.words)
+            result.proposed, result.rejected = probe.proposed, dict(probe.rejected)
+        return result
+
+
+async def _search(probe: Probe, result: AttackResult) -> None:
+    goal = probe.attack.goal
+    first = await probe.start()
+    result.original_output = result.perturbed_output = goal.report(first.output)
+    result.original_score = result.perturbed_score = first.score
+    if goal.skips(first, probe):
+        result.status, result.stop_reason = "skipped", "already_wrong"
+        return
+    chosen, reason = None, "no_editable_words"
+    if probe.editable(first.text):
+        try:
+            chosen = await probe.attack.search.search(first, probe)
+            reason = "search_exhausted" if probe.proposed > probe.rejected.total() else "no_candidates"
+        except StopSearch as stop:
+            reason = stop.args[0]
+    final = await _final_text(probe, chosen)
+    result.status = "succeeded" if final.succeeded else "failed"
+    result.stop_reason = "goal_reached" if final.succeeded and not goal.maximizable else reason
+    result.perturbed, result.perturbed_score = final.text.content, final.score
+    result.perturbed_output = goal.report(final.output)
+    result.changes = changes_of(final.text)
+    result.words_changed = len(result.changes)
+    others = [content for content in probe.successes if content != final.text.content]
+    result.other_successes = others[: probe.limits.successes - 1]
+
+
+async def _final_text(probe: Probe, chosen: Scored | None) -> Scored:
+    assert probe.first is not None and probe.best is not None
+    if chosen is not None and chosen.succeeded and await probe.confirm(chosen):
+        return probe.successes[chosen.text.content]
+    if probe.successes:
+        return min(probe.successes.values(), key=lambda success: (len(success.text.changed), -success.score))
+    if not probe.attack.goal.maximizable and probe.victim.precision == "fp32":
+        return probe.best._replace(succeeded=False)
+    # A near miss in reduced precision may be a success in the model's own, and a maximum may be none.
+    exact = await probe.score_exactly(probe.best.text)
+    if probe.attack.goal.maximizable:
+        return (
+            exact._replace(succeeded=True) if exact.score > probe.first.score else probe.first._replace(succeeded=False)
+        )
+    return exact
+
+
+def changes_of(text: Text) -> list[Change]:
+    original = text.original
+    return [Change(text.field_of(s), *original.spans[s], original.words[s], text.words[s]) for s in text.changed]
+
+
+def warn_of_other_language(attack: Attack, examples: Examples) -> None:
+    if str(attack.provenance().get("lexicon", "")).startswith("wordnet"):
+        texts = [text if isinstance(text, str) else " ".join(text) for text, _ in examples.sample(200)]
+        if not looks_english(texts):
+            warn(
+                f"{examples.name} does not look like English, and the lexicon of `{attack.name}` is. The attack will "
+                "find little. Use --recipe multilingual, or give a --lexicon for this language."
+            )

@@ -1,0 +1,69 @@
+"""Greedy search over words in the order of their importance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from attacktrain.attacks.parts import Scored, Search
+from attacktrain.errors import UsageError
+from attacktrain.text import Text
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+
+RANKINGS = ("delete", "unk", "weighted-saliency", "gradient", "random")
+
+
+def best_of(scored: Sequence[Scored]) -> Scored:
+    """A success if there is one, else the highest score. Ties go to the earlier text."""
+    return max(scored, key=lambda entry: (entry.succeeded, entry.score))
+
+
+@dataclass(frozen=True)
+class WordImportanceSearch(Search):
+    """Ranks the words once, then visits each in turn and keeps its best edit if that raises the score."""
+
+    ranking: str = "delete"
+
+    def __post_init__(self) -> None:
+        if self.ranking not in RANKINGS:
+            raise UsageError(f"Unknown ranking {self.ranking!r}. Choose from {', '.join(RANKINGS)}.")
+
+    @property
+    def needs_gradients(self) -> bool:  # type: ignore[override]
+        return self.ranking == "gradient"
+
+    async def search(self, first: Scored, probe: Probe) -> Scored | None:
+        slots = probe.editable(first.text)
+        importance = await self._importance(first.text, slots, probe)
+        current = first
+        for rank in np.argsort(-importance, kind="stable"):
+            scored = await probe.score(await probe.candidates(current.text, slots[rank]))
+            if successes := [entry for entry in scored if entry.succeeded]:
+                return max(successes, key=lambda entry: (probe.similarity.get(entry.text.content, 0), entry.score))
+            current = best_of([current, *scored])
+        return None
+
+    async def _importance(self, text: Text, slots: list[int], probe: Probe) -> np.ndarray:
+        if self.ranking == "random":
+            return probe.rng.random(len(slots))
+        if self.ranking == "gradient":
+            return (await probe.gradients(text)).saliency[slots]
+        blank = "" if self.ranking == "delete" else probe.victim.unknown_token
+        scores = np.array([entry.score for entry in await probe.score([text.replace(slot, blank) for slot in slots])])
+        if self.ranking != "weighted-saliency":
+            return scores
+
+        async def best_edit(slot: int) -> float:
+            return max(
+                (entry.score for entry in await probe.score(await probe.candidates(text, slot))), default=-np.inf
+            )
+
+        # The softmax's denominator is the same for every word, so it does not change their order.
+        fitness = probe.attack.goal.fitness
+        saliency = fitness(scores)
+        return np.exp(saliency - saliency.max()) * fitness(np.array(await probe.gather(map(best_edit, slots))))

@@ -1,0 +1,61 @@
+"""The `attacktrain` command. Each subcommand is a module with `add_arguments(parser)` and `run(args) -> dict`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+
+from attacktrain.data.writing import terminal_safe
+from attacktrain.errors import RunError, UsageError
+
+__all__ = ["main"]
+
+COMMANDS = {
+    "train": "train a model against an attack",
+    "attack": "attack a model on a data set",
+    "peek-dataset": "show how a data set is read",
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="attacktrain", description="Make NLP models robust.", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        module = import_module(f"{__name__}.{name.replace('-', '_')}")
+        command = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".", allow_abbrev=False)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object on stdout, and nothing else")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits 2 for a user's mistake, 1 for a run that could not go on, and 130 when interrupted."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    logger, handler = logging.getLogger("attacktrain"), logging.StreamHandler(sys.stderr)
+    logger.addHandler(handler)
+    try:
+        args = build_parser().parse_args(argv)
+        if getattr(args, "parallel", False):
+            from attacktrain.cli.parallel import relaunch
+
+            relaunch(argv)
+        with redirect_stdout(sys.stderr if args.json else sys.stdout):
+            outcome = args.run(args)
+        if args.json and os.environ.get("RANK", "0") == "0":
+            print(json.dumps(outcome))
+        return int(outcome.get("passed") is False)
+    except (UsageError, RunError) as error:
+        print(f"attacktrain: error: {terminal_safe(error, keep_newlines=True)}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt as interrupt:
+        print(terminal_safe(str(interrupt) or "Interrupted."), file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,93 @@
+"""The model, data and attack options that every command shares."""
+
+from __future__ import annotations
+
+import argparse
+import runpy
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attacktrain.cli.flags import add_options, given
+from attacktrain.data.options import TASKS, DataOptions
+from attacktrain.errors import UsageError
+from attacktrain.recipes.options import RecipeOptions
+
+if TYPE_CHECKING:
+    from attacktrain.attacks import Attack
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("data")
+    add = group.add_argument
+    add("--dataset", default="demo", help="a file, a folder of splits, a hub name, or demo (the default)")
+    add("--dataset-split", metavar="NAME", help="which split of a folder or hub data set to read")
+    add("--subset", metavar="NAME", help="the configuration of a hub data set")
+    add("--text-column", metavar="A[,B]", help="names, or positions from 0")
+    add("--label-column", metavar="C", help="a name, or a position from 0")
+    add("--no-header", action="store_true", help="the first row is data")
+    add("--separator", metavar="CHAR", help="between cells; 'tab' for a tab")
+    add("--quote-char", metavar="CHAR", help="around cells, or 'none'")
+    add("--encoding", metavar="NAME", help="of a file that is not UTF-8, such as cp1252")
+    add("--task", choices=TASKS, help="inferred where the model and the labels settle it")
+
+
+def data_options(args: argparse.Namespace, labelled: bool = True) -> DataOptions:
+    return DataOptions(
+        text_columns=args.text_column and tuple(name.strip() for name in args.text_column.split(",")),
+        labelled=labelled,
+        **{
+            name: getattr(args, name)
+            for name in ("label_column", "no_header", "separator", "quote_char", "encoding", "subset", "task")
+        },
+    )
+
+
+def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> None:
+    group = parser.add_argument_group("model")
+    source = group.add_mutually_exclusive_group()
+    source.add_argument("--model", **{"help": "a hub name, a folder, or a run's saved model", **model_flag})
+    source.add_argument(
+        "--model-from-file", metavar="FILE.py", help="a Python file that defines `model`, and `tokenizer` if needed"
+    )
+    group.add_argument(
+        "--model-max-length", type=int, metavar="N", help="cut texts at this many tokens (default: the model's limit)"
+    )
+    group.add_argument("--parallel", action="store_true", help="start one process for each GPU")
+
+
+def run_file(path: str, required: str) -> dict[str, Any]:
+    """Runs a Python file that the user named for the purpose, and returns its variables."""
+    if not Path(path).is_file():
+        raise UsageError(f"There is no file {path}.")
+    sys.path.append(str(Path(path).resolve().parent))
+    variables = runpy.run_path(path)
+    if required not in variables:
+        raise UsageError(f"{path} must define a variable called `{required}`.")
+    return variables
+
+
+def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    """Keyword arguments that name the model, for `Attacker`, `Trainer` and `load_victim`."""
+    if args.model_from_file:
+        variables = run_file(args.model_from_file, "model")
+        found = {name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables}
+        return {**found, "max_length": args.model_max_length}
+    if not args.model:
+        raise UsageError("Name the model with --model or --model-from-file.")
+    return {"model": args.model, "max_length": args.model_max_length}
+
+
+def add_recipe_options(
+    parser: argparse.ArgumentParser, help: str = "the attack; see `attacktrain list recipes`"
+) -> None:
+    parser.add_argument("--recipe", "-r", default="textfooler", help=f"{help} (default: textfooler)")
+    add_options(parser, "recipe", RecipeOptions)
+
+
+def build_recipe(args: argparse.Namespace, name: str) -> Attack:
+    from attacktrain.models.processes import Processes
+    from attacktrain.recipes import build_attack
+
+    device = getattr(args, "device", None)
+    return build_attack(name, **{**given(args, RecipeOptions), "device": Processes.join(device).device_name(device)})

@@ -1,0 +1,39 @@
+"""What a user may change about a recipe. This file imports nothing heavy, so that `--help` is instant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from attacktrain.errors import UsageError
+from attacktrain.options import option
+
+
+@dataclass(frozen=True)
+class RecipeOptions:
+    """None leaves a setting as the recipe has it."""
+
+    lexicon: Any = option(
+        None, "a neighbour table (TSV) or word vectors (text) in place of the WordNet lexicon", str, "FILE"
+    )
+    stopwords: Any = option(None, "words to leave alone, in place of the built-in English list", str, "FILE")
+    max_words_changed: int | float | None = option(
+        None, "a count, or a fraction of the words (rounded down, at least 1)"
+    )
+    min_similarity: float | None = option(None, "the least cosine that the sentence encoder accepts", metavar="COSINE")
+    encoder: str | None = option(None, "the sentence encoder: a hub name or a folder", metavar="MODEL")
+    margin: float | None = option(None, "for regression: the error that counts as a success (default 1.0)")
+    protect: Sequence[str] = option((), "never edit this: a word or phrase, re:PATTERN, or field:NAME; may repeat")
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        cap = self.max_words_changed
+        if cap is not None and not (cap >= 1 if isinstance(cap, int) else 0 < cap <= 1):
+            raise UsageError(f"--max-words-changed takes a count from 1, or a fraction up to 1.0, not {cap}.")
+        if self.min_similarity is not None and not -1 <= self.min_similarity <= 1:
+            raise UsageError(f"--min-similarity is a cosine, from -1 to 1, not {self.min_similarity}.")
+        if self.margin is not None and not self.margin > 0:
+            raise UsageError(f"--margin must be above 0, not {self.margin}.")
+        if isinstance(self.protect, str):
+            object.__setattr__(self, "protect", (self.protect,))

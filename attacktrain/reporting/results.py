@@ -1,0 +1,154 @@
+"""What an attack found on one example, and the totals over many."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
+
+from attacktrain.errors import UsageError
+from attacktrain.text import Content
+
+__all__ = ["AttackResult", "Change", "Totals"]
+
+RESULT_FORMAT = 1
+Status = Literal["succeeded", "failed", "skipped", "errored"]
+
+
+class Change(NamedTuple):
+    """One edited word: its span in a field of the original, and what stands there now ("" if deleted)."""
+
+    field: int
+    start: int
+    end: int
+    old: str
+    new: str
+
+
+@dataclass
+class AttackResult:
+    index: int
+    """The row in its source, from 0."""
+    status: Status
+    stop_reason: str
+    original: Content
+    perturbed: Content
+    """The success; for a failure, the text that came nearest."""
+    label: Any
+    original_output: Any = None
+    perturbed_output: Any = None
+    words_changed: int = 0
+    queries: int = 0
+    num_words: int = 0
+    original_score: float | None = None
+    perturbed_score: float | None = None
+    """The goal's score: for a classifier, the log-odds against the label."""
+    changes: list[Change] = field(default_factory=list)
+    other_successes: list[Content] = field(default_factory=list)
+    proposed: int = 0
+    rejected: dict[str, int] = field(default_factory=dict)
+    """Candidates that each constraint turned down."""
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "format_version": RESULT_FORMAT}
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> AttackResult:
+        if record.get("format_version", RESULT_FORMAT) > RESULT_FORMAT:
+            raise UsageError("These results were written by a newer attacktrain. Upgrade to open them.")
+        result = cls(**{part.name: record[part.name] for part in fields(cls) if part.name in record})
+        result.original, result.perturbed = _content(result.original), _content(result.perturbed)
+        result.other_successes = [_content(text) for text in result.other_successes]
+        result.changes = [Change(*change) for change in result.changes]
+        return result
+
+    def segments(self, field_index: int = 0) -> Iterator[tuple[str, str | None]]:
+        """One field of the original in order, as (text, None) where unchanged and (old, new) where edited."""
+        string = self.original if isinstance(self.original, str) else self.original[field_index]
+        position = 0
+        for change in self.changes:
+            if change.field == field_index:
+                yield string[position : change.start], None
+                yield change.old, change.new
+                position = change.end
+        yield string[position:], None
+
+    @property
+    def num_fields(self) -> int:
+        return 1 if isinstance(self.original, str) else len(self.original)
+
+
+def _content(stored: Any) -> Content:
+    return stored if isinstance(stored, str) else tuple(stored)
+
+
+class Totals:
+    """Running totals, in memory that does not grow with the rows."""
+
+    def __init__(self) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.stop_reasons: Counter[str] = Counter()
+        self.rejected: Counter[str] = Counter()
+        self.proposed = self.queries = self.attack_queries = self.words_changed = 0
+        self.share_changed = 0.0
+        self.moved_scores = 0
+        self.first_error: str | None = None
+
+    def add(self, result: AttackResult) -> None:
+        self.statuses[result.status] += 1
+        self.stop_reasons[result.stop_reason] += 1
+        self.rejected.update(result.rejected)
+        self.proposed += result.proposed
+        self.queries += result.queries
+        self.first_error = self.first_error or result.error
+        if result.status in ("succeeded", "failed"):
+            self.attack_queries += result.queries
+            self.moved_scores += abs((result.perturbed_score or 0) - (result.original_score or 0)) > 1e-6
+        if result.status == "succeeded":
+            self.words_changed += result.words_changed
+            self.share_changed += result.words_changed / max(1, result.num_words)
+
+    @property
+    def rows(self) -> int:
+        return self.statuses.total()
+
+    def warnings(self) -> list[str]:
+        """Reasons to doubt a low success rate."""
+        succeeded, failed, errored = (self.statuses[status] for status in ("succeeded", "failed", "errored"))
+        attacked, found = succeeded + failed, []
+        if errored:
+            found.append(f"{errored} of {self.rows} examples ended in an error, the first with: {self.first_error}")
+        if attacked and succeeded <= 0.1 * attacked:
+            cut_short = self.stop_reasons["query_budget"] + self.stop_reasons["time_limit"]
+            rejections = ", ".join(f"{name} {count}" for name, count in self.rejected.most_common()) or "none"
+            if cut_short > failed / 2:
+                found.append(f"The query budget or time limit ended {cut_short} of {failed} failed searches.")
+            elif not self.proposed:
+                found.append("The attack proposed no candidates. Check the lexicon, the language and protected words.")
+            elif not self.moved_scores and self.proposed > self.rejected.total():
+                found.append("No edit moved the model's score. It may be constant, or return only a label.")
+            if self.proposed:
+                found.append(f"The attack found little. Of {self.proposed} candidates, rejected: {rejections}.")
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        succeeded, failed = self.statuses["succeeded"], self.statuses["failed"]
+
+        def ratio(part: float, whole: float) -> float | None:
+            return part / whole if whole else None
+
+        return {
+            "rows": self.rows,
+            **{status: self.statuses[status] for status in ("succeeded", "failed", "skipped", "errored")},
+            "success_rate": ratio(succeeded, succeeded + failed),
+            "mean_words_changed": ratio(self.words_changed, succeeded),
+            "mean_share_changed": ratio(self.share_changed, succeeded),
+            "queries": self.queries,
+            "mean_queries": ratio(self.attack_queries, succeeded + failed),
+            "stop_reasons": dict(self.stop_reasons),
+            "proposed": self.proposed,
+            "rejected": dict(self.rejected),
+            "warnings": self.warnings(),
+        }

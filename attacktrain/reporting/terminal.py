@@ -1,0 +1,72 @@
+"""Results as plain text. Nothing from the data reaches a terminal without `terminal_safe`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from attacktrain.data.writing import terminal_safe
+from attacktrain.reporting.results import AttackResult
+
+logger = logging.getLogger("attacktrain")
+
+_CONTEXT_CHARACTERS = 120
+
+
+def warn(message: str) -> None:
+    logger.warning("Warning: %s", terminal_safe(message))
+
+
+def progress(total: int, description: str, unit: str, shown: bool = True, initial: int = 0) -> Any:
+    """A bar on stderr that shows the time left; a widget in a notebook."""
+    return tqdm(
+        total=total, initial=initial, desc=description, unit=unit, disable=not shown, leave=False, mininterval=1
+    )
+
+
+def marked(result: AttackResult) -> str:
+    """The text with each edit shown as [old → new]. Long stretches without an edit are shortened."""
+
+    def shown(old: str, new: str | None) -> str:
+        if new is not None:
+            return f"[{old} → {new}]"
+        half = _CONTEXT_CHARACTERS // 2
+        return old if len(old) <= _CONTEXT_CHARACTERS else f"{old[:half]} … {old[-half:]}"
+
+    fields = ("".join(shown(*segment) for segment in result.segments(i)) for i in range(result.num_fields))
+    return terminal_safe(" | ".join(fields))
+
+
+def describe_result(result: AttackResult, label_names: Sequence[str] | None = None) -> str:
+    def name(output: Any) -> str:
+        return cell(label_names[output] if label_names and isinstance(output, int) else output)
+
+    outcome = f"{name(result.original_output)} → {name(result.perturbed_output)}"
+    return f"{outcome if result.status == 'succeeded' else f'{result.status} ({result.stop_reason})'}: {marked(result)}"
+
+
+def cell(value: Any) -> str:
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else terminal_safe(value)
+
+
+def table(rows: Sequence[Sequence[Any]]) -> str:
+    cells = [[cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join("  ".join(text.ljust(width) for text, width in zip(row, widths)).rstrip() for row in cells)
+
+
+def describe_profile(profile: Mapping[str, Any]) -> str:
+    line = "Time: " + ", ".join(f"{name} {seconds:.1f} s" for name, seconds in profile["seconds"].items())
+    if profile["batches"]:
+        line += (
+            f". {profile['batches']} batches, {profile['batch_fill']:.0%} full "
+            f"({profile['tokens_per_batch']} tokens each), {profile['padding']:.0%} padding"
+        )
+    return line + "."
+
+
+def describe_provenance(made_by: Mapping[str, Any]) -> str:
+    return terminal_safe(", ".join(f"{k.replace('_', ' ')} {v}" for k, v in made_by.items() if v is not None))

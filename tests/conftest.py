@@ -1,0 +1,50 @@
+import os
+
+import pytest
+import torch
+from filelock import FileLock
+from stubs import TINY_BERT, demo_rows
+
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def trained_folder(tmp_path_factory):
+    """Gives the folder of a small model trained on the demo set, once for all test processes."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def folder_of(name, learning_rate, epochs):
+        from attacktrain.models.loading import new_network
+
+        folder = base / f"trained-{name.replace('/', '-')}"
+        with FileLock(f"{folder}.lock"), torch.random.fork_rng():
+            if not folder.exists():
+                torch.manual_seed(0)
+                rows = demo_rows("train")
+                network = new_network(
+                    name, "classification", ["negative", "positive"], [t for t, _ in rows], device="cpu"
+                )
+                optimizer = torch.optim.AdamW(network.module.train().parameters(), learning_rate, fused=True)
+                for batch in torch.cat([torch.randperm(len(rows)) for _ in range(epochs)]).split(64):
+                    texts, labels = zip(*(rows[i] for i in batch))
+                    optimizer.zero_grad()
+                    torch.nn.functional.cross_entropy(
+                        network.logits(network.tokenize(texts)), torch.tensor(labels)
+                    ).backward()
+                    optimizer.step()
+                network.save(folder)
+        return str(folder)
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def bert_folder(trained_folder):
+    return trained_folder(TINY_BERT, 5e-4, 4)
+
+
+@pytest.fixture(scope="session")
+def cnn_folder(trained_folder):
+    return trained_folder("cnn", 3e-3, 4)
