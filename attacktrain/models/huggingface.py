@@ -16,6 +16,7 @@ from torch import nn
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.network import Batch, Network, logits_of
+from attacktrain.models.quiet import quiet_transformers
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.text import Content, Text
 
@@ -53,6 +54,11 @@ class HuggingFaceNetwork(Network):
     def label_names(self) -> list[str] | None:  # type: ignore[override]
         names = [str(self.config.id2label[index]) for index in range(self.num_outputs)]
         return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
+
+    @label_names.setter
+    def label_names(self, names: list[str]) -> None:
+        self.config.id2label = dict(enumerate(names))
+        self.config.label2id = {name: index for index, name in enumerate(names)}
 
     @property
     def num_outputs(self) -> int:
@@ -130,7 +136,7 @@ class HuggingFaceNetwork(Network):
         check_vocabulary(self.module, self.tokenizer)
 
     def save(self, folder: Path) -> None:
-        with self._knowing_pad_id():
+        with self._knowing_pad_id(), quiet_transformers():
             self.module.save_pretrained(folder)
         stated = self.tokenizer.model_max_length
         self.tokenizer.model_max_length = self.max_length  # The saved model reads as much as the trained one did.

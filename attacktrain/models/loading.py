@@ -19,6 +19,7 @@ from attacktrain.models.huggingface import HuggingFaceNetwork
 from attacktrain.models.network import Network
 from attacktrain.models.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, PlainNetwork
 from attacktrain.models.precision import choose_device
+from attacktrain.models.quiet import quiet_transformers
 
 __all__ = ["as_network", "load_network", "load_pretrained", "new_network"]
 
@@ -32,15 +33,10 @@ HEADS = {
 
 @contextmanager
 def _fetching(name: str, role: str) -> Iterator[None]:
-    """Keeps transformers' reports off the terminal, and turns its failures into one message."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if Path(name).is_dir():
-        logging.disable_progress_bar()
+    """Turns transformers' failures into one message."""
     try:
-        yield
+        with quiet_transformers():
+            yield
     except UsageError:
         raise
     except (OSError, ValueError, SafetensorError, RuntimeError) as error:
@@ -49,10 +45,6 @@ def _fetching(name: str, role: str) -> Iterator[None]:
             f"Cannot load the {role} {name!r}: {cause}\nCheck the name. To work offline, run `hf download {name}` "
             "once while online, or give the path of a folder that holds it."
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def _load(name: str, auto_class: str, role: str, **options: Any) -> tuple[Any, Any, dict[str, Any]]:

@@ -13,7 +13,8 @@ from attacktrain.text import Content
 __all__ = ["AttackResult", "Change", "Totals"]
 
 RESULT_FORMAT = 1
-Status = Literal["succeeded", "failed", "skipped", "errored"]
+Status = Literal["succeeded", "failed", "skipped", "errored", "unverified"]
+"""Only training rows are ever "unverified": edited without asking the model whether that worked."""
 
 
 class Change(NamedTuple):

@@ -1,0 +1,1 @@
+"""The Trainer, its methods, optimizers and checkpoints."""

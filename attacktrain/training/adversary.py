@@ -1,0 +1,141 @@
+"""`Adversary`: makes the adversarial texts that a run trains on, from the present weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from attacktrain.attacks import Attack, Probe
+from attacktrain.attacks.constraints import LabelGuard
+from attacktrain.attacks.probe import Limits
+from attacktrain.attacks.runs import AttackRun, Row, changes_of
+from attacktrain.attacks.searches.gradient import GradientSearch, pile_up, unverified_edits
+from attacktrain.data import Examples
+from attacktrain.engine import run_all
+from attacktrain.errors import RunError
+from attacktrain.models.network import Network
+from attacktrain.models.processes import Processes
+from attacktrain.profile import Profile
+from attacktrain.reporting.results import AttackResult
+from attacktrain.seeds import derive_seed
+from attacktrain.tasks import Task
+from attacktrain.text import Content, Text
+from attacktrain.training.args import TrainingArgs
+from attacktrain.training.batches import text_lengths
+
+_ERRORS_BEFORE_STOPPING = 4
+
+
+class AdversarialRows(Sequence[tuple[Content, Any]]):
+    """A round's slots, as (text, label). A slot that the attack has not filled holds its clean row."""
+
+    def __init__(self, clean: Examples, texts: pa.ChunkedArray | None = None) -> None:
+        self.clean = clean
+        self.texts = pa.chunked_array([], pa.list_(pa.large_string())) if texts is None else texts
+        """Each attacked slot's fields, or null where the attack failed. It grows as the round goes on."""
+
+    def extend(self, found: Sequence[Content | None]) -> None:
+        fields = [[text] if isinstance(text, str) else text for text in found]
+        self.texts = pa.chunked_array([*self.texts.chunks, pa.array(fields, self.texts.type)])
+
+    @property
+    def found(self) -> np.ndarray:
+        return np.pad(self.texts.is_valid().to_numpy(), (0, len(self) - len(self.texts))).astype(bool)
+
+    def lengths(self) -> np.ndarray:
+        return text_lengths(self.clean)
+
+    def __len__(self) -> int:
+        return len(self.clean)
+
+    def __getitem__(self, slot: int) -> tuple[Content, Any]:  # type: ignore[override]
+        text, label = self.clean[slot]
+        slot %= len(self)
+        fields = self.texts[slot].as_py() if slot < len(self.texts) else None
+        return (text if fields is None else fields[0] if isinstance(text, str) else tuple(fields)), label
+
+
+class Adversary:
+    """The recipe decides which edits are allowed; `search` decides how they are found."""
+
+    def __init__(
+        self,
+        attack: Attack,
+        search: str,
+        network: Network,
+        task: Task,
+        fields: Sequence[str],
+        args: TrainingArgs,
+        processes: Processes,
+        profile: Profile,
+    ) -> None:
+        attack = attack.with_constraints(LabelGuard()) if args.label_guard else attack
+        self.attack = replace(attack, search=GradientSearch()) if search in ("swift", "gradient") else attack
+        self.search, self.network, self.task, self.fields = search, network, task, fields
+        self.args, self.processes = args, processes
+        self.profile = profile
+        self._unverified = search in ("gradient", "random")
+        self._run = self._new_run()
+
+    def _new_run(self) -> AttackRun:
+        victim = self.task.victim(self.network, self.args.precision)
+        limits = Limits(self.args.query_budget_train)
+        return AttackRun(self.attack, victim, self.fields, 0, limits, self.processes, self.profile)
+
+    @property
+    def chunk_size(self) -> int:
+        return self._run.chunk_size
+
+    def check(self, examples: Examples) -> None:
+        """Finds out before training whether gradients can be matched to this model's words."""
+        if any(part.needs_gradients for part in self.attack.parts()):
+            self.network.align([Text(text, self.fields, self.attack.splitter) for text, _ in examples[:8]])
+
+    def begin(self, *position: object) -> None:
+        """Starts a round or a window: the weights have changed, and the rows get new random streams."""
+        if not self._unverified:  # Scoring may work on a copy of the weights; gradients read the live ones.
+            self._run = self._new_run()
+        self._run.seed = derive_seed(self.args.random_seed, *position)
+
+    def results(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
+        errors = 0
+        for seen, result in enumerate(self._unverified_results(rows) if self._unverified else self._run.chunk(rows), 1):
+            yield result
+            errors += result.status == "errored"
+            if errors > seen / 2 and errors >= _ERRORS_BEFORE_STOPPING and result.error:
+                raise RunError(f"The attack crashed on {errors} of {seen} training rows, the last with {result.error}")
+
+    def text_to_train_on(self, result: AttackResult) -> Content | None:
+        wanted = result.status in ("succeeded", "unverified") or (self.args.keep_worst and result.status == "failed")
+        return result.perturbed if wanted and result.words_changed else None
+
+    def _unverified_results(self, rows: Sequence[Row]) -> list[AttackResult]:
+        with self.profile.recording():
+            results = run_all(map(self._edit, self.processes.stripe(rows)))
+        return self.processes.unstripe(results)
+
+    async def _edit(self, row: Row) -> AttackResult:
+        index, content, label = row
+        try:
+            make = unverified_edits if self.search == "gradient" else _random_edits
+            text = await make(self._run.probe(row), self.args.edit_share)
+        except Exception as error:
+            return AttackResult(
+                index, "errored", "error", content, content, label, error=f"{type(error).__name__}: {error}"
+            )
+        changes = changes_of(text)
+        counts = {"words_changed": len(changes), "num_words": len(text.words)}
+        return AttackResult(index, "unverified", self.search, content, text.content, label, changes=changes, **counts)
+
+
+async def _random_edits(probe: Probe, share: float) -> Text:
+    text = probe.original
+    proposals = await probe.proposals(text)
+    shuffled = [proposals[i] for i in probe.rng.permutation(len(proposals))]
+    steps = await pile_up(text, shuffled, math.ceil(share * len(text.words)), probe)
+    return steps[-1] if steps else text

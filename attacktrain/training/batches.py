@@ -1,0 +1,106 @@
+"""Batches of (texts, targets, is_adversarial): making the default ones, and cutting and joining any."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+import torch
+from torch.utils.data import DataLoader
+
+from attacktrain.data import Examples
+from attacktrain.tasks import Task
+from attacktrain.text import Content
+
+_STEPS_SORTED_TOGETHER = 32
+
+
+class Batch(NamedTuple):
+    texts: Sequence[Content]
+    targets: Any
+    is_adversarial: torch.Tensor
+
+    @classmethod
+    def of(cls, loaded: Sequence[Any]) -> Batch:
+        """From what a data loader gave. A loader of clean rows may leave the flags out."""
+        texts, targets, *flags = loaded
+        texts = [text if isinstance(text, str) else tuple(text) for text in texts]
+        return cls(
+            texts, targets, torch.as_tensor(flags[0]).bool() if flags else torch.zeros(len(texts), dtype=torch.bool)
+        )
+
+    @property
+    def labels(self) -> list[Any]:
+        return as_list(self.targets)
+
+    def take(self, positions: Sequence[int]) -> Batch:
+        at = list(positions)
+        targets = self.targets[at] if hasattr(self.targets, "shape") else [self.targets[i] for i in at]
+        return Batch([self.texts[i] for i in at], targets, self.is_adversarial[at])
+
+    def as_twins(self, texts: Sequence[Content]) -> Batch:
+        return Batch(list(texts), self.targets, torch.ones_like(self.is_adversarial))
+
+    def with_twins(self, twins: Sequence[Content]) -> Batch:
+        """These rows, followed by each twin that differs from its row."""
+        edited = [i for i, (text, twin) in enumerate(zip(self.texts, twins, strict=True)) if text != twin]
+        both = self.take([*range(len(self.texts)), *edited])
+        both.is_adversarial[len(self.texts) :] = True
+        return both._replace(texts=[*self.texts, *(twins[i] for i in edited)])
+
+
+def as_list(values: Any) -> list[Any]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def text_lengths(rows: Sequence[Any]) -> np.ndarray:
+    if isinstance(rows, Examples):
+        return sum(pc.binary_length(array).fill_null(0).to_numpy()[rows.row_ids] for array in rows.text_arrays)
+    if hasattr(rows, "lengths"):
+        return rows.lengths()
+    return np.array([len(text if isinstance(text, str) else "".join(text)) for text, _ in rows], dtype=np.int64)
+
+
+class _Rows:
+    """The clean rows and then the adversarial ones, as (text, label, is_adversarial)."""
+
+    def __init__(self, clean: Sequence[Any], adversarial: Sequence[Any]) -> None:
+        self.clean, self.adversarial = clean, adversarial
+        self.found = getattr(adversarial, "found", None)
+
+    def __len__(self) -> int:
+        return len(self.clean) + len(self.adversarial)
+
+    def __getitem__(self, index: int) -> tuple[Content, Any, bool]:
+        slot = int(index) - len(self.clean)
+        if slot < 0:
+            return (*self.clean[int(index)], False)
+        return (*self.adversarial[slot], self.found is None or bool(self.found[slot]))
+
+
+def training_loader(
+    task: Task, clean: Sequence[Any], adversarial: Sequence[Any], batch_size: int, step_size: int
+) -> DataLoader:
+    """Shuffled by torch's global stream, with rows of like length in one optimizer step, which halves the padding."""
+    lengths = np.concatenate([text_lengths(clean), text_lengths(adversarial)])
+    order = torch.randperm(len(lengths)).numpy()
+    whole = len(order) - len(order) % step_size
+    pools = np.arange(whole) // (step_size * _STEPS_SORTED_TOGETHER)
+    steps = order[np.lexsort((lengths[order[:whole]], pools))].reshape(-1, step_size)
+    order[:whole] = steps[torch.randperm(len(steps)).numpy()].ravel()
+
+    def collate(rows: list[tuple[Content, Any, bool]]) -> Batch:
+        texts, labels, flags = zip(*rows)
+        return Batch(list(texts), task.targets(labels), torch.tensor(flags))
+
+    return DataLoader(_Rows(clean, adversarial), batch_size, sampler=order, collate_fn=collate)
+
+
+def evaluation_loader(task: Task, rows: Sequence[Any], batch_size: int) -> DataLoader:
+    def collate(batch: list[tuple[Content, Any]]) -> tuple[list[Content], Any]:
+        texts, labels = zip(*batch)
+        return list(texts), task.targets(labels)
+
+    return DataLoader(rows, batch_size, collate_fn=collate)

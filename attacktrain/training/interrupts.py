@@ -1,0 +1,32 @@
+"""Ctrl-C and SIGTERM ask a run to stop at the next point from which it can be resumed."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from typing import Any
+
+from attacktrain.reporting.terminal import logger
+
+
+class Interrupts:
+    """A second Ctrl-C stops at once."""
+
+    def __init__(self) -> None:
+        self.requested = False
+        self._replaced: dict[int, Any] = {}
+
+    def __enter__(self) -> Interrupts:
+        if threading.current_thread() is threading.main_thread():
+            self._replaced = {number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._replaced.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _note(self, number: int, _: object) -> None:
+        if self.requested and number == signal.SIGINT:
+            raise KeyboardInterrupt("Stopped. The last checkpoint is intact; add --resume to go on from it.")
+        self.requested = True
+        logger.warning("\nStopping once a checkpoint is saved. Press Ctrl-C again to stop now.")

@@ -1,0 +1,195 @@
+"""The training loop, and saving and restoring its place."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from attacktrain.reporting import terminal
+from attacktrain.training import scoring, summary
+from attacktrain.training.adversary import AdversarialRows
+from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint, with_live_objects, write_folder
+from attacktrain.training.epochs import Epochs
+from attacktrain.training.interrupts import Interrupts
+from attacktrain.training.randomness import seed_globals
+from attacktrain.training.run_folder import METRICS_FILE, RunFolder
+from attacktrain.training.state import RunState
+from attacktrain.training.steps import Stepper
+from attacktrain.training.weights import changing_weights, copy_weights, put_weights
+
+if TYPE_CHECKING:
+    from attacktrain.training.trainer import Trainer
+
+
+class Loop:
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer, self.args, self.model, self.processes = trainer, trainer.args, trainer.model, trainer.processes
+        self.state = RunState()
+        self.folder = RunFolder(trainer.output_dir, self.processes.is_main)
+        self.checkpoints = Checkpoints(trainer.output_dir, self.args.max_checkpoints)
+        self.epochs = Epochs(trainer, self.state, self.folder, self._timed)
+        self.interrupts = Interrupts()
+        self.best_weights: dict[str, torch.Tensor] = {}
+        self._saved_at = monotonic()
+
+    def run(self) -> dict[str, Any]:
+        with ExitStack() as stack:
+            stack.callback(self.folder.close)
+            settings = summary.settings_of(self.trainer)
+            outcome = self.processes.on_main(lambda: self.folder.open(settings, self.args.resume))
+            self.step_counts = self.epochs.count_steps()
+            self.stepper = Stepper(self.trainer, sum(self.step_counts))
+            self._restore(finished=outcome is not None)
+            if outcome is None:
+                modes = [(part, part.training) for part in self.model.modules()]
+                stack.callback(lambda: [setattr(part, "training", mode) for part, mode in modes])
+                with self.interrupts:
+                    self._train()
+                outcome = self._finish()
+        if self.args.load_best_model_at_end:
+            put_weights(self.model, self.best_weights)
+        if self.trainer.speaks:
+            print(summary.describe(outcome), file=sys.stderr)
+        return outcome
+
+    def _train(self) -> None:
+        state, args = self.state, self.args
+        clean_steps = sum(self.step_counts[: args.num_clean_epochs])
+        while state.epoch <= args.num_epochs and not self._out_of_patience():
+            self.epochs.run_round(
+                lambda: self._save_if_due(args.checkpoint_interval_steps is not None), self.stop_if_asked
+            )
+            self.model.train()
+            title, steps = f"epoch {state.epoch}/{args.num_epochs}", self.step_counts[state.epoch - 1]
+            with terminal.progress(steps, title, "step", self.trainer.speaks, state.steps_in_epoch) as bar:
+                for batches, twins in self.epochs.remaining_steps():
+                    seed_globals(args.random_seed, "step", state.steps, self.processes.rank)
+                    rate = float(self.stepper.optimizer.param_groups[0]["lr"])
+                    progress = (state.steps + 1 - clean_steps) / max(1, sum(self.step_counts) - clean_steps)
+                    with self._timed("train"):
+                        for entry in self.stepper.step(
+                            batches, twins, self.epochs.is_adversarial(state.epoch), progress
+                        ):
+                            state.add(*entry)
+                    state.steps += 1
+                    state.steps_in_epoch += 1
+                    bar.update()
+                    if _falls_on(state.steps, args.logging_interval_step):
+                        self._log({"kind": "step", "learning_rate": rate, **state.take_means("step")})
+                    self._save_if_due(_falls_on(state.steps, args.checkpoint_interval_steps))
+            self._end_epoch()
+
+    def _end_epoch(self) -> None:
+        state, trainer = self.state, self.trainer
+        seed_globals(self.args.random_seed, "evaluate", state.epoch)
+        trainer.scores = None
+        with self._timed("eval"):
+            score = self.processes.gather(float(trainer.evaluate()))[0]
+        scores: scoring.Scores | None = trainer.scores
+        record = {"score": score, **state.take_means("epoch"), **(scores.to_dict() if scores else {})}
+        state.history.append(self._log({"kind": "epoch", **record}))
+        if scores and scores.results:
+            self.folder.append(f"attack-eval-{state.epoch}.jsonl", (result.to_dict() for result in scores.results))
+        if trainer.speaks:
+            print(summary.describe_epoch(state.history[-1], trainer.task.metric), file=sys.stderr)
+        if state.best_score is None or score > state.best_score:
+            state.best_score, state.best_epoch = score, state.epoch
+            self.best_weights = copy_weights(self.model)
+            self._export("best_model")
+        state.epoch, state.steps_in_epoch = state.epoch + 1, 0
+        last = state.epoch > self.args.num_epochs or self._out_of_patience()
+        self._save_if_due(last or _falls_on(state.epoch - 1, self.args.checkpoint_interval_epochs))
+
+    def _out_of_patience(self) -> bool:
+        patience = self.args.early_stopping_epochs
+        return patience is not None and self.state.epoch - 1 - self.state.best_epoch >= patience
+
+    def _finish(self) -> dict[str, Any]:
+        trainer, test_scores = self.trainer, None
+        if self.args.save_last:
+            self._export("last_model")
+        last_weights = copy_weights(self.model)
+        put_weights(self.model, self.best_weights)
+        try:
+            self._export("best_model")  # Again, in case a run that was killed had got further than this one did.
+            if trainer.test_dataset is not None:
+                with self._timed("eval"):
+                    test_scores = scoring.score(
+                        trainer, trainer.test_dataset, self.args.num_test_adv_examples, lambda: None
+                    )
+                self.folder.append("attack-test.jsonl", (result.to_dict() for result in test_scores.results))
+        finally:
+            put_weights(self.model, last_weights)
+        outcome = self.processes.on_main(
+            lambda: summary.summarise(trainer, self.state, self.stepper.precision, test_scores)
+        )
+        self.processes.on_main(lambda: self.folder.finish(outcome))
+        return outcome
+
+    def _log(self, record: dict[str, Any]) -> dict[str, Any]:
+        record = {"epoch": self.state.epoch, "step": self.state.steps, **record}
+        self.folder.append(METRICS_FILE, [record])
+        return record
+
+    def _export(self, name: str) -> None:
+        self.processes.on_main(lambda: write_folder(self.folder.path / name, self.trainer.network.save))
+
+    @contextmanager
+    def _timed(self, activity: str) -> Iterator[None]:
+        start = monotonic()
+        yield
+        self.state.seconds[activity] += monotonic() - start
+
+    def stop_if_asked(self) -> None:
+        """For the middle of a chunk or an evaluation, whose work so far is not kept."""
+        if any(self.processes.gather(self.interrupts.requested)):
+            self.processes.on_main(self._save)
+            raise KeyboardInterrupt(
+                f"Stopped at step {self.state.steps}. To go on, add: --output-dir {self.folder.path} --resume"
+            )
+
+    def _save_if_due(self, due: bool) -> None:
+        self.stop_if_asked()
+        minutes = self.args.checkpoint_interval_minutes
+        if any(self.processes.gather(due or (minutes is not None and monotonic() - self._saved_at >= 60 * minutes))):
+            self.processes.on_main(self._save)
+            self._saved_at = monotonic()
+
+    def _save(self) -> None:
+        self.state.file_sizes = self.folder.log_sizes()
+        parts = {name: part.state_dict() for name, part in self.stepper.stateful_parts().items()}
+        contents = {
+            "state": vars(self.state),
+            "model": changing_weights(self.model),
+            "best": self.best_weights,
+            **parts,
+        }
+        adversarial = self.epochs.adversarial
+        self.checkpoints.save(
+            Checkpoint(contents, None if adversarial is None else adversarial.texts), self.state.steps
+        )
+
+    def _restore(self, finished: bool) -> None:
+        if newest := self.processes.on_main(self.checkpoints.newest_whole):
+            contents, texts = read_checkpoint(newest)
+            vars(self.state).update(contents["state"])
+            put_weights(self.model, contents["model"])
+            self.best_weights = contents["best"]
+            for name, part in self.stepper.stateful_parts().items():
+                part.load_state_dict(with_live_objects(contents[name], part.state_dict()))
+            if texts is not None:
+                self.epochs.adversarial = AdversarialRows(self.epochs.slots_of_round(self.state.round_epoch), texts)
+            if self.trainer.speaks and not finished:
+                print(f"Resuming from {terminal.cell(newest)}.", file=sys.stderr)
+        self.processes.share([*self.model.parameters(), *self.model.buffers()])
+        if not finished:
+            self.processes.on_main(lambda: self.folder.cut_logs(self.state.file_sizes))
+
+
+def _falls_on(count: int, interval: int | None) -> bool:
+    return interval is not None and count % interval == 0

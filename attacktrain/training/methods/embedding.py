@@ -1,0 +1,157 @@
+"""Methods that attack the word embeddings, and so need no recipe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from attacktrain.errors import UsageError
+from attacktrain.training.methods.base import Method, Step, forward_hook
+
+
+class Perturbation:
+    """δ, added to the output of the embedding layer inside `with`. Norms are taken for each example, without padding."""
+
+    def __init__(self, step: Step, rows: int, noise: float = 0.0) -> None:
+        self.network = step.network
+        self.rows = rows
+        self.noise = noise
+        self.delta: torch.Tensor | None = None
+
+    def __enter__(self) -> None:
+        self._waiting = True
+        self._hook = forward_hook(self.network.embedding, self._add)
+        self._hook.__enter__()
+
+    def __exit__(self, *error: None) -> None:
+        self._hook.__exit__(None, None, None)
+
+    def _add(self, _: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor | None:
+        if not self._waiting:  # A later call in the same pass is a decoder's, or a second tower's.
+            return None
+        self._waiting = False
+        if self.delta is None:
+            self._start(inputs[0], output)
+        assert self.delta is not None
+        if self.delta.shape != output.shape:
+            raise UsageError(
+                "This method runs a batch several times, so `training_step` must tokenize it alike each time."
+            )
+        return output + self.delta.to(output.dtype)
+
+    def _start(self, ids: torch.Tensor, output: torch.Tensor) -> None:
+        # A time-first module hands the embedding layer a transposed view, which matters when the batch is square.
+        time_first = ids.shape[0] != self.rows or (ids.shape[1] == self.rows and ids.stride(0) < ids.stride(1))
+        self._within_example = (0, 2) if time_first else (1, 2)
+        self._real = (ids != self.network.pad_id)[..., None]
+        delta = torch.zeros_like(output, dtype=torch.float32)
+        if self.noise:
+            size = self._real.sum(self._within_example, keepdim=True).clamp(min=1) * output.shape[-1]
+            delta = delta.uniform_(-1, 1) * self._real * self.noise / size.sqrt()
+        self.delta = delta.requires_grad_()
+
+    def _norms(self, values: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.vector_norm(values, dim=self._within_example, keepdim=True).clamp(min=1e-20)
+
+    def gradient_of(self, loss: torch.Tensor) -> torch.Tensor:
+        """Leaves the weights' gradients alone."""
+        return torch.autograd.grad(loss, self.delta)[0]
+
+    def ascend(self, step_size: float, max_norm: float | None = None, gradient: torch.Tensor | None = None) -> None:
+        """Steps along `gradient`, or else along what the last backward pass left on δ."""
+        assert self.delta is not None
+        gradient = (self.delta.grad if gradient is None else gradient).nan_to_num(0, 0, 0) * self._real
+        delta = self.delta.detach() + step_size * gradient / self._norms(gradient)
+        if max_norm is not None:
+            delta = delta * (max_norm / self._norms(delta)).clamp(max=1)
+        self.delta = delta.requires_grad_()
+
+
+class EmbeddingMethod(Method):
+    perturbs_embeddings = True
+    steps = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.steps, int) or self.steps < 1:
+            raise UsageError("steps must be a whole number from 1")
+
+    def losses(self, step: Step) -> Iterator[torch.Tensor]:
+        return self.adversarial_losses(step) if step.adversarial else iter([step.loss(step.rows)])
+
+    def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class FGM(EmbeddingMethod):
+    """Miyato et al. (2017): the clean loss, and the loss one step of length `epsilon` up its gradient."""
+
+    epsilon: float = 1.0
+    name = "fgm"
+
+    def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
+        rows = step.rows
+        perturbation = Perturbation(step, len(rows.texts))
+        with perturbation:
+            loss = step.loss(rows)
+        yield loss
+        perturbation.ascend(self.epsilon)
+        with perturbation:
+            loss = step.loss(rows)
+        yield step.alpha * loss
+
+
+@dataclass(frozen=True)
+class PGD(EmbeddingMethod):
+    """Madry et al. (2018): climbs `steps` times within a ball, then trains on that point alone."""
+
+    steps: int = 3
+    step_size: float = 0.15
+    max_norm: float | None = 0.4
+    noise: float = 0.05
+    name = "pgd"
+
+    def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
+        rows = step.rows
+        perturbation = Perturbation(step, len(rows.texts), self.noise)
+        for _ in range(self.steps):
+            with perturbation:
+                loss = step.loss(rows)
+            perturbation.ascend(self.step_size, self.max_norm, perturbation.gradient_of(loss))
+        with perturbation:
+            loss = step.loss(rows)
+        yield loss
+
+
+@dataclass(frozen=True)
+class FreeLB(EmbeddingMethod):
+    """Zhu et al. (2020): every step of the climb also trains the weights."""
+
+    steps: int = 3
+    step_size: float = 0.15
+    max_norm: float | None = 0.6
+    noise: float = 0.05
+    name = "freelb"
+
+    def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
+        rows = step.rows
+        perturbation = Perturbation(step, len(rows.texts), self.noise)
+        for done in range(self.steps):
+            if done:
+                perturbation.ascend(self.step_size, self.max_norm)
+            with perturbation:
+                loss = step.loss(rows)
+            yield loss / self.steps
+
+
+@dataclass(frozen=True)
+class FreeLBPlus(FreeLB):
+    """FreeLB++, Li et al. (2021): no ball, and enough steps to go far."""
+
+    steps: int = 10
+    step_size: float = 0.1
+    max_norm: float | None = None
+    name = "freelb++"

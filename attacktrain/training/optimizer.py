@@ -1,0 +1,81 @@
+"""The default optimizer and learning-rate schedule."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
+
+from attacktrain.reporting.terminal import warn
+from attacktrain.training.adafactor import Adafactor, default_factor_map
+from attacktrain.training.args import TrainingArgs, count_of
+
+__all__ = ["decay_groups", "linear_schedule"]
+
+Named = list[tuple[str, nn.Parameter]]
+
+
+def decay_groups(model: nn.Module) -> tuple[Named, Named]:
+    """The trainable parameters that decay, and those that do not: vectors, biases, and all of any norm layer."""
+    in_norms = {
+        id(parameter)
+        for module in model.modules()
+        if any("norm" in kind.__name__.lower() for kind in type(module).__mro__)
+        and not hasattr(module, "parametrizations")
+        for parameter in module.parameters(recurse=False)
+    }
+    decayed: Named = []
+    exempt: Named = []
+    for name, parameter in model.named_parameters():  # A tied tensor is listed once.
+        if parameter.requires_grad:
+            # The last two parts: LSTMs have `bias_ih_l0`, and T5 has `relative_attention_bias.weight`.
+            is_bias = any("bias" in part.split("_") for part in name.lower().split(".")[-2:])
+            (exempt if parameter.ndim < 2 or id(parameter) in in_norms or is_bias else decayed).append(
+                (name, parameter)
+            )
+    return decayed, exempt
+
+
+def default_learning_rate(model: nn.Module, optimizer: str) -> float:
+    """Smaller models take larger steps; so do adapters, and models that start from nothing."""
+    if optimizer == "adafactor":  # Its steps are relative to each tensor's own scale.
+        return 3e-3 if hasattr(model, "config") else 2e-2
+    if not hasattr(model, "config"):
+        return 2e-3
+    if hasattr(model, "peft_config") or "t5" in model.config.model_type:
+        return 5e-4
+    size = model.num_parameters(exclude_embeddings=True)
+    return 3e-4 if size < 2e6 else 1e-4 if size < 3e7 else 3e-5
+
+
+def build_optimizer(model: nn.Module, args: TrainingArgs) -> torch.optim.Optimizer:
+    decayed, exempt = decay_groups(model)
+    rate = default_learning_rate(model, args.optimizer) if args.learning_rate is None else args.learning_rate
+    groups: list[dict[str, Any]]
+    if args.optimizer == "adafactor":
+        # With an exponent of 1 the decay is scaled by the rate, as AdamW's is.
+        decay = (
+            {"weight_decay_rate": args.weight_decay, "weight_decay_rate_lr_exponent": 1} if args.weight_decay else {}
+        )
+        groups = [{"params": decayed, **decay}, {"params": exempt}]
+        return Adafactor([group for group in groups if group["params"]], rate, factor_map=default_factor_map(model))
+    groups = [
+        {"params": [parameter for _, parameter in named], "weight_decay": decay}
+        for named, decay in ((decayed, args.weight_decay), (exempt, 0.0))
+    ]
+    fused = all(p.device.type in ("cpu", "cuda") and p.is_floating_point() for _, p in decayed + exempt)
+    return torch.optim.AdamW(groups, rate, fused=fused)
+
+
+def linear_schedule(optimizer: torch.optim.Optimizer, warmup: int | float, total_steps: int) -> LambdaLR:
+    """Rises from 0 over the warmup, then falls to 0 after the last step."""
+    rising = count_of(warmup, total_steps)
+    if rising > total_steps:
+        warn(f"The warmup ({rising} steps) is longer than the run ({total_steps}), so the rate never reaches its peak.")
+
+    def factor(step: int) -> float:
+        return step / rising if step < rising else max(0.0, (total_steps - step) / max(1, total_steps - rising))
+
+    return LambdaLR(optimizer, factor)

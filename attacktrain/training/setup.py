@@ -1,0 +1,120 @@
+"""From the Trainer's arguments to a network, a task and three sets of examples, or a clear refusal."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from attacktrain.data import DataOptions, Examples, Splits, class_names, load_examples, load_splits
+from attacktrain.errors import UsageError
+from attacktrain.models.loading import as_network, new_network, stated_task
+from attacktrain.models.network import Network
+from attacktrain.models.precision import choose_device
+from attacktrain.reporting.terminal import warn
+from attacktrain.tasks import Task, get_task, infer_task
+from attacktrain.training.args import TrainingArgs
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
+
+
+class TrainingData(NamedTuple):
+    """A source, with the split to train on and the size of a seeded sample of it."""
+
+    source: Any
+    split: str | None = None
+    num_examples: int = -1
+
+
+class Setup(NamedTuple):
+    network: Network
+    task: Task
+    train: Examples
+    validation: Examples
+    test: Examples | None
+
+
+def set_up(
+    model: Any,
+    tokenizer: Any,
+    task_name: str | None,
+    sources: tuple[Any, Any, Any],
+    options: DataOptions,
+    args: TrainingArgs,
+    device: str | None,
+    model_options: dict[str, Any],
+) -> Setup:
+    """`sources` are the training, validation and test data, of which only the first is needed."""
+    network = None
+    if isinstance(model, str | os.PathLike):
+        model = os.fspath(model)
+        model_task = stated_task(model)
+    else:
+        network = as_network(model, tokenizer, **model_options)
+        if network is None:
+            raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
+        model_task = network.task or ("regression" if network.num_outputs == 1 else None)
+    task_name = task_name or options.task
+    # A causal LM can learn from texts alone.
+    options = replace(options, task=task_name, labelled=(task_name or model_task) != "causal-lm")
+    splits = _load(*sources, options, args.random_seed)
+    task = get_task(task_name or infer_task(model_task, splits.train))
+    if task.name != task_name and task.name != "classification":
+        splits = _load(*sources, replace(options, task=task.name), args.random_seed)
+    names = class_names(*splits) if task.name == "classification" else None
+    if network is None:
+        if tokenizer is not None:
+            raise UsageError(
+                "A model given by name brings its own tokenizer. Leave out tokenizer=, or pass a model object."
+            )
+        if names is not None and len(names) < 2:
+            raise UsageError(
+                f"Every row of {splits.train.name} has the label {names[0]!r}. Training needs two classes."
+            )
+        corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
+        network = new_network(model, task.name, names, corpus, model_options["max_length"], device)
+    else:
+        _place(network, device)
+        _name_outputs(network, names)
+    network.check()
+    train, validation, test = (part and task.encode(part, network) for part in splits)
+    assert train is not None
+    for part in (train, validation, test):
+        for reason, count in part.dropped.items() if part else ():
+            warn(f"Dropped {count} rows of {part.name}: {reason}.")  # type: ignore[union-attr]
+    if validation is None:
+        held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
+        train, validation = train.split(held_out, args.random_seed, stratify=task.name == "classification")
+    return Setup(network, task, train, validation, test)
+
+
+def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: int) -> Splits:
+    if train is None:
+        raise UsageError("There is nothing to train on. Pass train_dataset=.")
+    source, split, num_examples = train if isinstance(train, TrainingData) else TrainingData(train)
+    splits = load_splits(source, options) if split in (None, "train") else Splits(load_examples(source, options, split))
+    splits = splits._replace(train=splits.train.sample(num_examples, seed))
+    if validation is not None:
+        splits = splits._replace(validation=_load_validation(validation, options))
+    return splits if test is None else splits._replace(test=load_examples(test, options))
+
+
+def _load_validation(source: Any, options: DataOptions) -> Examples:
+    """A folder of splits must have a validation split, since a test split never chooses a model."""
+    is_folder = isinstance(source, str | os.PathLike) and not os.path.isfile(source)
+    return load_examples(source, options, "validation" if is_folder else None)
+
+
+def _place(network: Network, device: str | None) -> None:
+    """A model that its owner has put on an accelerator stays there."""
+    target = choose_device(device)
+    if network.device != target and (device is not None or network.device.type == "cpu"):
+        network.module.to(target)
+
+
+def _name_outputs(network: Network, names: list[str] | None) -> None:
+    """A head whose outputs have no names takes those of the data, if they are words and there are as many."""
+    is_worded = names is not None and not all(name.lstrip("-").isdigit() for name in names)
+    if network.label_names is None and names is not None and is_worded and len(names) == network.num_outputs:
+        network.label_names = names

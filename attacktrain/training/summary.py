@@ -1,0 +1,113 @@
+"""What a run stores about itself, and the table that it ends with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from attacktrain.reporting import terminal
+from attacktrain.reporting.result_files import read_results
+from attacktrain.reporting.results import Totals
+from attacktrain.seeds import derive_seed
+from attacktrain.training import scoring
+from attacktrain.training.run_folder import RUN_FORMAT
+from attacktrain.training.state import RunState
+
+if TYPE_CHECKING:
+    from attacktrain.training.trainer import Trainer
+
+_SHOWN_SUCCESSES = 3
+_SEARCHES = {
+    "gradient": "one unverified gradient round over the recipe's edits, not by its own search",
+    "swift": "swift's gradient search over the recipe's edits, not by its own search",
+    "random": "a random choice among the recipe's edits",
+    "recipe": "the recipe's own search",
+}
+
+
+def settings_of(trainer: Trainer) -> dict[str, Any]:
+    """`training_args.json`: the arguments, and all else that a resumed run must share with the first."""
+    network = trainer.network
+    splits = {"train": trainer.train_dataset, "validation": trainer.eval_dataset, "test": trainer.test_dataset}
+    shapes = [(name, tuple(p.shape), p.requires_grad) for name, p in trainer.model.named_parameters()]
+    return {
+        **trainer.args.to_dict(),
+        "model": {"name": network.name, "max_length": network.max_length, "layout": derive_seed(shapes)},
+        "task": trainer.task.name,
+        "label_names": network.label_names,
+        "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},
+        "attack": trainer.attack and trainer.attack.describe(),
+        "eval_attack": trainer.eval_attack and trainer.eval_attack.describe(),
+        "processes": trainer.processes.count,
+        "command": trainer.command,
+    }
+
+
+def summarise(trainer: Trainer, state: RunState, precision: str, test: scoring.Scores | None) -> dict[str, Any]:
+    """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
+    figures = test.to_dict() if test else state.history[state.best_epoch - 1]
+    path = trainer.output_dir / ("attack-test.jsonl" if test else f"attack-eval-{state.best_epoch}.jsonl")
+    totals, shown = Totals(), list[str]()
+    for result in read_results(path) if path.exists() else ():
+        totals.add(result)
+        if result.status == "succeeded" and len(shown) < _SHOWN_SUCCESSES:
+            shown.append(terminal.describe_result(result, trainer.network.label_names))
+    logged = ("clean_loss", "clean_rows")
+    return {
+        "format_version": RUN_FORMAT,
+        "output_dir": str(trainer.output_dir),
+        "model": trainer.network.name,
+        "task": trainer.task.name,
+        "metric": trainer.task.metric,
+        "split": "test" if test else "validation",
+        "clean_accuracy": None,
+        "robust_accuracy": None,
+        **{key: value for key, value in figures.items() if key.startswith(("clean_", "robust_")) and key not in logged},
+        "rows": figures.get("rows"),
+        "attacked_rows": figures.get("attacked_rows"),
+        "best_epoch": state.best_epoch,
+        "steps": state.steps,
+        "adversarial_examples": state.adversarial_examples,
+        "attacked_training_rows": state.attacked_rows,
+        **trainer.plan.describe(),
+        "precision": precision,
+        "scored_by": scoring.evaluation_run(trainer).made_by() if totals.rows else None,
+        "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
+        "profile": trainer.profile.to_dict(),
+        "warnings": totals.warnings(),
+        "examples": shown,
+        "epochs": state.history,
+    }
+
+
+def describe_epoch(record: Mapping[str, Any], metric: str) -> str:
+    shown = (key for key in ("loss", f"clean_{metric}", f"robust_{metric}") if key in record)
+    return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    clean, robust = (f"{side}_{summary['metric']}" for side in ("clean", "robust"))
+    rows = [["epoch", "loss", "adversarial rows", clean.replace("_", " "), robust.replace("_", " ")]]
+    for record in summary["epochs"]:
+        name = f"{record['epoch']} (best)" if record["epoch"] == summary["best_epoch"] else record["epoch"]
+        rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", clean, robust))])
+    if summary["split"] == "test":
+        rows.append(["best, on test", "", "", summary.get(clean), summary.get(robust)])
+    lines = [
+        "",
+        terminal.table(rows),
+        "",
+        *summary["examples"],
+        *(f"Warning: {text}" for text in summary["warnings"]),
+        "",
+    ]
+    search = f" Its rows were made by {_SEARCHES[summary['train_search']]}." if summary["train_search"] else ""
+    lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
+    if summary["scored_by"]:
+        attacked = f"{summary['attacked_rows']} of {summary['rows']} {summary['split']} rows"
+        lines.append(f"Robustness on {attacked}: {terminal.describe_provenance(summary['scored_by'])}.")
+    lines.append("Time: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in summary["seconds"].items()) + ".")
+    if summary["profile"]["batches"]:
+        lines.append(terminal.describe_profile(summary["profile"]).replace("Time:", "Within attacks:"))
+    lines.append(f"Saved in {summary['output_dir']}.")
+    return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

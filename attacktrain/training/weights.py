@@ -1,0 +1,25 @@
+"""The part of a model that training changes."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+
+
+def changing_weights(model: nn.Module) -> dict[str, torch.Tensor]:
+    """Trainable parameters and stored buffers, each once. A frozen base is left out, which keeps adapter runs small."""
+    stored = model.state_dict().keys()
+    buffers = {name: buffer for name, buffer in model.named_buffers() if name in stored}
+    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad} | buffers
+
+
+def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in changing_weights(model).items()}
+
+
+def put_weights(model: nn.Module, weights: dict[str, torch.Tensor]) -> None:
+    """In place, so that ties, the optimizer and the caller's own references all stay valid."""
+    targets = dict(model.named_parameters()) | dict(model.named_buffers())
+    with torch.no_grad():
+        for name, tensor in weights.items():
+            targets[name].copy_(tensor)
