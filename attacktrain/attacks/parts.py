@@ -76,6 +76,8 @@ class Goal(Part):
 
     maximizable = False
     """The search runs to its end, and succeeds if it found anything better than the original."""
+    target: Any = None
+    """The label that gradients lead towards. Without one, they lead away from the example's own."""
 
     def adapt(self, victim: Victim) -> Goal:
         """The form of this goal that suits the victim's task."""

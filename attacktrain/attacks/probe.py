@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +76,7 @@ class Probe:
         self._visible = range(len(original.words)) if victim is None else victim.visible_slots(original)
         self._weight = 2 + len(self._visible)
         self._outputs: dict[Content, Any] = {}
+        self._answers: dict[Runner, dict[Hashable, Any]] = {}
         self._exact: dict[Content, Scored] = {}
         self._admitted: set[Content] = {original.content}
 
@@ -88,6 +89,14 @@ class Probe:
     def ask(self, runner: Runner, items: Sequence[Any]) -> Request:
         """Await this for a helper model's answers. They are batched across examples, and cost no queries."""
         return Request(runner, items, self._weight)
+
+    async def ask_once(self, runner: Runner, items: Sequence[Hashable]) -> list[Any]:
+        """`ask`, with the answers remembered until this example's search ends."""
+        known = self._answers.setdefault(runner, {})
+        new = list(dict.fromkeys(item for item in items if item not in known))
+        for item, answer in zip(new, await self.ask(runner, new)):
+            known.setdefault(item, answer)
+        return [known[item] for item in items]
 
     def editable(self, text: Text, slots: Iterable[int] | None = None) -> list[int]:
         """Those of `slots` (default: all) that hold a word which the victim sees and the constraints leave open."""
@@ -166,7 +175,10 @@ class Probe:
         from attacktrain.models.gradients import GradientQuery
 
         self._check_clock()
-        return (await self.ask(self.victim.gradients, [GradientQuery(text, self.label, edits)]))[0]
+        target = self.attack.goal.target
+        query = GradientQuery(text, self.label if target is None else target, edits)
+        (found,) = await self.ask(self.victim.gradients, [query])
+        return found if target is None else found._replace(objective=-found.objective, effects=-found.effects)
 
     async def start(self) -> Scored:
         """Scores the original, at the model's own precision. This is the first query."""

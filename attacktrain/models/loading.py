@@ -63,7 +63,9 @@ def _load(name: str, auto_class: str, role: str, **options: Any) -> tuple[Any, A
 def load_pretrained(name: str, auto_class: str, role: str, device: str | None = None) -> tuple[Any, Any]:
     """A frozen helper model and its tokenizer. `role`, such as "sentence encoder", is for the error message."""
     with torch.random.fork_rng(devices=[]):
-        model, tokenizer, _ = _load(name, auto_class, role)
+        model, tokenizer, report = _load(name, auto_class, role)
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise UsageError(f"{name} is no {role}: {missing[0]} is missing, so it would answer at random. Name another.")
     return model.eval().requires_grad_(False).to(choose_device(device)), tokenizer
 
 

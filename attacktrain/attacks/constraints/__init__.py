@@ -1,14 +1,20 @@
 """Rules that a candidate must obey."""
 
+from attacktrain.attacks.constraints.fluency import Fluency
+from attacktrain.attacks.constraints.overlap import MaxEditDistance, MinWordLength
 from attacktrain.attacks.constraints.positions import EditOnce, FreezeFields, MaxWordsChanged, Protect, Stopwords
 from attacktrain.attacks.constraints.sentences import SentenceSimilarity
-from attacktrain.attacks.constraints.words import LabelGuard, SamePartOfSpeech, WordSimilarity
+from attacktrain.attacks.constraints.words import LabelGuard, MeanVectorDistance, SamePartOfSpeech, WordSimilarity
 
 __all__ = [
     "EditOnce",
+    "Fluency",
     "FreezeFields",
     "LabelGuard",
+    "MaxEditDistance",
     "MaxWordsChanged",
+    "MeanVectorDistance",
+    "MinWordLength",
     "Protect",
     "SamePartOfSpeech",
     "SentenceSimilarity",

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
 
 from attacktrain.attacks.parts import Constraint, WordConstraint
 from attacktrain.text import Text, grammar
@@ -59,3 +62,20 @@ class LabelGuard(Constraint):
 @lru_cache(maxsize=1 << 17)
 def _reverses(old: str, new: str) -> bool:
     return any(is_negation(word) or are_antonyms(old, word) for word in new.split())
+
+
+@dataclass(frozen=True)
+class MeanVectorDistance(Constraint):
+    """The squared distance between the mean word vectors of the original and the candidate is at most `max_distance`."""
+
+    lexicon: Lexicon
+    max_distance: float
+
+    def _mean(self, text: Text) -> Any:
+        vectors = (self.lexicon.vector(word.lower()) for held in text.words for word in held.split())
+        known = [vector for vector in vectors if vector is not None]
+        return np.mean(known, axis=0) if known else 0.0
+
+    def filter(self, candidates: list[Text]) -> list[Text]:
+        origin = self._mean(candidates[0].original)
+        return [c for c in candidates if np.square(self._mean(c) - origin).sum() <= self.max_distance]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacktrain.attacks.goals.regression import RegressionError
-from attacktrain.attacks.parts import Goal
+from attacktrain.attacks.parts import Goal, Scored
 from attacktrain.errors import UsageError
 from attacktrain.text import Text
 
@@ -56,3 +56,49 @@ class Untargeted(ClassificationGoal):
         if self.max_probability is None:
             return -for_label, logits.argmax(1) != probe.label
         return -for_label, for_label < math.log(self.max_probability / (1 - self.max_probability))
+
+
+@dataclass(frozen=True)
+class Targeted(ClassificationGoal):
+    """One class, by its name or number. Rows that have that class, or are already given it, are skipped."""
+
+    target: int | str = 0
+
+    def adapt(self, victim: Victim) -> Goal:
+        self.check(victim, ())
+        numbers = [str(number) for number in range(victim.num_outputs)]
+        names = [name.casefold() for name in victim.label_names or ()]
+        wanted = str(self.target).strip().casefold()
+        for known in (names, numbers) if isinstance(self.target, str) else (numbers,):
+            if wanted in known:
+                return Targeted(known.index(wanted))
+        classes = ", ".join(victim.label_names or numbers)
+        raise UsageError(f"The model has no class {self.target!r} to aim for. Its classes are: {classes}.")
+
+    def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
+        logits = np.asarray(outputs)
+        return log_odds(logits, int(self.target)), logits.argmax(1) == self.target
+
+    def skips(self, first: Scored, probe: Probe) -> bool:
+        return first.succeeded or probe.label == self.target
+
+
+@dataclass(frozen=True)
+class InputReduction(ClassificationGoal):
+    """As few words as keep the right class, down to `min_words`. Any shorter text that keeps it is a success."""
+
+    min_words: int = 1
+    maximizable = True
+
+    def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
+        logits, total = np.asarray(outputs), len(probe.original.words)
+        removed = np.array([text.words.count("") for text in texts])
+        allowed = (logits.argmax(1) == probe.label) & ((total - removed >= self.min_words) | (removed == 0))
+        confidence = super().fitness(log_odds(logits, probe.label))
+        return np.where(allowed, (removed + confidence) / max(1, total), 0.0), np.zeros(len(texts), dtype=bool)
+
+    def skips(self, first: Scored, probe: Probe) -> bool:
+        return self.report(first.output) != probe.label
+
+    def fitness(self, scores: np.ndarray) -> np.ndarray:
+        return np.maximum(scores, 0)

@@ -1,0 +1,60 @@
+"""How likely a left-to-right language model finds a continuation."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from attacktrain.errors import UsageError
+from attacktrain.models.batching import Batcher, evaluating
+from attacktrain.models.helper import VocabularyModel
+
+__all__ = ["DEFAULT_LANGUAGE_MODEL", "LanguageModel", "load_language_model"]
+
+DEFAULT_LANGUAGE_MODEL = "distilbert/distilgpt2"
+_MOST_TOKENS = 128
+# Most tokens here go through the head, and each then takes a float for every word of the vocabulary.
+_MOST_TOKENS_PER_BATCH = 8192
+
+
+class LanguageModel(VocabularyModel):
+    """A runner from (context, continuation) to the log-probability of all the continuation's tokens."""
+
+    category = "constraints"
+
+    def __init__(self, name: str = DEFAULT_LANGUAGE_MODEL, device: str | None = None) -> None:
+        super().__init__(name, "AutoModelForCausalLM", "language model", device)
+        tokenizer = self.network.tokenizer
+        self._start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        if self._start is None or tokenizer.mask_token_id is not None:
+            raise UsageError(f"{name} does not read left to right. Give --language-model one such as distilgpt2.")
+        tokens = min(self.batcher.tokens, _MOST_TOKENS_PER_BATCH)
+        self.batcher = Batcher(self.network.device, tokens=tokens, counted=False)
+
+    def __call__(self, pairs: list[tuple[str, str]]) -> Any:
+        distinct = {pair: i for i, pair in enumerate(dict.fromkeys(pairs))}
+        half = min(_MOST_TOKENS, self.network.max_length) // 2
+        contexts = [[self._start, *ids][-half:] for ids in self.ids([context for context, _ in distinct])]
+        scored = [ids[:half] for ids in self.ids([rest for _, rest in distinct])]
+        rows = [context + ids[:-1] for context, ids in zip(contexts, scored)]
+
+        def run(batch: list[int]) -> torch.Tensor:
+            totals = torch.zeros(len(batch), half, device=self.network.device)
+            steps = [(row, step, i) for row, i in enumerate(batch) for step in range(len(scored[i]))]
+            if steps:
+                places = [(row, len(contexts[i]) - 1 + step) for row, step, i in steps]
+                found = self.log_probabilities([rows[i] for i in batch], places)
+                cells = torch.tensor([(row, step, scored[i][step]) for row, step, i in steps], device=found.device)
+                totals[cells[:, 0], cells[:, 1]] = found.gather(1, cells[:, 2:])[:, 0]
+            return totals.sum(1)
+
+        with evaluating(self.network.module):
+            return self.batcher.array(list(map(len, rows)), run)[[distinct[pair] for pair in pairs]]
+
+
+@lru_cache(maxsize=2)
+def load_language_model(name: str = DEFAULT_LANGUAGE_MODEL, device: str | None = None) -> LanguageModel:
+    """One shared copy of each model, so that attacks which use the same one fill the same batches."""
+    return LanguageModel(name, device)
