@@ -15,10 +15,11 @@ from torch.nn import functional
 from attacktrain.models.batching import Batcher, evaluating
 from attacktrain.models.network import Network
 from attacktrain.models.precision import autocast
+from attacktrain.models.shortcut import Shortcut
 from attacktrain.models.tokens import Tokens
 from attacktrain.text import Text
 
-__all__ = ["GradientQuery", "GradientRunner", "WordGradients"]
+__all__ = ["GradientQuery", "GradientRunner", "PackedGradientRunner", "WordGradients"]
 
 Objective = Callable[[Sequence[Tokens], Sequence[Any]], torch.Tensor]
 """Maps rows and their labels to one number a row, which the attack wants larger."""
@@ -141,3 +142,29 @@ class GradientRunner:
             WordGradients(float(values[i]), saliencies[firsts[i] : firsts[i + 1]], changes[ends[i] : ends[i + 1]])
             for i in range(len(queries))
         ]
+
+
+class PackedGradientRunner(GradientRunner):
+    """The same answers through a `Shortcut`. `of_logits` is the objective, given the logits."""
+
+    def __init__(
+        self,
+        shortcut: Shortcut,
+        objective: Objective,
+        of_logits: Callable[[torch.Tensor, Sequence[Any]], torch.Tensor],
+        precision: str = "fp32",
+    ) -> None:
+        super().__init__(shortcut.network, objective, precision)
+        self.shortcut = shortcut
+        self.of_logits = of_logits
+
+    def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
+        self.batcher.packed = self.shortcut.refresh()
+        return super().__call__(queries)
+
+    def _token_gradients(self, rows: list[Tokens], labels: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
+        if not self.batcher.packed:
+            return super()._token_gradients(rows, labels)
+        words = self.embedding(torch.tensor([token for row in rows for token in row.ids])).detach().requires_grad_()
+        objective = self.of_logits(self.shortcut.outputs(rows, self.precision, words), labels)
+        return objective.detach(), torch.autograd.grad(objective.sum(), words)[0]

@@ -8,24 +8,25 @@ from typing import Any
 import numpy as np
 import torch
 
+from attacktrain.engine import Runner
 from attacktrain.models.batching import Batcher, evaluating
 from attacktrain.models.huggingface import HuggingFaceNetwork
 from attacktrain.models.loading import load_pretrained
+from attacktrain.models.precision import half_precision
+from attacktrain.models.shortcut import Shortcut, ShortcutRunner
 
 __all__ = ["DEFAULT_ENCODER", "SentenceEncoder", "load_sentence_encoder"]
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-class SentenceEncoder:
-    """A runner from pairs of strings to the cosine of their mean-pooled vectors."""
+class Cosines:
+    """A runner from pairs of strings to the cosine of their vectors."""
 
     category = "constraints"
 
-    def __init__(self, name: str = DEFAULT_ENCODER, device: str | None = None) -> None:
-        self.name = name
-        self.network = HuggingFaceNetwork(*load_pretrained(name, "AutoModel", "sentence encoder", device))
-        self.batcher = Batcher(self.network.device, counted=False)
+    def __init__(self, pooled: Runner) -> None:
+        self._pooled = pooled
 
     def __call__(self, pairs: list[tuple[str, str]]) -> Any:
         # Nothing is kept between calls: a remembered vector would carry the rounding of the batch that it came from,
@@ -37,12 +38,34 @@ class SentenceEncoder:
 
     def vectors(self, strings: list[str]) -> np.ndarray:
         """One unit vector for each string."""
+        pooled = np.asarray(self._pooled(strings))
+        return pooled / np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
+
+
+class SentenceEncoder(Cosines):
+    """Mean-pooled vectors and their cosines, at the encoder's own precision."""
+
+    rough_error = 0.01
+
+    def __init__(self, name: str = DEFAULT_ENCODER, device: str | None = None) -> None:
+        self.name = name
+        self.network = HuggingFaceNetwork(*load_pretrained(name, "AutoModel", "sentence encoder", device))
+        self.batcher = Batcher(self.network.device, counted=False)
+        shortcut = Shortcut.of(self.network)
+        super().__init__(ShortcutRunner(shortcut, "fp32", self._plain, counted=False) if shortcut else self._plain)
+        self.rough: Runner | None = None
+        """Cheaper cosines, where there are any. Ask again for one that is within `rough_error` of what matters."""
+        # Not int8: its cosines stray so far that measuring the close ones again costs what it saved.
+        pays = shortcut and shortcut.reduced_precision_pays and half_precision(self.network.device) == "bf16"
+        if shortcut and pays and shortcut.supports("bf16"):
+            self.rough = Cosines(ShortcutRunner(shortcut, "bf16", self._plain, counted=False))
+
+    def _plain(self, strings: list[str]) -> Any:
         rows = self.network.encode(strings)
 
         def run(positions: list[int]) -> torch.Tensor:
             batch = self.network.collate([rows[i] for i in positions])
-            summed = (self.network.forward(batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
-            return torch.nn.functional.normalize(summed, dim=1)
+            return (self.network.forward(batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
 
         with evaluating(self.network.module):
             return self.batcher.array([len(row.ids) for row in rows], run)

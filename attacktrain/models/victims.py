@@ -13,9 +13,10 @@ import torch
 from attacktrain.engine import Runner
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, evaluating
-from attacktrain.models.gradients import GradientRunner
+from attacktrain.models.gradients import GradientRunner, PackedGradientRunner
 from attacktrain.models.network import Network
 from attacktrain.models.precision import autocast, check_precision, half_precision
+from attacktrain.models.shortcut import Shortcut, ShortcutRunner
 from attacktrain.models.tokens import Tokens
 from attacktrain.text import Content, Text
 
@@ -32,6 +33,8 @@ class Victim:
     task = "classification"
     precision = "fp32"
     """What `scores` computes in. `exact_scores` is always the model as it is."""
+    forward_pass = "plain"
+    """Who computes the scores: the model's own code, or our "packed" form of it."""
     label_names: list[str] | None = None
     max_length: int | None = None
     unknown_token = "[UNK]"
@@ -69,7 +72,7 @@ class ScoreRunner:
 
 
 class NetworkVictim(Victim):
-    """A classifier or regressor. `scores` may work on a copy of the weights: make a new victim after training more."""
+    """A classifier or regressor. It follows the weights as they are trained."""
 
     def __init__(self, network: Network, task: str = "classification", precision: str = "fp32") -> None:
         check_precision(precision)
@@ -81,6 +84,21 @@ class NetworkVictim(Victim):
         self.unknown_token = getattr(network.tokenizer, "unk_token", None) or "[UNK]"
         self.on_accelerator = network.device.type != "cpu"
         self._asked_precision = precision
+        if precision == "int8" and not (self._shortcut and self._shortcut.supports("int8")):
+            raise UsageError(
+                f"{self.name} cannot be run in int8 here. That takes a CPU with VNNI instructions, and a BERT, "
+                "DistilBERT or RoBERTa classifier without adapters or hooks whose outputs survive the rounding. "
+                "Use --precision auto."
+            )
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        shortcut = Shortcut.of(self.network)
+        return shortcut if shortcut and shortcut.anatomy.head else None
+
+    @property
+    def forward_pass(self) -> str:  # type: ignore[override]
+        return "packed" if isinstance(self.scores, ShortcutRunner) else "plain"
 
     @property
     def num_outputs(self) -> int:
@@ -104,13 +122,19 @@ class NetworkVictim(Victim):
 
     @cached_property
     def exact_scores(self) -> Runner:  # type: ignore[override]
-        return self._plain_runner("fp32")
+        plain = self._plain_runner("fp32")
+        return ShortcutRunner(self._shortcut, "fp32", plain) if self._shortcut else plain
 
     @cached_property
     def _search(self) -> tuple[Runner, str]:
-        if self.plain_precision == "fp32":
-            return self.exact_scores, "fp32"
-        return self._plain_runner(self.plain_precision), self.plain_precision
+        shortcut, precision = self._shortcut, self._asked_precision
+        if precision == "auto":
+            precision = shortcut.fastest_precision() if shortcut else self.plain_precision
+        if precision == "fp32":
+            return self.exact_scores, precision
+        if shortcut and shortcut.supports(precision):
+            return ShortcutRunner(shortcut, precision, self.exact_scores), precision
+        return self._plain_runner(precision), precision
 
     @property
     def scores(self) -> Runner:  # type: ignore[override]
@@ -124,12 +148,16 @@ class NetworkVictim(Victim):
     def gradients(self) -> Runner:
         # Gradients underflow in fp16 without loss scaling.
         precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
+        if self._shortcut:
+            return PackedGradientRunner(self._shortcut, self.objective, self._objective_of, precision)
         return GradientRunner(self.network, self.objective, precision, self.network.feels_padding)
 
     def objective(self, rows: Sequence[Tokens], labels: Sequence[Any]) -> torch.Tensor:
         """What gradient attacks climb: the log-odds against the label, or the size of a regressor's error."""
-        logits = self.network.logits(self.network.collate(rows)).float()
-        truth = torch.tensor(labels, device=logits.device)
+        return self._objective_of(self.network.logits(self.network.collate(rows)), labels)
+
+    def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
+        logits, truth = logits.float(), torch.tensor(labels, device=logits.device)
         if self.task == "regression":
             return (logits[:, 0] - truth).abs()
         return logits.scatter(1, truth[:, None], -torch.inf).logsumexp(1) - logits.gather(1, truth[:, None])[:, 0]

@@ -11,6 +11,7 @@ from attacktrain.text import Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
+    from attacktrain.engine import Runner
     from attacktrain.models.sentences import SentenceEncoder
 
 
@@ -41,13 +42,27 @@ class SentenceSimilarity(ModelConstraint):
                 yield before.window(slot, self.window), after.window(slot, self.window)
             before = before if self.against_original else after
 
-    async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
+    async def _lowest_cosines(self, candidates: list[Text], runner: Runner, probe: Probe) -> list[float]:
         pairs = [list(self._pairs(candidate)) for candidate in candidates]
-        cosines = iter(await probe.ask(self.encoder, [pair for own in pairs for pair in own]))
-        verdicts = []
-        for candidate, own in zip(candidates, pairs):
-            lowest = min([float(next(cosines)) for _ in own], default=1.0)
-            verdicts.append(lowest >= self.min_similarity)
-            if verdicts[-1]:
-                probe.similarity[candidate.content] = lowest
-        return verdicts
+        cosines = iter(await probe.ask(runner, [pair for own in pairs for pair in own]))
+        return [min([float(next(cosines)) for _ in own], default=1.0) for own in pairs]
+
+    async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
+        rough = getattr(self.encoder, "rough", None)
+        cosines = await self._lowest_cosines(candidates, rough or self.encoder, probe)
+        if rough:
+            close = [i for i, c in enumerate(cosines) if abs(c - self.min_similarity) < self.encoder.rough_error]
+            for i, exact in zip(close, await self._lowest_cosines([candidates[i] for i in close], self.encoder, probe)):
+                cosines[i] = exact
+            probe.break_similarity_ties = self._break_ties
+        passed = [cosine >= self.min_similarity for cosine in cosines]
+        probe.similarity.update((c.content, cosine) for c, cosine, ok in zip(candidates, cosines, passed) if ok)
+        return passed
+
+    async def _break_ties(self, texts: list[Text], probe: Probe) -> None:
+        """Makes sure that the most similar of `texts` is the one that the exact encoder would name."""
+        cosines = [probe.similarity.get(text.content, -1.0) for text in texts]
+        floor = max(cosines) - self.encoder.rough_error
+        if len(tied := [text for text, cosine in zip(texts, cosines) if cosine > floor]) > 1:
+            exact = await self._lowest_cosines(tied, self.encoder, probe)
+            probe.similarity.update(zip((text.content for text in tied), exact))
