@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
     from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
     from attacktrain.recipes import build_attack as build_attack
+    from attacktrain.recipes.augmenters import Augmenter as Augmenter
+    from attacktrain.recipes.augmenters import build_augmenter as build_augmenter
     from attacktrain.reporting import AttackResult as AttackResult
     from attacktrain.reporting import read_results as read_results
     from attacktrain.training.adafactor import Adafactor as Adafactor
@@ -28,12 +30,14 @@ _HOMES = {
     "AttackArgs": "evaluation.attack_args",
     "AttackResult": "reporting",
     "Attacker": "evaluation.attacker",
+    "Augmenter": "recipes.augmenters",
     "DataOptions": "data",
     "RunError": "errors",
     "Trainer": "training.trainer",
     "TrainingArgs": "training.args",
     "UsageError": "errors",
     "build_attack": "recipes",
+    "build_augmenter": "recipes.augmenters",
     "load_victim": "evaluation.victims",
     "load_weights": "models.loading",
     "read_results": "reporting",

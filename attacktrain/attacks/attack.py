@@ -16,7 +16,16 @@ if TYPE_CHECKING:
 
 __all__ = ["Attack"]
 
-_NAMED_IN_RESULTS = ("lexicon", "encoder", "min_similarity", "masked_lm", "language_model", "max_count", "max_fraction")
+_NAMED_IN_RESULTS = (
+    "lexicon",
+    "encoder",
+    "min_similarity",
+    "masked_lm",
+    "language_model",
+    "max_count",
+    "max_fraction",
+    "target",
+)
 
 
 @dataclass(frozen=True, eq=False)

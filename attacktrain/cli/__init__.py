@@ -19,6 +19,8 @@ __all__ = ["main"]
 COMMANDS = {
     "train": "train a model against an attack",
     "attack": "attack a model on a data set",
+    "augment": "write variants of each row of a data set",
+    "list": "show the recipes, augmenters, methods and parts",
     "peek-dataset": "show how a data set is read",
 }
 

@@ -6,7 +6,7 @@ import argparse
 from collections import deque
 from typing import Any
 
-from attacktrain.cli import inputs
+from attacktrain.cli import inputs, interactive
 from attacktrain.cli.flags import add_options, given
 from attacktrain.evaluation.attack_args import AttackArgs
 
@@ -16,11 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_data_options(parser)
     inputs.add_recipe_options(parser)
     add_options(parser, "run", AttackArgs)
+    parser.add_argument("--interactive", action="store_true", help="attack lines as they are typed, not a data set")
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     attack_args = AttackArgs(**given(args, AttackArgs))
     model = inputs.model_arguments(args)
+    if args.interactive:
+        return interactive.run(args, attack_args, model)
 
     from attacktrain.evaluation.attacker import Attacker
 

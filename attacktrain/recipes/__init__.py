@@ -16,8 +16,28 @@ if TYPE_CHECKING:
 __all__ = ["RECIPES", "RecipeOptions", "build_attack"]
 
 RECIPES = {
+    "a2t": "word neighbours, at the words with the largest gradients (Yoo and Qi 2021)",
+    "a2t-mlm": "a2t with words from a masked language model (Yoo and Qi 2021)",
+    "alzantot": "genetic search over the neighbours that a language model likes best (Alzantot et al. 2018)",
+    "bad-characters": "a look-alike, invisible or reordered character, by differential evolution (Boucher et al. 2021)",
+    "bae": "words from a masked language model that keep the part of speech (Garg and Ramakrishnan 2020)",
+    "bert-attack": "words from a masked language model that sees the old word (Li et al. 2020)",
+    "checklist": "other names, places and numbers, and contractions (Ribeiro et al. 2020)",
+    "clare": "words replaced, inserted and merged by a masked language model (Li et al. 2020)",
+    "deepwordbug": "a random typo in each of the most important words (Gao et al. 2018)",
+    "faster-alzantot": "genetic search over neighbours that stay fluent (Jia et al. 2019)",
+    "hotflip": "beam search over the swaps that the gradient favours, two words at most (Ebrahimi et al. 2017)",
+    "iga": "genetic search that may edit a word again (Wang, Jin and He 2019)",
+    "input-reduction": "deletes words while the prediction stays the same (Feng et al. 2018)",
+    "kuleshov": "greedy search over neighbours that stay fluent (Kuleshov et al. 2017)",
+    "leap": "particle swarm with Lévy flights over word neighbours (Xiao et al. 2023)",
+    "multilingual": "words from a masked language model, in any language that it knows",
+    "pruthi": "the worst single typo inside a word (Pruthi et al. 2019)",
+    "pso": "particle swarm over neighbours that keep the part of speech (Zang et al. 2020)",
+    "pwws": "word neighbours, in the order of saliency times effect (Ren et al. 2019)",
     "swift": "textfooler's edits, chosen by gradients with few queries",
     "synonyms": "greedy search over word neighbours, with stopwords as the only constraint",
+    "textbugger": "typos, look-alike letters and word neighbours (Li et al. 2018)",
     "textfooler": "word neighbours that keep the part of speech and the sentence's meaning (Jin et al. 2019)",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +15,10 @@ from attacktrain.attacks.constraints import (
     Stopwords,
     WordSimilarity,
 )
-from attacktrain.attacks.goals import RegressionError
+from attacktrain.attacks.goals import RegressionError, Targeted, Untargeted
 from attacktrain.errors import UsageError
+from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL, LanguageModel, load_language_model
+from attacktrain.models.masked_lm import MaskedLM, load_masked_lm
 from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder
 from attacktrain.recipes.options import RecipeOptions
 from attacktrain.text.lexicon import Lexicon, load_lexicon
@@ -23,6 +26,13 @@ from attacktrain.text.wordlists import load_stopwords
 
 SAME_MEANING = 0.77
 """The cosine at which the default encoder best separates STS-B's "mostly equivalent" pairs; see docs/lexicon.md."""
+BERT = "google-bert/bert-base-uncased"
+_TEXTFOOLER_USE_COSINE = 0.878
+
+
+def from_use(cosine: float) -> float:
+    """A paper's cosine for the Universal Sentence Encoder, as one for ours: its angle grows as TextFooler's does."""
+    return round(math.cos(math.acos(cosine) * math.acos(SAME_MEANING) / math.acos(_TEXTFOOLER_USE_COSINE)), 2)
 
 
 class Kit:
@@ -52,9 +62,17 @@ class Kit:
         """Binds word vectors only. A neighbour table has no cosines: its rows are already the words near enough."""
         return [WordSimilarity(self.lexicon(), min_cosine, against_original)] if self.lexicon().has_vectors else []
 
-    def sentence_similarity(self, min_similarity: float = SAME_MEANING, **settings: Any) -> SentenceSimilarity:
-        encoder = load_sentence_encoder(self.option("encoder", DEFAULT_ENCODER), self.options.device)
+    def sentence_similarity(
+        self, min_similarity: float = SAME_MEANING, model: str = DEFAULT_ENCODER, **settings: Any
+    ) -> SentenceSimilarity:
+        encoder = load_sentence_encoder(self.option("encoder", model), self.options.device)
         return SentenceSimilarity(encoder, self.option("min_similarity", min_similarity), **settings)
+
+    def masked_lm(self, model: str) -> MaskedLM:
+        return load_masked_lm(self.option("masked_lm", model), self.options.device)
+
+    def language_model(self) -> LanguageModel:
+        return load_language_model(self.option("language_model", DEFAULT_LANGUAGE_MODEL), self.options.device)
 
     def finish(self, attack: Attack, name: str) -> Attack:
         """Adds what the user asked for and the recipe did not provide."""
@@ -71,6 +89,9 @@ class Kit:
         constraints += _protections(self.option("protect"))
         if (margin := self.option("margin")) is not None:
             attack = replace(attack, goal=RegressionError(margin))
+        if isinstance(attack.goal, Untargeted) and (target := self.option("target_class")) is not None:
+            attack = replace(attack, goal=Targeted(target))
+        attack = replace(attack, splitter=self.option("splitter", attack.splitter))
         for unused in (key for key, value in vars(options).items() if value is not None and key not in self._used):
             raise UsageError(f"The recipe `{name}` has no use for --{unused.replace('_', '-')}. Leave it out.")
         return replace(attack, constraints=constraints)

@@ -23,8 +23,16 @@ class RecipeOptions:
     )
     min_similarity: float | None = option(None, "the least cosine that the sentence encoder accepts", metavar="COSINE")
     encoder: str | None = option(None, "the sentence encoder: a hub name or a folder", metavar="MODEL")
+    masked_lm: str | None = option(None, "the masked language model: a hub name or a folder", metavar="MODEL")
+    language_model: str | None = option(None, "the model that judges fluency: a hub name or a folder", metavar="MODEL")
+    target_class: Any = option(None, "succeed only by reaching this class: a name or a number", str, "CLASS")
+    perturbation: str | None = option(
+        None, "for bad-characters: homoglyphs (the default), invisible, deletions or reorderings", metavar="KIND"
+    )
     margin: float | None = option(None, "for regression: the error that counts as a success (default 1.0)")
     protect: Sequence[str] = option((), "never edit this: a word or phrase, re:PATTERN, or field:NAME; may repeat")
+    splitter: Any = None
+    """A function from a string to the (start, end) of each word."""
     device: str | None = None
 
     def __post_init__(self) -> None:

@@ -40,7 +40,7 @@ class Stopwords(Constraint):
 
 @dataclass(frozen=True)
 class FreezeFields(Constraint):
-    """Fields, by name or position, that stay as they are. Unless `required`, a field that the data lacks is passed over."""
+    """Fields, by name or position, that stay as they are. One that the data lacks is an error if `required`."""
 
     fields: tuple[str | int, ...]
     required: bool = True

@@ -66,7 +66,7 @@ def _reverses(old: str, new: str) -> bool:
 
 @dataclass(frozen=True)
 class MeanVectorDistance(Constraint):
-    """The squared distance between the mean word vectors of the original and the candidate is at most `max_distance`."""
+    """The mean word vector moves from the original's by a squared distance of at most `max_distance`."""
 
     lexicon: Lexicon
     max_distance: float

@@ -1,7 +1,20 @@
 """Ways to choose which edits to try."""
 
-from attacktrain.attacks.searches.genetic import GeneticSearch
+from attacktrain.attacks.searches.beam import BeamSearch, GreedySearch
+from attacktrain.attacks.searches.evolution import DifferentialEvolution
+from attacktrain.attacks.searches.genetic import GeneticSearch, ImprovedGeneticSearch
 from attacktrain.attacks.searches.gradient import GradientSearch
 from attacktrain.attacks.searches.importance import WordImportanceSearch
+from attacktrain.attacks.searches.swarm import LeapSearch, ParticleSwarm
 
-__all__ = ["GeneticSearch", "GradientSearch", "WordImportanceSearch"]
+__all__ = [
+    "BeamSearch",
+    "DifferentialEvolution",
+    "GeneticSearch",
+    "GradientSearch",
+    "GreedySearch",
+    "ImprovedGeneticSearch",
+    "LeapSearch",
+    "ParticleSwarm",
+    "WordImportanceSearch",
+]

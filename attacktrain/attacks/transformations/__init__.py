@@ -1,5 +1,47 @@
 """Ways to edit a text."""
 
-from attacktrain.attacks.transformations.neighbours import NeighbourSwap
+from attacktrain.attacks.transformations.characters import (
+    DeleteCharacter,
+    InsertCharacter,
+    InsertSpace,
+    KeyboardTypo,
+    SubstituteCharacter,
+    SwapCharacters,
+)
+from attacktrain.attacks.transformations.checklist import ChangeName, ChangeNumber, Contractions
+from attacktrain.attacks.transformations.composite import AnyOf, BestByGradient, Likeliest
+from attacktrain.attacks.transformations.imperceptible import (
+    HiddenDeletion,
+    HiddenReordering,
+    Homoglyph,
+    InvisibleCharacter,
+)
+from attacktrain.attacks.transformations.masked import MaskedInsertion, MaskedMerge, MaskedSwap
+from attacktrain.attacks.transformations.neighbours import NeighbourInsertion, NeighbourSwap
+from attacktrain.attacks.transformations.words import DeleteWord, ExchangeWords
 
-__all__ = ["NeighbourSwap"]
+__all__ = [
+    "AnyOf",
+    "BestByGradient",
+    "ChangeName",
+    "ChangeNumber",
+    "Contractions",
+    "DeleteCharacter",
+    "DeleteWord",
+    "ExchangeWords",
+    "HiddenDeletion",
+    "HiddenReordering",
+    "Homoglyph",
+    "InsertCharacter",
+    "InsertSpace",
+    "InvisibleCharacter",
+    "KeyboardTypo",
+    "Likeliest",
+    "MaskedInsertion",
+    "MaskedMerge",
+    "MaskedSwap",
+    "NeighbourInsertion",
+    "NeighbourSwap",
+    "SubstituteCharacter",
+    "SwapCharacters",
+]

@@ -1,0 +1,78 @@
+"""Transformations made of others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+from attacktrain.attacks.parts import Transformation
+from attacktrain.attacks.surroundings import continuation
+from attacktrain.text import Text
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+    from attacktrain.models.language_model import LanguageModel
+
+
+class AnyOf(Transformation):
+    """All that its transformations propose."""
+
+    def __init__(self, *transformations: Transformation) -> None:
+        self.transformations = transformations
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        return chain.from_iterable(
+            await probe.gather(part.propose(text, slots, probe) for part in self.transformations)
+        )
+
+
+async def _allowed(transformation: Transformation, text: Text, slots: Sequence[int], probe: Probe) -> list[Text]:
+    """The proposals that pass the attack's cheap constraints, so that no place on a shortlist is wasted."""
+    texts = [proposal for proposal in await transformation.propose(text, slots, probe) if proposal.edits]
+    for constraint in probe.attack.cheap_constraints:
+        kept = constraint.filter(texts) if texts else []
+        if refused := len(texts) - len(kept):
+            probe.proposed += refused
+            probe.rejected[type(constraint).__name__] += refused
+        texts = kept
+    return texts
+
+
+@dataclass(frozen=True)
+class Likeliest(Transformation):
+    """For each word, the `keep` proposals that a language model finds likeliest among the words around it."""
+
+    transformation: Transformation
+    language_model: LanguageModel
+    keep: int = 4
+    before: int = 4
+    after: int = 1
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        groups: dict[int, list[Text]] = {}
+        for proposal in await _allowed(self.transformation, text, slots, probe):
+            groups.setdefault(proposal.edits[0][0], []).append(proposal)
+        contested = [proposal for group in groups.values() if len(group) > self.keep for proposal in group]
+        items = [continuation(text, *proposal.edits[0], self.before, self.after) for proposal in contested]
+        scores = dict(zip(contested, await probe.ask_once(self.language_model, items)))
+        ranked = (sorted(group, key=lambda proposal: -scores.get(proposal, 0.0)) for group in groups.values())
+        return [proposal for group in ranked for proposal in group[: self.keep]]
+
+
+@dataclass(frozen=True)
+class BestByGradient(Transformation):
+    """The `keep` proposals, over all words, that the victim's gradient expects to help most."""
+
+    transformation: Transformation
+    keep: int = 10
+    needs_gradients = True
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        proposals = await _allowed(self.transformation, text, slots, probe)
+        if len(proposals) <= self.keep:
+            return proposals
+        effects = iter((await probe.gradients(text, [edit for p in proposals for edit in p.edits])).effects.tolist())
+        gains = {proposal: sum(islice(effects, len(proposal.edits))) for proposal in proposals}
+        return sorted(proposals, key=lambda proposal: -gains[proposal])[: self.keep]

@@ -1,0 +1,101 @@
+"""Edits whose new word comes from a masked language model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from attacktrain.attacks.constraints.words import tags_of
+from attacktrain.attacks.parts import Transformation
+from attacktrain.attacks.surroundings import adjoining, around
+from attacktrain.text import Text, match_case
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+    from attacktrain.models.masked_lm import MaskedLM
+
+_CONTEXT_WORDS = 48
+"""How many words the model reads on each side."""
+_PHRASES = frozenset(
+    {("ADJ", "NOUN"), ("NOUN", "NOUN"), ("DET", "NOUN"), ("ADV", "ADJ"), ("ADV", "VERB"), ("VERB", "ADV")}
+    | {("VERB", "VERB"), ("ADJ", "ADJ")}
+)
+
+
+@dataclass(frozen=True)
+class _MaskedEdit(Transformation):
+    masked_lm: MaskedLM
+    limit: int = 50
+    min_probability: float = 0.0
+
+    async def fills(self, gaps: list[tuple[str, str, str]], probe: Probe, masked: bool = True) -> list[list[str]]:
+        """For each (left, word, right), the likeliest other words in lower case, each once."""
+        from attacktrain.models.masked_lm import Gap
+
+        asked = [Gap(*gap, self.limit + 1, self.min_probability, masked) for gap in gaps]
+        return [
+            [fill for fill in dict.fromkeys(map(self._uncapitalised, fills)) if fill != gap.word.lower()][: self.limit]
+            for gap, fills in zip(asked, await probe.ask_once(self.masked_lm, asked))
+        ]
+
+    @staticmethod
+    def _uncapitalised(fill: str) -> str:
+        return fill if fill == "I" else fill.lower()
+
+
+def _gap(text: Text, first: int, last: int) -> tuple[str, str, str]:
+    left, right = around(text, first, last, _CONTEXT_WORDS, _CONTEXT_WORDS)
+    return left, text.words[first], right
+
+
+@dataclass(frozen=True)
+class MaskedSwap(_MaskedEdit):
+    """Replaces a word with the model's likeliest whole words, except those in `never`.
+
+    Unless `masked`, the model sees the old word, as in BERT-Attack. A word of several tokens is masked even so.
+    """
+
+    masked: bool = True
+    never: frozenset[str] = frozenset()
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        fills = await self.fills([_gap(text, slot, slot) for slot in slots], probe, self.masked)
+        return [
+            text.replace(slot, match_case(fill, text.words[slot]))
+            for slot, own in zip(slots, fills)
+            for fill in own
+            if fill.lower() not in self.never
+        ]
+
+
+class MaskedInsertion(_MaskedEdit):
+    """Inserts one of the model's likeliest words before a word that follows a space or opens its field."""
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        gaps = {slot: _gap(text, slot, slot) for slot in slots}
+        gaps = {slot: (left, word, f" {word}{right}") for slot, (left, word, right) in gaps.items()}
+        gaps = {slot: gap for slot, gap in gaps.items() if gap[0][-1:] in ("", " ")}
+        return [
+            text.insert_before(slot, fill if left else match_case(fill, word))
+            for (slot, (left, word, _)), own in zip(gaps.items(), await self.fills(list(gaps.values()), probe))
+            for fill in own
+        ]
+
+
+class MaskedMerge(_MaskedEdit):
+    """Replaces a phrase of two words, such as an adjective and its noun, with one of the model's likeliest words."""
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        tags = tags_of(text.original)
+        firsts = [
+            slot
+            for slot in slots
+            if adjoining(text, slot) and tags[slot : slot + 2] in _PHRASES and probe.editable(text, [slot + 1])
+        ]
+        fills = await self.fills([_gap(text, slot, slot + 1) for slot in firsts], probe)
+        return [
+            text.edit({slot: match_case(fill, text.words[slot]), slot + 1: ""}, "merge")
+            for slot, own in zip(firsts, fills)
+            for fill in own
+        ]

@@ -1,0 +1,76 @@
+"""`attacktrain attack --interactive`: attacks each line that is typed."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from attacktrain.cli import inputs
+from attacktrain.data.options import GENERATION_TASKS
+from attacktrain.errors import UsageError
+from attacktrain.evaluation.attack_args import AttackArgs
+
+if TYPE_CHECKING:
+    from attacktrain.models.victims import Victim
+
+
+def _typed_lines() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line or line.strip() == "q":
+            return
+        if line.strip():
+            yield line.rstrip("\r\n")
+
+
+def _example(line: str, victim: Victim) -> tuple[list[str], Any]:
+    """A line's fields and its label: the model's own answer or, where the model writes text, the last field."""
+    fields = line.split("\t")
+    if victim.task in GENERATION_TASKS:
+        return fields[:-1], fields[-1]
+    (output,) = victim.exact_scores([fields[0] if len(fields) == 1 else tuple(fields)])
+    return fields, float(output[0]) if victim.task == "regression" else int(output.argmax())
+
+
+def run(args: argparse.Namespace, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
+    if settings.output or args.parallel or args.dataset != "demo":
+        raise UsageError(
+            "--interactive reads typed lines and shows results. Leave out --dataset, --output, --parallel."
+        )
+
+    from attacktrain.attacks.probe import Limits
+    from attacktrain.attacks.runs import AttackRun
+    from attacktrain.evaluation.victims import load_victim
+    from attacktrain.reporting import terminal
+    from attacktrain.reporting.results import Totals
+
+    attack = inputs.build_recipe(args, args.recipe)
+    victim = load_victim(**model, task=args.task, precision=settings.precision, device=settings.device)
+    limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
+    named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
+    made_by = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits).made_by()
+    shape = "a text, a tab and its right output" if victim.task in GENERATION_TASKS else "a text (a tab parts a pair)"
+    print(f"Type {shape}, or q to stop. Made by: {terminal.describe_provenance(made_by)}.", file=sys.stderr)
+    totals, seconds = Totals(), 0.0
+    for index, line in enumerate(_typed_lines()):
+        start = perf_counter()
+        fields, label = _example(line, victim)
+        names = named or (["text"] if len(fields) == 1 else [str(i) for i in range(len(fields))])
+        if not fields or len(fields) != len(names):
+            terminal.warn(f"That line has the wrong number of tabs. Type {shape}.")
+            continue
+        content = fields[0] if len(fields) == 1 else tuple(fields)
+        (result,) = AttackRun(attack, victim, names, settings.random_seed, limits).chunk([(index, content, label)])
+        totals.add(result)
+        seconds += perf_counter() - start
+        print(f"{terminal.describe_result(result, victim.label_names)}  ({result.queries} queries)", flush=True)
+        for other in result.other_successes:
+            print("  also:", terminal.cell(other if isinstance(other, str) else " | ".join(other)), flush=True)
+        if result.error:
+            terminal.warn(result.error)
+    return totals.to_dict() | {"seconds": round(seconds, 3), "made_by": made_by}

@@ -1,0 +1,36 @@
+"""Augmenters: variants of a text, made without a model to attack. This file imports nothing heavy."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attacktrain.recipes.augmenters.augmenter import Augmenter
+    from attacktrain.recipes.augmenters.files import augment_file
+    from attacktrain.recipes.augmenters.named import build_augmenter
+    from attacktrain.recipes.augmenters.translation import BackTranslation
+
+__all__ = ["AUGMENTERS", "Augmenter", "BackTranslation", "augment_file", "build_augmenter"]
+
+AUGMENTERS = {
+    "back-translation": "a translation into another language and back",
+    "charswap": "typos: a character swapped, replaced, left out or added",
+    "checklist": "other names, places and numbers, and contractions (Ribeiro et al. 2020)",
+    "clare": "words replaced, inserted and merged by a masked language model (Li et al. 2020)",
+    "eda": "synonyms put in or added, and words exchanged or deleted (Wei and Zou 2019)",
+    "embedding": "the nearest words in the word vectors given with --lexicon",
+    "wordnet": "synonyms that keep the part of speech and the inflection",
+}
+_HOMES = {
+    "Augmenter": "augmenter",
+    "BackTranslation": "translation",
+    "augment_file": "files",
+    "build_augmenter": "named",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

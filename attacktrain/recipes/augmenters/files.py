@@ -1,0 +1,136 @@
+"""Augmenting a whole table into a file that keeps its other columns and survives a kill."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attacktrain.attacks.runs import warn_of_other_language
+from attacktrain.data import DataOptions, Examples, Table, TableWriter, load_examples, read_table
+from attacktrain.errors import UsageError
+from attacktrain.recipes.augmenters.augmenter import CHUNK_ROWS, Augmenter
+from attacktrain.reporting import terminal
+from attacktrain.reporting.files import FolderLock, refuse_changes, write_json, writing
+
+__all__ = ["augment_file"]
+
+AUGMENT_FORMAT = 1
+
+
+def augment_file(
+    augmenter: Augmenter,
+    dataset: Any,
+    output: str | os.PathLike[str],
+    *,
+    data_options: DataOptions | None = None,
+    split: str | None = None,
+    num_examples: int = -1,
+    exclude_original: bool = False,
+    resume: bool = False,
+    silent: bool = False,
+) -> dict[str, Any]:
+    """Writes each row and then its variants, and returns the counts. A row without a text is only copied.
+
+    Beside the output, `NAME.settings.json` records the settings and how far the last whole chunk reached.
+    """
+    path = Path(output).expanduser()
+    if path.suffix.lower() not in (".csv", ".tsv", ".jsonl"):
+        raise UsageError(f"Cannot write {path}: the name must end in .csv, .tsv or .jsonl.")
+    options = DataOptions(**{**vars(data_options or DataOptions()), "labelled": False})
+    table = read_table(dataset, options, split)
+    examples = load_examples(table, options).sample(num_examples, augmenter.random_seed)
+    augmenter.check(examples.text_columns)
+    for edit in augmenter.edits[:1]:
+        warn_of_other_language(edit, examples)
+    row_ids = np.arange(len(table)) if num_examples == -1 else examples.row_ids
+    columns = _column_names(table, examples)
+    settings = {
+        "format_version": AUGMENT_FORMAT,
+        "augmenter": augmenter.describe(),
+        "data": _fingerprint(table),
+        "text_columns": examples.text_columns,
+        "num_examples": num_examples,
+        "exclude_original": exclude_original,
+    }
+    record = path.with_name(f"{path.name}.settings.json")
+    with ExitStack() as stack:
+        stack.callback(FolderLock(path.with_name(f".{path.name}.lock"), path).release)
+        done = _progress_so_far(path, record, settings, resume)
+        write_json(record, {**settings, "progress": done})
+        bar = stack.enter_context(terminal.progress(len(row_ids), augmenter.name, "row", not silent, done["rows_in"]))
+        stack.enter_context(writing(path))
+        writer = stack.enter_context(TableWriter(path, columns, append=True))
+        rows = islice(_chosen_rows(table, row_ids), done["rows_in"], None)
+        for start in range(done["rows_in"], len(row_ids), CHUNK_ROWS):
+            ids = row_ids[start : start + CHUNK_ROWS].tolist()
+            bounds = np.searchsorted(examples.row_ids, [ids[0], ids[-1] + 1])
+            chunk = examples[bounds[0] : bounds[1]]
+            made = augmenter.stream((text for text, _ in chunk), examples.text_columns, start)
+            variants = dict(zip(chunk.row_ids.tolist(), made))
+            for row_id, row in zip(ids, rows):
+                own = [(text,) if isinstance(text, str) else text for text in variants.get(row_id, ())]
+                written = [row] * (not exclude_original) + [row | dict(zip(examples.text_columns, t)) for t in own]
+                for cells in written:
+                    writer.write(dict(zip(columns, cells.values())))
+                done["rows_out"] += len(written)
+                done["rows_without_variants"] += not own
+            with path.open("ab") as file:
+                os.fsync(file.fileno())
+            done |= {"rows_in": start + len(ids), "bytes": path.stat().st_size}
+            write_json(record, {**settings, "progress": done})
+            bar.update(len(ids))
+    if done["rows_without_variants"] > done["rows_in"] / 2:
+        terminal.warn(f"`{augmenter.name}` found nothing to change in {done['rows_without_variants']} of the rows.")
+    counts = {key: count for key, count in done.items() if key != "bytes"}
+    return {**counts, "dropped": dict(table.dropped), "output": str(path), "made_by": augmenter.provenance()}
+
+
+def _column_names(table: Table, examples: Examples) -> list[str]:
+    """A source without a header gets one that says which columns are the text."""
+    if table.has_header:
+        return table.columns
+    several = len(examples.text_columns) > 1
+    names = {column: f"sentence{i}" if several else "text" for i, column in enumerate(examples.text_columns, 1)}
+    if examples.label_column is not None:
+        names[examples.label_column] = "label"
+    return [names.get(column, f"column_{column}") for column in table.columns]
+
+
+def _chosen_rows(table: Table, row_ids: np.ndarray) -> Iterator[dict[str, Any]]:
+    chosen = np.zeros(len(table), dtype=bool)
+    chosen[row_ids] = True
+    return (row for row, wanted in zip(table.rows(), chosen) if wanted)
+
+
+def _fingerprint(table: Table) -> str:
+    digest = hashlib.sha256()
+    for row in table.rows():
+        digest.update(json.dumps(row, default=str).encode())
+    return digest.hexdigest()
+
+
+def _progress_so_far(path: Path, record: Path, settings: dict[str, Any], resume: bool) -> dict[str, int]:
+    """Under `resume`, cuts the output back to its last whole chunk."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return {"rows_in": 0, "rows_out": 0, "rows_without_variants": 0, "bytes": 0}
+    try:
+        stored = json.loads(record.read_text(encoding="utf-8"))
+        done = stored["progress"]
+    except (OSError, ValueError, KeyError):
+        raise UsageError(f"{path} already exists. Choose another --output.") from None
+    if not resume:
+        raise UsageError(f"{path} already exists. Pass --resume to continue it, or choose another --output.")
+    refuse_changes(stored, settings, path)
+    if path.stat().st_size < done["bytes"]:
+        raise UsageError(f"Cannot resume {path}: it is shorter than the last run left it. Choose another --output.")
+    with writing(path):
+        os.truncate(path, done["bytes"])
+    return done

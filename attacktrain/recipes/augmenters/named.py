@@ -1,0 +1,111 @@
+"""The augmenters that have names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from attacktrain.attacks import Attack, Constraint, Goal, Search, Transformation
+from attacktrain.attacks import transformations as edits
+from attacktrain.attacks.constraints import EditOnce, LabelGuard, SamePartOfSpeech
+from attacktrain.errors import UsageError, unknown_name
+from attacktrain.recipes import checklist, clare, deepwordbug
+from attacktrain.recipes.augmenters import AUGMENTERS
+from attacktrain.recipes.augmenters.augmenter import Augmenter
+from attacktrain.recipes.augmenters.translation import BackTranslation
+from attacktrain.recipes.kit import Kit
+from attacktrain.recipes.options import RecipeOptions
+from attacktrain.reporting.terminal import warn
+
+__all__ = ["build_augmenter"]
+
+Parts = tuple[list[Transformation], list[Constraint]]
+_NEAREST = 5
+"""An attack's victim picks among many neighbours. Drawn at random, only the nearest are synonyms often enough."""
+
+
+def _wordnet(kit: Kit) -> Parts:
+    constraints = [EditOnce(), kit.stopwords(), LabelGuard(), SamePartOfSpeech()]
+    return [edits.NeighbourSwap(kit.lexicon(), _NEAREST)], constraints
+
+
+def _embedding(kit: Kit) -> Parts:
+    if not kit.lexicon().has_vectors:
+        warn(f"No word vectors were given with --lexicon, so `embedding` uses the table {kit.lexicon().name}.")
+        return _wordnet(kit)
+    constraints = [EditOnce(), kit.stopwords(), LabelGuard(), *kit.word_similarity(0.8)]
+    return [edits.NeighbourSwap(kit.lexicon(), limit=50)], constraints
+
+
+def _charswap(kit: Kit) -> Parts:
+    attack = deepwordbug.build(kit)
+    return [attack.transformation], [EditOnce(), kit.stopwords(), LabelGuard()]
+
+
+def _eda(kit: Kit) -> Parts:
+    swap, insertion = edits.NeighbourSwap(kit.lexicon(), _NEAREST), edits.NeighbourInsertion(kit.lexicon(), _NEAREST)
+    return [swap, insertion, edits.ExchangeWords(), edits.DeleteWord()], [EditOnce(), kit.stopwords(), LabelGuard()]
+
+
+def _checklist(kit: Kit) -> Parts:
+    attack = checklist.build(kit)
+    return [attack.transformation], list(attack.constraints)
+
+
+def _clare(kit: Kit) -> Parts:
+    attack = clare.build(kit)
+    return [attack.transformation], [*attack.constraints, LabelGuard()]
+
+
+_PARTS: dict[str, Callable[[Kit], Parts]] = {
+    "charswap": _charswap,
+    "checklist": _checklist,
+    "clare": _clare,
+    "eda": _eda,
+    "embedding": _embedding,
+    "wordnet": _wordnet,
+}
+
+
+def build_augmenter(
+    name: str,
+    *,
+    pct_words_to_swap: float | None = None,
+    transformations_per_example: int = 1,
+    random_seed: int = 42,
+    translator: str | None = None,
+    pivot: str | None = None,
+    language: str | None = None,
+    **options: Any,
+) -> Augmenter:
+    """The augmenter called `name`. `options` are those of `RecipeOptions`; `translator` is "FORWARD[,BACKWARD]"."""
+    name = name.strip().lower().replace("_", "-")
+    name = "back-translation" if name == "back-trans" else name
+    if name not in AUGMENTERS:
+        raise unknown_name("augmenter", name, AUGMENTERS)
+    kit = Kit(RecipeOptions(**options))
+    if name == "back-translation":
+        _refuse(name, **{**vars(kit.options), "device": None}, pct_words_to_swap=pct_words_to_swap)
+        models = [model.strip() for model in translator.split(",", 1)] if translator else []
+        given = dict(zip(("forward", "backward"), models)) | {"pivot": pivot, "language": language}
+        settings: dict[str, Any] = {key: value for key, value in given.items() if value}
+        return BackTranslation(
+            transformations_per_example=transformations_per_example, device=kit.options.device, **settings
+        )
+    _refuse(name, translator=translator, pivot=pivot, language=language, margin=kit.options.margin)
+    transformations, constraints = _PARTS[name](kit)
+    finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()), name)
+    return Augmenter(
+        transformations,
+        finished.constraints,
+        0.1 if pct_words_to_swap is None else pct_words_to_swap,
+        transformations_per_example,
+        random_seed=random_seed,
+        splitter=finished.splitter,
+        name=name,
+    )
+
+
+def _refuse(name: str, **options: Any) -> None:
+    for unused in (key for key, value in options.items() if value not in (None, (), [])):
+        raise UsageError(f"The augmenter `{name}` has no use for --{unused.replace('_', '-')}. Leave it out.")
