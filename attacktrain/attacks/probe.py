@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +72,8 @@ class Probe:
         self.rejected: Counter[str] = Counter()
         self.similarity: dict[Content, float] = {}
         """What a sentence encoder said of each candidate that it passed."""
+        self.break_similarity_ties: Callable[[list[Text], Probe], Awaitable[None]] | None = None
+        """Set by a constraint whose `similarity` is rough, since searches choose among successes by it."""
         self._victim = victim
         self._visible = range(len(original.words)) if victim is None else victim.visible_slots(original)
         self._weight = 2 + len(self._visible)
@@ -231,6 +233,8 @@ class Probe:
                 settled = True
             else:  # More are wanted: steer the search away from this one.
                 scored[i] = entry._replace(score=-1e9, succeeded=False)
+        if self.break_similarity_ties and len(rivals := [scored[i].text for i in hopeful if scored[i].succeeded]) > 1:
+            await self.break_similarity_ties(rivals, self)
         return scored
 
     async def score_exactly(self, text: Text) -> Scored:

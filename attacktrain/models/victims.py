@@ -229,7 +229,7 @@ class FunctionVictim(Victim):
         values = values.astype(np.float64).reshape(len(values), -1)
         if values.shape[1] == 1:
             raise UsageError(
-                f"{self.name} returns one number for each text. Return a score for each class, or pass task='regression'."
+                f"{self.name} returns one number for each text. Return one for each class, or pass task='regression'."
             )
         # Judged row by row, so that an answer never depends on its batch.
         probabilities = (values.min(1) >= 0) & (np.abs(values.sum(1) - 1) < 1e-5)
