@@ -1,4 +1,4 @@
-"""The four kinds of part that make an attack. Parts hold settings and never change: one example's state is its `Probe`'s."""
+"""The four kinds of part that make an attack. Parts hold settings and never change; a `Probe` holds the state."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments that name the model, for `Attacker`, `Trainer` and `load_victim`."""
     if args.model_from_file:
         variables = run_file(args.model_from_file, "model")
-        found = {name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables}
+        found: dict[str, Any] = {name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables}
         return {**found, "max_length": args.model_max_length}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")

@@ -27,7 +27,7 @@ def load_victim(
 ) -> Victim:
     """`model` is a name, a folder, a torch module, a wrapper with `.model`, or a callable from texts to scores.
 
-    `device` places a model given by name; an object stays where it is. `pad_id=` and `embedding=` are for plain modules.
+    `device` places a model given by name; an object stays where it is. Plain modules take `pad_id=` and `embedding=`.
     """
     if isinstance(model, Victim):
         return model

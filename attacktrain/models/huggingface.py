@@ -51,12 +51,13 @@ class HuggingFaceNetwork(Network):
         return self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
 
     @property
-    def label_names(self) -> list[str] | None:  # type: ignore[override]
+    def label_names(self) -> list[str] | None:
         names = [str(self.config.id2label[index]) for index in range(self.num_outputs)]
         return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
 
     @label_names.setter
-    def label_names(self, names: list[str]) -> None:
+    def label_names(self, names: list[str] | None) -> None:
+        names = names or [f"LABEL_{index}" for index in range(self.num_outputs)]
         self.config.id2label = dict(enumerate(names))
         self.config.label2id = {name: index for index, name in enumerate(names)}
 
@@ -164,7 +165,7 @@ def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> lis
 
 def _max_length(model: Any, tokenizer: Any, asked: int | None) -> int:
     positions = getattr(model.config, "max_position_embeddings", None)
-    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    table: Any = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if positions and getattr(table, "padding_idx", None) is not None:
         positions -= table.padding_idx + 1  # RoBERTa's positions start after its pad id.
     positions = positions if positions and positions > 0 else None

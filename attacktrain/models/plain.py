@@ -29,7 +29,7 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 class PlainNetwork(Network):
-    """`tokenizer` maps a list of strings to padded ids, or is a Hugging Face tokenizer. Fields are joined by a space."""
+    """`tokenizer` maps strings to padded ids, or is a Hugging Face tokenizer. Fields are joined by a space."""
 
     # Most plain modules have no mask, and no test on a few texts can show that one never feels its padding.
     feels_padding = True

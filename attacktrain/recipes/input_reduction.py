@@ -1,7 +1,6 @@
 """Input reduction: Feng et al. (2018), "Pathologies of Neural Models Make Interpretations Difficult"."""
 
 from attacktrain.attacks import Attack
-from attacktrain.attacks.constraints import EditOnce
 from attacktrain.attacks.goals import InputReduction
 from attacktrain.attacks.searches import WordImportanceSearch
 from attacktrain.attacks.transformations import DeleteWord
@@ -11,7 +10,7 @@ from attacktrain.recipes.kit import Kit
 def build(kit: Kit) -> Attack:
     return Attack(
         InputReduction(),
-        [EditOnce(), kit.stopwords()],
+        [],
         DeleteWord(),
         WordImportanceSearch("delete"),
     )

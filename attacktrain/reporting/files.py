@@ -60,7 +60,7 @@ def write_json(path: Path, value: Any) -> None:
 def refuse_changes(stored: Mapping[str, Any], current: Mapping[str, Any], place: Path) -> None:
     if changes := list(_differences(stored, json.loads(json.dumps(current)), "")):
         raise UsageError(
-            f"Cannot resume {place}: {'; '.join(changes[:5])}. Use the same data and settings, or start afresh elsewhere."
+            f"Cannot resume {place}: {'; '.join(changes[:5])}. Use the same data and settings, or start afresh."
         )
 
 

@@ -129,7 +129,7 @@ class Adversary:
                 index, "errored", "error", content, content, label, error=f"{type(error).__name__}: {error}"
             )
         changes = changes_of(text)
-        counts = {"words_changed": len(changes), "num_words": len(text.words)}
+        counts: dict[str, Any] = {"words_changed": len(changes), "num_words": len(text.words)}
         return AttackResult(index, "unverified", self.search, content, text.content, label, changes=changes, **counts)
 
 

@@ -54,7 +54,7 @@ class TrainingArgs:
     )
     train_search: str | None = option(
         None,
-        "what finds the training edits: gradient (one unverified round), swift, recipe or random (default: the method's)",
+        "finds the training edits: gradient (one unverified round), swift, recipe or random (default: by method)",
     )
     edit_share: float = option(0.3, "the most words that the gradient and random searches edit, as a fraction")
     keep_worst: bool = option(False, "train on the worst text found even when the attack failed")

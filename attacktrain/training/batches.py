@@ -57,7 +57,7 @@ def as_list(values: Any) -> list[Any]:
 
 def text_lengths(rows: Sequence[Any]) -> np.ndarray:
     if isinstance(rows, Examples):
-        return sum(pc.binary_length(array).fill_null(0).to_numpy()[rows.row_ids] for array in rows.text_arrays)
+        return np.sum([pc.binary_length(array).fill_null(0).to_numpy()[rows.row_ids] for array in rows.text_arrays], 0)
     if hasattr(rows, "lengths"):
         return rows.lengths()
     return np.array([len(text if isinstance(text, str) else "".join(text)) for text, _ in rows], dtype=np.int64)
@@ -73,7 +73,7 @@ class _Rows:
     def __len__(self) -> int:
         return len(self.clean) + len(self.adversarial)
 
-    def __getitem__(self, index: int) -> tuple[Content, Any, bool]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         slot = int(index) - len(self.clean)
         if slot < 0:
             return (*self.clean[int(index)], False)

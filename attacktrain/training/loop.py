@@ -46,8 +46,8 @@ class Loop:
             self.stepper = Stepper(self.trainer, sum(self.step_counts))
             self._restore(finished=outcome is not None)
             if outcome is None:
-                modes = [(part, part.training) for part in self.model.modules()]
-                stack.callback(lambda: [setattr(part, "training", mode) for part, mode in modes])
+                for part in self.model.modules():
+                    stack.callback(setattr, part, "training", part.training)
                 with self.interrupts:
                     self._train()
                 outcome = self._finish()

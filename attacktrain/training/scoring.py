@@ -66,7 +66,8 @@ def score(trainer: Trainer, examples: Examples, num_attacked: int, pause: Callab
 
 
 def _clean_metrics(trainer: Trainer, examples: Examples) -> tuple[dict[str, float], dict[str, Any]]:
-    processes, outputs = trainer.processes, []
+    processes = trainer.processes
+    outputs: list[Any] = []
     with evaluating(trainer.model):
         for number, batch in enumerate(trainer.get_eval_dataloader(examples, trainer.args.per_device_eval_batch_size)):
             if number % processes.count == processes.rank:

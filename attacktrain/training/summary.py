@@ -87,7 +87,7 @@ def describe_epoch(record: Mapping[str, Any], metric: str) -> str:
 
 def describe(summary: Mapping[str, Any]) -> str:
     clean, robust = (f"{side}_{summary['metric']}" for side in ("clean", "robust"))
-    rows = [["epoch", "loss", "adversarial rows", clean.replace("_", " "), robust.replace("_", " ")]]
+    rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", clean.replace("_", " "), robust.replace("_", " ")]]
     for record in summary["epochs"]:
         name = f"{record['epoch']} (best)" if record["epoch"] == summary["best_epoch"] else record["epoch"]
         rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", clean, robust))])

@@ -11,7 +11,7 @@ import numpy as np
 from attacktrain.attacks.parts import Scored, Search
 from attacktrain.attacks.searches.importance import best_of
 from attacktrain.attacks.searches.mixing import mix
-from attacktrain.text import Text
+from attacktrain.text import Content, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -44,6 +44,7 @@ class ParticleSwarm(Search):
         particles = self._draw_by_gain(first, neighbours, self.population, probe)
         own_bests, starts, leader = list(particles), self._fitness(particles, probe), best_of(particles)
         velocities = np.repeat(self._first_speeds(probe.rng)[:, None], len(first.text.words), axis=1)
+        known = {first.text.content: neighbours}
         for step in range(self.iterations):
             # Particles follow their own best at first, and the swarm's towards the end.
             self_reliance = _FIRST_INERTIA - (_FIRST_INERTIA - _LAST_INERTIA) * step / self.iterations
@@ -56,7 +57,7 @@ class ParticleSwarm(Search):
                 moves.append(self._move(particle.text, guides, self._switch_chances(velocity), probe))
             particles = await probe.score(await probe.gather(moves))
             if not best_of(particles).succeeded:
-                await self._mutate_some(particles, own_bests, probe)
+                await self._mutate_some(particles, own_bests, known, probe)
             own_bests = [best_of(pair) for pair in zip(own_bests, particles)]
             if (leader := best_of([leader, *own_bests])).succeeded:
                 break
@@ -70,16 +71,19 @@ class ParticleSwarm(Search):
                 )
         return text
 
-    async def _mutate_some(self, particles: list[Scored], own_bests: list[Scored], probe: Probe) -> None:
+    async def _mutate_some(
+        self, particles: list[Scored], own_bests: list[Scored], known: dict[Content, list[Scored]], probe: Probe
+    ) -> None:
+        """Particles soon coincide, so `known` keeps each text's best edits and spares their queries."""
         shares = [self._share_changed(particle.text, own.text) for particle, own in zip(particles, own_bests)]
         chosen = [i for i, share in enumerate(shares) if probe.rng.random() < 1 - 2 * share]
         chosen.sort(key=lambda i: -particles[i].score)  # If the budget ends here, it has gone to the best.
         for start in range(0, len(chosen), _MUTATED_AT_ONCE):
             group = chosen[start : start + _MUTATED_AT_ONCE]
-            for i, options in zip(
-                group, await probe.gather(self._best_at_each_word(particles[i], probe) for i in group)
-            ):
-                if options:
+            new = {particles[i].text.content: particles[i] for i in group if particles[i].text.content not in known}
+            known.update(zip(new, await probe.gather(self._best_at_each_word(one, probe) for one in new.values())))
+            for i in group:
+                if options := known[particles[i].text.content]:
                     best = best_of(options)
                     particles[i] = best if best.succeeded else self._mutant(particles[i], options, probe)
             if any(particles[i].succeeded for i in group):

@@ -13,7 +13,7 @@ from attacktrain.training.methods.base import Method, Step, forward_hook
 
 
 class Perturbation:
-    """δ, added to the output of the embedding layer inside `with`. Norms are taken for each example, without padding."""
+    """δ, added to the embedding layer's output inside `with`. Norms are taken for each example, without padding."""
 
     def __init__(self, step: Step, rows: int, noise: float = 0.0) -> None:
         self.network = step.network

@@ -1,0 +1,60 @@
+"""A plain module and a small run, for tests of training."""
+
+import json
+import zlib
+
+import torch
+from stubs import demo_rows
+from torch import nn
+
+from attacktrain import Trainer, TrainingArgs
+
+
+def hashed_ids(texts):
+    rows = [[1 + zlib.crc32(word.encode()) % 499 for word in text.lower().split()] for text in texts]
+    width = max(1, *map(len, rows))
+    return torch.tensor([row + [0] * (width - len(row)) for row in rows])
+
+
+class Bag(nn.Module):
+    def __init__(self, outputs=2, dropout=0.0, seed=0):
+        super().__init__()
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            self.embedding = nn.Embedding(500, 8, padding_idx=0)
+            self.hidden = nn.Linear(8, 8)
+            self.dropout = nn.Dropout(dropout)
+            self.head = nn.Linear(8, outputs)
+
+    def forward(self, ids):
+        return self.head(self.dropout(self.hidden(self.embedding(ids).sum(1) / 3).tanh()))
+
+
+def toy_trainer(folder, model=None, kind=Trainer, attack="synonyms", rows=None, held_out=None, keywords=None, **args):
+    settings = {"num_epochs": 2, "per_device_train_batch_size": 8, "num_eval_adv_examples": 4, "logging_interval_step": 1}
+    return kind(
+        Bag() if model is None else model,
+        attack=attack,
+        train_dataset=demo_rows("train", 32) if rows is None else rows,
+        eval_dataset=held_out or demo_rows(count=8),
+        training_args=TrainingArgs(output_dir=folder, silent=True, device="cpu", **settings | args),
+        **({} if isinstance(model, str) else {"tokenizer": hashed_ids}) | (keywords or {}),
+    )
+
+
+def weights_of(model):
+    return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
+
+
+def trained_weights(folder, **settings):
+    trainer = toy_trainer(folder, **settings)
+    trainer.train()
+    return weights_of(trainer.model)
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def logged(folder, kind):
+    return [record for record in lines_of(folder / "metrics.jsonl") if record["kind"] == kind]
