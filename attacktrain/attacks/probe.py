@@ -194,8 +194,26 @@ class Probe:
 
         If any of them is a success, the best one has been confirmed when this returns.
         """
+        return await self._score(list(texts))
+
+    async def improvements(self, current: Scored, slot: int) -> list[Scored]:
+        """The admitted edits at `slot` that a greedy step can use: the successes, and the best other that beats `current`.
+
+        The victim is asked first, and a constraint's model judges only these few. That is far cheaper than
+        `score(candidates(...))` where the constraint passes most texts, and costs a query for each that it would not.
+        """
+        proposals = sorted(await self.proposals(current.text, [slot]), key=lambda proposal: proposal.content)
+        scored = await self._score(proposals, admit_above=current.score)
+        return [entry for entry in scored if entry.text.content in self._admitted]
+
+    async def _admit_useful(self, scored: list[Scored], floor: float) -> None:
+        await self._pass_models([entry.text for entry in scored if entry.succeeded])
+        for entry in sorted(scored, key=lambda entry: -entry.score):
+            if entry.score <= floor or (not entry.succeeded and await self._pass_models([entry.text])):
+                break
+
+    async def _score(self, wanted: list[Text], admit_above: float | None = None) -> list[Scored]:
         self._check_clock()
-        wanted = list(texts)
         room = (self.limits.query_budget or math.inf) - self.queries
         afforded = wanted if len(wanted) <= room else wanted[: int(room)]
         self.queries += len(afforded)
@@ -203,6 +221,8 @@ class Probe:
         if new := list(dict.fromkeys(text.content for text in afforded if text.content not in outputs)):
             outputs.update(zip(new, await self._request(new, exact=False)))
         scored = self._assess([outputs[text.content] for text in afforded], afforded) if afforded else []
+        if admit_above is not None:
+            await self._admit_useful(scored, admit_above)
         scored = await self._settle_successes(scored)
         for entry in scored:
             if self.best is not None and entry.score > self.best.score and entry.text.content in self._admitted:

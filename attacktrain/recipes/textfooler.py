@@ -20,5 +20,5 @@ def build(kit: Kit) -> Attack:
             kit.sentence_similarity(SAME_MEANING, window=15, against_original=False, skip_short=True),
         ],
         NeighbourSwap(kit.lexicon(), limit=50),
-        WordImportanceSearch("delete"),
+        WordImportanceSearch("delete", judge_last=True),
     )

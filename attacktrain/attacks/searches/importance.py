@@ -28,6 +28,8 @@ class WordImportanceSearch(Search):
     """Ranks the words once, then visits each in turn and keeps its best edit if that raises the score."""
 
     ranking: str = "delete"
+    judge_last: bool = False
+    """Asks the victim before a constraint's model (see `Probe.improvements`). It finds the same texts."""
 
     def __post_init__(self) -> None:
         if self.ranking not in RANKINGS:
@@ -42,7 +44,10 @@ class WordImportanceSearch(Search):
         importance = await self._importance(first.text, slots, probe)
         current = first
         for rank in np.argsort(-importance, kind="stable"):
-            scored = await probe.score(await probe.candidates(current.text, slots[rank]))
+            if self.judge_last:
+                scored = await probe.improvements(current, slots[rank])
+            else:
+                scored = await probe.score(await probe.candidates(current.text, slots[rank]))
             if successes := [entry for entry in scored if entry.succeeded]:
                 return max(successes, key=lambda entry: (probe.similarity.get(entry.text.content, 0), entry.score))
             current = best_of([current, *scored])
