@@ -27,6 +27,8 @@ RECIPES = ("deepwordbug", "pruthi", "pwws", "input-reduction", "genetic", "swarm
 
 def our_attack(name: str, lexicon: str, stopwords: str) -> Attack:
     """`genetic` and `swarm` are alzantot and pso without the language model and tagger, which differ."""
+    if name == "input-reduction":  # TextAttack's stopwords do not bind deletions.
+        return build_attack(name)
     if name not in ("genetic", "swarm"):
         return build_attack(name, stopwords=stopwords, lexicon=lexicon if name == "pwws" else None)
     constraints = [EditOnce(), Stopwords(load_stopwords(stopwords))]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from attacktrain.engine import Request
+from attacktrain.errors import UsageError
 from attacktrain.text import Content, Text
 
 if TYPE_CHECKING:
@@ -55,6 +56,12 @@ class Part:
             for inner in value if isinstance(value, tuple | list) else (value,):
                 if isinstance(inner, Part):
                     yield from inner.parts()
+
+
+def require_positive(part: Part, *names: str) -> None:
+    for name in names:
+        if not (value := getattr(part, name)) > 0:
+            raise UsageError(f"The {name} of {type(part).__name__} must be above 0, not {value}.")
 
 
 def _plain(value: Any) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,9 @@ __all__ = ["Limits", "Probe"]
 
 MAX_CANDIDATES = 500_000
 """The most candidates that one step of a search may propose."""
+_ITEMS_BETWEEN_CLOCK_CHECKS = 128
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -96,8 +100,9 @@ class Probe:
         """`ask`, with the answers remembered until this example's search ends."""
         known = self._answers.setdefault(runner, {})
         new = list(dict.fromkeys(item for item in items if item not in known))
-        for item, answer in zip(new, await self.ask(runner, new)):
-            known.setdefault(item, answer)
+        for part in self._in_time(new):
+            for item, answer in zip(part, await self.ask(runner, part)):
+                known.setdefault(item, answer)
         return [known[item] for item in items]
 
     def editable(self, text: Text, slots: Iterable[int] | None = None) -> list[int]:
@@ -157,7 +162,7 @@ class Probe:
     async def _pass_models(self, texts: list[Text]) -> list[Text]:
         for constraint in self.attack.model_constraints:
             if texts:
-                verdicts = await constraint.judge(texts, self)
+                verdicts = [passed for part in self._in_time(texts) for passed in await constraint.judge(part, self)]
                 kept = [text for text, passed in zip(texts, verdicts, strict=True) if passed]
                 texts = self._tally(type(constraint).__name__, texts, kept)
         admitted = []
@@ -197,13 +202,13 @@ class Probe:
         return await self._score(list(texts))
 
     async def improvements(self, current: Scored, slot: int) -> list[Scored]:
-        """The admitted edits at `slot` that a greedy step can use: the successes, and the best other that beats `current`.
+        """The admitted edits at `slot` that a greedy step can use: successes, and the best other that beats `current`.
 
         The victim is asked first, and a constraint's model judges only these few. That is far cheaper than
         `score(candidates(...))` where the constraint passes most texts, and costs a query for each that it would not.
         """
         proposals = sorted(await self.proposals(current.text, [slot]), key=lambda proposal: proposal.content)
-        scored = await self._score(proposals, admit_above=current.score)
+        scored = await self._score(proposals, partial(self._admit_useful, floor=current.score))
         return [entry for entry in scored if entry.text.content in self._admitted]
 
     async def _admit_useful(self, scored: list[Scored], floor: float) -> None:
@@ -212,23 +217,50 @@ class Probe:
             if entry.score <= floor or (not entry.succeeded and await self._pass_models([entry.text])):
                 break
 
-    async def _score(self, wanted: list[Text], admit_above: float | None = None) -> list[Scored]:
+    async def leaders(self, proposals: Iterable[Text], count: int) -> list[Scored]:
+        """The `count` best of these `proposals` that pass every constraint, successes first.
+
+        As in `improvements`, the victim is asked about all, and a constraint's model only about the best.
+        """
+
+        def ranked(scored: list[Scored]) -> list[Scored]:
+            return sorted(scored, key=lambda entry: (not entry.succeeded, -entry.score))
+
+        async def admit_best(scored: list[Scored]) -> None:
+            waiting, missing = [entry.text for entry in ranked(scored)], count + self.limits.successes - 1
+            while waiting and missing > 0:
+                size = max(missing, len(scored) - len(waiting))  # Doubles, where the constraint refuses many.
+                missing -= len(await self._pass_models(waiting[:size]))
+                waiting = waiting[size:]
+
+        scored = await self._score(list(proposals), admit_best)
+        return ranked([entry for entry in scored if entry.text.content in self._admitted])[:count]
+
+    async def _score(
+        self, wanted: list[Text], admit: Callable[[list[Scored]], Awaitable[None]] | None = None
+    ) -> list[Scored]:
         self._check_clock()
         room = (self.limits.query_budget or math.inf) - self.queries
         afforded = wanted if len(wanted) <= room else wanted[: int(room)]
         self.queries += len(afforded)
         outputs = self._outputs
-        if new := list(dict.fromkeys(text.content for text in afforded if text.content not in outputs)):
-            outputs.update(zip(new, await self._request(new, exact=False)))
+        stop = StopSearch("query_budget")
+        try:
+            for new in self._in_time(list(dict.fromkeys(t.content for t in afforded if t.content not in outputs))):
+                outputs.update(zip(new, await self._request(new, exact=False)))
+        except StopSearch as late:  # What was answered in time still counts.
+            answered = [text for text in afforded if text.content in outputs]
+            self.queries -= len(afforded) - len(answered)
+            afforded, stop = answered, late
         scored = self._assess([outputs[text.content] for text in afforded], afforded) if afforded else []
-        if admit_above is not None:
-            await self._admit_useful(scored, admit_above)
+        if admit is not None:
+            await admit(scored)
         scored = await self._settle_successes(scored)
         for entry in scored:
             if self.best is not None and entry.score > self.best.score and entry.text.content in self._admitted:
                 self.best = entry
         if len(afforded) < len(wanted):
-            raise StopSearch("query_budget")
+            raise stop
         return scored
 
     async def confirm(self, scored: Scored) -> bool:
@@ -273,6 +305,14 @@ class Probe:
         if np.isnan(scores).any():
             raise FloatingPointError("the model's output is not a number")
         return list(map(Scored, texts, outputs, scores.tolist(), np.asarray(flags, dtype=bool).tolist()))
+
+    def _in_time(self, items: list[T]) -> Iterator[list[T]]:
+        """All the items at once; or, under a time limit, in parts, since one step on a long text can take minutes."""
+        size = max(1, len(items)) if self.limits.time_limit is None else _ITEMS_BETWEEN_CLOCK_CHECKS
+        for start in range(0, len(items), size):
+            if start:
+                self._check_clock()
+            yield items[start : start + size]
 
     def _check_clock(self) -> None:
         if self.limits.time_limit is not None and self.clock.seconds >= self.limits.time_limit:

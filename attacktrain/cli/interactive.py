@@ -59,7 +59,11 @@ def run(args: argparse.Namespace, settings: AttackArgs, model: dict[str, Any]) -
     totals, seconds = Totals(), 0.0
     for index, line in enumerate(_typed_lines()):
         start = perf_counter()
-        fields, label = _example(line, victim)
+        try:
+            fields, label = _example(line, victim)
+        except UsageError as error:  # One bad line does not end the sitting.
+            terminal.warn(str(error))
+            continue
         names = named or (["text"] if len(fields) == 1 else [str(i) for i in range(len(fields))])
         if not fields or len(fields) != len(names):
             terminal.warn(f"That line has the wrong number of tabs. Type {shape}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-import torch
+import numpy as np
 
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, evaluating
@@ -38,20 +38,29 @@ class LanguageModel(VocabularyModel):
         half = min(_MOST_TOKENS, self.network.max_length) // 2
         contexts = [[self._start, *ids][-half:] for ids in self.ids([context for context, _ in distinct])]
         scored = [ids[:half] for ids in self.ids([rest for _, rest in distinct])]
-        rows = [context + ids[:-1] for context, ids in zip(contexts, scored)]
+        # The last token is predicted and never read, so the one-token words for one context share a row.
+        readers: dict[tuple[int, ...], list[int]] = {}
+        for i, (context, ids) in enumerate(zip(contexts, scored)):
+            if ids:
+                readers.setdefault((*context, *ids[:-1]), []).append(i)
+        rows = list(readers)
+        totals = np.zeros(len(distinct))
 
-        def run(batch: list[int]) -> torch.Tensor:
-            totals = torch.zeros(len(batch), half, device=self.network.device)
-            steps = [(row, step, i) for row, i in enumerate(batch) for step in range(len(scored[i]))]
-            if steps:
-                places = [(row, len(contexts[i]) - 1 + step) for row, step, i in steps]
-                found = self.log_probabilities([rows[i] for i in batch], places)
-                cells = torch.tensor([(row, step, scored[i][step]) for row, step, i in steps], device=found.device)
-                totals[cells[:, 0], cells[:, 1]] = found.gather(1, cells[:, 2:])[:, 0]
-            return totals.sum(1)
+        def run(batch: list[int]) -> None:
+            places: dict[tuple[int, int], int] = {}
+            cells = [
+                (i, places.setdefault((row, position), len(places)), token)
+                for row, tokens in enumerate(rows[at] for at in batch)
+                for i in readers[tokens]
+                for position, token in enumerate(scored[i], len(contexts[i]) - 1)
+            ]
+            owners, at_places, wanted = map(list, zip(*cells))
+            found = self.log_probabilities([rows[at] for at in batch], list(places))
+            np.add.at(totals, owners, found[at_places, wanted].cpu().numpy())
 
         with evaluating(self.network.module):
-            return self.batcher.array(list(map(len, rows)), run)[[distinct[pair] for pair in pairs]]
+            self.batcher.batches(list(map(len, rows)), run)
+        return totals[[distinct[pair] for pair in pairs]]
 
 
 @lru_cache(maxsize=2)

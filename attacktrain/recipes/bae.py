@@ -18,5 +18,5 @@ def build(kit: Kit) -> Attack:
             kit.sentence_similarity(from_use(0.8), window=15, skip_short=True),
         ],
         MaskedSwap(kit.masked_lm(BERT), limit=50),
-        WordImportanceSearch("delete"),
+        WordImportanceSearch("delete", judge_last=True),
     )

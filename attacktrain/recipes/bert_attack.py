@@ -14,5 +14,5 @@ def build(kit: Kit) -> Attack:
         Untargeted(),
         [EditOnce(), stopwords, MaxWordsChanged(max_fraction=0.4), LabelGuard(), kit.sentence_similarity(0.2)],
         MaskedSwap(kit.masked_lm(BERT), limit=48, masked=False, never=stopwords.words),
-        WordImportanceSearch("unk"),
+        WordImportanceSearch("unk", judge_last=True),
     )

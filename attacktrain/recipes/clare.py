@@ -18,5 +18,5 @@ def build(kit: Kit) -> Attack:
             MaskedInsertion(masked_lm, limit=50),
             MaskedMerge(masked_lm, limit=50, min_probability=5e-3),
         ),
-        GreedySearch(),
+        GreedySearch(judge_last=True),
     )

@@ -20,5 +20,5 @@ def build(kit: Kit) -> Attack:
             kit.sentence_similarity(SAME_MEANING, ENCODER, window=15),
         ],
         MaskedSwap(kit.masked_lm("FacebookAI/xlm-roberta-base"), limit=20, min_probability=5e-4),
-        WordImportanceSearch("unk"),
+        WordImportanceSearch("unk", judge_last=True),
     )

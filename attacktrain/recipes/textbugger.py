@@ -26,5 +26,5 @@ def build(kit: Kit) -> Attack:
             Homoglyph(every=True),
             NeighbourSwap(kit.lexicon(), limit=5),
         ),
-        WordImportanceSearch("delete"),
+        WordImportanceSearch("delete", judge_last=True),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -50,7 +51,7 @@ class WordSimilarity(WordConstraint):
 class LabelGuard(Constraint):
     """Refuses the edits that most often make the label wrong: an antonym, or a negation added, removed or altered."""
 
-    def editable(self, text: Text, slots: list[int]) -> list[int]:  # type: ignore[override]
+    def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
         words = text.original.words
         return [slot for slot in slots if not is_negation(words[slot])]
 

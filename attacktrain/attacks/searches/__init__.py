@@ -4,6 +4,7 @@ from attacktrain.attacks.searches.beam import BeamSearch, GreedySearch
 from attacktrain.attacks.searches.evolution import DifferentialEvolution
 from attacktrain.attacks.searches.genetic import GeneticSearch, ImprovedGeneticSearch
 from attacktrain.attacks.searches.gradient import GradientSearch
+from attacktrain.attacks.searches.hard_label import HardLabelSearch
 from attacktrain.attacks.searches.importance import WordImportanceSearch
 from attacktrain.attacks.searches.swarm import LeapSearch, ParticleSwarm
 
@@ -13,6 +14,7 @@ __all__ = [
     "GeneticSearch",
     "GradientSearch",
     "GreedySearch",
+    "HardLabelSearch",
     "ImprovedGeneticSearch",
     "LeapSearch",
     "ParticleSwarm",

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from attacktrain.attacks.parts import Scored, Search
-from attacktrain.attacks.searches.importance import best_of
+from attacktrain.attacks.parts import Scored, Search, require_positive
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -21,19 +20,27 @@ class BeamSearch(Search):
     """
 
     width: int = 8
+    judge_last: bool = False
+    """Asks the victim before a constraint's model (see `Probe.leaders`). It finds the same texts."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "width")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         beam, seen = [first.text], {first.text.content}
         for _ in first.text.words:
-            expanded = chain.from_iterable(await probe.gather(map(probe.candidates, beam)))
+            expand = probe.proposals if self.judge_last else probe.candidates
+            expanded = chain.from_iterable(await probe.gather(map(expand, beam)))
             fresh = {text.content: text for text in expanded if text.content not in seen}
-            if not fresh:
-                break
             seen.update(fresh)
-            scored = await probe.score(fresh.values())
-            if (best := best_of(scored)).succeeded:
-                return best
-            beam = [entry.text for entry in sorted(scored, key=lambda entry: -entry.score)[: self.width]]
+            texts = [fresh[content] for content in sorted(fresh)]
+            scored = await (probe.leaders(texts, self.width) if self.judge_last else probe.score(texts))
+            if not scored:
+                break
+            ranked = sorted(scored, key=lambda entry: (not entry.succeeded, -entry.score))
+            if ranked[0].succeeded:
+                return ranked[0]
+            beam = [entry.text for entry in ranked[: self.width]]
         return None
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from attacktrain.attacks.constraints.positions import MaxWordsChanged
-from attacktrain.attacks.parts import Scored, Search
+from attacktrain.attacks.parts import Scored, Search, require_positive
+from attacktrain.attacks.searches.mixing import combined, most_edits, proposals_by_word
 from attacktrain.text import Text
 
 if TYPE_CHECKING:
@@ -30,15 +30,15 @@ class DifferentialEvolution(Search):
     generations: int = 10
     recombination: float = 0.7
 
+    def __post_init__(self) -> None:
+        require_positive(self, "members_per_number", "generations", "recombination")
+
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
-        by_slot: dict[int, list[Text]] = {}
-        for proposal in await probe.proposals(first.text):
-            by_slot.setdefault(proposal.edits[0][0], []).append(proposal)
-        if not by_slot:
+        by_word = await proposals_by_word(probe)
+        if not by_word:
             return None
-        caps = [c.cap(len(first.text.words)) for c in probe.attack.constraints if isinstance(c, MaxWordsChanged)]
-        edits = max(1, min(min(caps, default=_EDITS_WITHOUT_A_CAP), len(by_slot)))
-        options = [*by_slot.values(), *[[first.text]] * (edits > 1)]  # The original stands for "no edit".
+        edits = min(most_edits(probe) or _EDITS_WITHOUT_A_CAP, len(by_word))
+        options = [*by_word, *[[first.text]] * (edits > 1)]  # The original stands for "no edit".
         rng, size = probe.rng, max(4, min(self.members_per_number * 2 * edits, _MOST_MEMBERS))
         # A Latin hypercube: each number's range is covered evenly.
         trials = (rng.random((size, 2 * edits)).argsort(0) + rng.random((size, 2 * edits))) / size
@@ -62,11 +62,7 @@ class DifferentialEvolution(Search):
         for word, variant in vector.reshape(-1, 2).tolist():
             proposals = options[min(int(word * len(options)), len(options) - 1)]
             chosen.append(proposals[min(int(variant * len(proposals)), len(proposals) - 1)])
-        if len(chosen) == 1:
-            return chosen[0]
-        kinds = [text.kind for text in chosen if text.edits]
-        kind = "swap" if "swap" in kinds or not kinds else kinds[0]  # Swaps are the kind that most constraints bind.
-        return original.edit((edit for text in chosen for edit in text.edits), kind)
+        return combined(original, chosen)
 
     def _trials(self, members: np.ndarray, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         size, length = members.shape

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from attacktrain.attacks.parts import Scored, Search
+from attacktrain.attacks.parts import Scored, Search, require_positive
 from attacktrain.attacks.searches.importance import best_of
 from attacktrain.attacks.searches.mixing import mix
 
@@ -29,6 +29,9 @@ class GeneticSearch(Search):
     generations: int = 20
     temperature: float = 0.3
     crossover_tries: int = 20
+
+    def __post_init__(self) -> None:
+        require_positive(self, "population", "generations", "temperature", "crossover_tries")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         counts = np.zeros(len(first.text.words))

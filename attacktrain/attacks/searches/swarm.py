@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from attacktrain.attacks.parts import Scored, Search
+from attacktrain.attacks.parts import Scored, Search, require_positive
 from attacktrain.attacks.searches.importance import best_of
 from attacktrain.attacks.searches.mixing import mix
 from attacktrain.text import Content, Text
@@ -35,6 +35,9 @@ class ParticleSwarm(Search):
     population: int = 60
     iterations: int = 20
     move_tries: int = 20
+
+    def __post_init__(self) -> None:
+        require_positive(self, "population", "iterations", "move_tries")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         neighbours = await self._best_at_each_word(first, probe)

@@ -89,9 +89,8 @@ def build_augmenter(
         models = [model.strip() for model in translator.split(",", 1)] if translator else []
         given = dict(zip(("forward", "backward"), models)) | {"pivot": pivot, "language": language}
         settings: dict[str, Any] = {key: value for key, value in given.items() if value}
-        return BackTranslation(
-            transformations_per_example=transformations_per_example, device=kit.options.device, **settings
-        )
+        settings |= {"device": kit.options.device, "random_seed": random_seed}
+        return BackTranslation(transformations_per_example=transformations_per_example, **settings)
     _refuse(name, translator=translator, pivot=pivot, language=language, margin=kit.options.margin)
     transformations, constraints = _PARTS[name](kit)
     finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()), name)

@@ -33,8 +33,9 @@ class BackTranslation(Augmenter):
         pivot: str = "German",
         language: str = "English",
         device: str | None = None,
+        random_seed: int = 42,
     ) -> None:
-        super().__init__([], transformations_per_example=transformations_per_example, name="back-translation")
+        super().__init__([], (), 0, transformations_per_example, random_seed=random_seed, name="back-translation")
         self.forward, self.backward = load_translator(forward, device), load_translator(backward or forward, device)
         self._prompts = self.forward.prompt(language, pivot), self.backward.prompt(pivot, language)
         if self.forward is self.backward and not self._prompts[1]:
@@ -62,4 +63,4 @@ class BackTranslation(Augmenter):
 
     def provenance(self) -> dict[str, Any]:
         named = {"recipe": self.name, "forward": self.forward.name, "backward": self.backward.name}
-        return named | {"prompt": self._prompts[0].strip(": ") or None}
+        return named | {"prompt": self._prompts[0].strip(": ") or None, "seed": self.random_seed}
