@@ -20,6 +20,7 @@ COMMANDS = {
     "train": "train a model against an attack",
     "attack": "attack a model on a data set",
     "augment": "write variants of each row of a data set",
+    "trim-vocab": "shrink a model and its tokenizer to a corpus",
     "list": "show the recipes, augmenters, methods and parts",
     "peek-dataset": "show how a data set is read",
 }
@@ -39,7 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a user's mistake, 1 for a run that could not go on, and 130 when interrupted."""
-    argv = list(sys.argv[1:] if argv is None else argv)
+    argv = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` is the command's module, once imported.
     logger, handler = logging.getLogger("attacktrain"), logging.StreamHandler(sys.stderr)
     logger.addHandler(handler)
     try:

@@ -53,6 +53,9 @@ def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> Non
     group.add_argument(
         "--model-max-length", type=int, metavar="N", help="cut texts at this many tokens (default: the model's limit)"
     )
+    group.add_argument(
+        "--source-prefix", metavar="TEXT", help="goes before each input of a model that writes, as T5's task does"
+    )
     group.add_argument("--parallel", action="store_true", help="start one process for each GPU")
 
 
@@ -69,13 +72,14 @@ def run_file(path: str, required: str) -> dict[str, Any]:
 
 def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments that name the model, for `Attacker`, `Trainer` and `load_victim`."""
+    shared = {"max_length": args.model_max_length, "source_prefix": args.source_prefix}
     if args.model_from_file:
         variables = run_file(args.model_from_file, "model")
         found: dict[str, Any] = {name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables}
-        return {**found, "max_length": args.model_max_length}
+        return {**found, **shared}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")
-    return {"model": args.model, "max_length": args.model_max_length}
+    return {"model": args.model, **shared}
 
 
 def add_recipe_options(

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from attacktrain.data import DataOptions, Examples, load_examples
+from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
-from attacktrain.models.loading import as_network, load_network
+from attacktrain.models.generative_victims import FunctionWriter
+from attacktrain.models.loading import as_network, load_network, set_source_prefix
 from attacktrain.models.victims import FunctionVictim, Victim
 from attacktrain.tasks import get_task
 
@@ -23,6 +25,7 @@ def load_victim(
     precision: str = "fp32",
     max_length: int | None = None,
     device: str | None = None,
+    source_prefix: str | None = None,
     **plain_options: Any,
 ) -> Victim:
     """`model` is a name, a folder, a torch module, a wrapper with `.model`, or a callable from texts to scores.
@@ -36,9 +39,14 @@ def load_victim(
     elif (wrapped := as_network(model, tokenizer, max_length=max_length, **plain_options)) is not None:
         network = wrapped
     elif callable(model):
+        if source_prefix:
+            raise UsageError("A function gets the texts as they are. Add the prefix inside it.")
+        if task is not None and task in GENERATION_TASKS:
+            return FunctionWriter(model, task)
         return FunctionVictim(model, task=task or "classification")
     else:
         raise UsageError(f"Cannot attack a {type(model).__name__}. Give a name, a torch module or a callable.")
+    set_source_prefix(network, source_prefix)
     network.check()
     task = task or network.task or ("regression" if network.num_outputs == 1 else "classification")
     return get_task(task).victim(network, precision)

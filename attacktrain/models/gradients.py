@@ -56,7 +56,7 @@ def embedding_leaves(embedding: nn.Module) -> Iterator[list[tuple[torch.Tensor, 
 
 
 @contextmanager
-def _frozen(module: nn.Module) -> Iterator[None]:
+def frozen(module: nn.Module) -> Iterator[None]:
     """Spares the backward pass the activations that only weight gradients need."""
     trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
     for parameter in trainable:
@@ -82,7 +82,7 @@ class GradientRunner:
 
     def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
         aligned = self.network.align([query.text for query in queries])
-        with evaluating(self.network.module, gradients=True), _frozen(self.network.module):
+        with evaluating(self.network.module, gradients=True), frozen(self.network.module):
             return self.batcher.objects(
                 [len(row.ids) for row, _ in aligned],
                 lambda batch: self._run([queries[i] for i in batch], [aligned[i] for i in batch]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
+from attacktrain.models import reformer
+from attacktrain.models.adapters import save_adapted
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.network import Batch, Network, logits_of
 from attacktrain.models.quiet import quiet_transformers
@@ -37,7 +40,7 @@ class HuggingFaceNetwork(Network):
         self.max_length: int = _max_length(self.base, tokenizer, max_length)
         self.encoder = TextEncoder(tokenizer, self.max_length)
         pad_ids = (getattr(self.config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
-        self.pad_id = next(token for token in pad_ids if token is not None)
+        self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
         self.pads_left = self.config.model_type == "xlnet"
         self.task = _task_of(self.base)
@@ -94,7 +97,10 @@ class HuggingFaceNetwork(Network):
 
     def forward(self, batch: Batch) -> Any:
         with self._knowing_pad_id():
-            return self.module(**batch, **self._options)
+            if self.config.model_type != "reformer":
+                return self.module(**batch, **self._options)
+            with reformer.ordinary_autograd(self.base.base_model):
+                return self.module(**reformer.padded_to_chunks(batch, self.config, self.pad_id), **self._options)
 
     def logits(self, batch: Batch) -> torch.Tensor:
         return logits_of(self.forward(batch))
@@ -102,23 +108,23 @@ class HuggingFaceNetwork(Network):
     @contextmanager
     def _knowing_pad_id(self) -> Iterator[None]:
         """A decoder's classification head refuses batches unless its config names the pad id."""
-        unset = getattr(self.config, "pad_token_id", None) is None
-        if unset:
+        stated = getattr(self.config, "pad_token_id", None)
+        if unset := stated != self.pad_id:
             self.config.pad_token_id = self.pad_id
         try:
             yield
         finally:
             if unset:
-                self.config.pad_token_id = None
+                self.config.pad_token_id = stated
 
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
         if self.encoder.backend is None:
             raise UsageError("Gradient attacks need a tokenizer that reports offsets. Load the model's fast tokenizer.")
+        return [(row, slots) if row.ids else (Tokens([self.pad_id]), [-1]) for row, slots in self._with_offsets(texts)]
+
+    def _with_offsets(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
         rows = self.encoder.with_offsets([text.content for text in texts])
-        return [
-            (row, slots_of_tokens(text, places)) if row.ids else (Tokens([self.pad_id]), [-1])
-            for text, (row, places) in zip(texts, rows)
-        ]
+        return [(row, slots_of_tokens(text, places)) for text, (row, places) in zip(texts, rows)]
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         everything = range(len(text.words))
@@ -138,7 +144,10 @@ class HuggingFaceNetwork(Network):
 
     def save(self, folder: Path) -> None:
         with self._knowing_pad_id(), quiet_transformers():
-            self.module.save_pretrained(folder)
+            if self.module is self.base:
+                self.module.save_pretrained(folder)
+            else:
+                save_adapted(self.module, Path(folder))
         stated = self.tokenizer.model_max_length
         self.tokenizer.model_max_length = self.max_length  # The saved model reads as much as the trained one did.
         try:
@@ -168,6 +177,8 @@ def _max_length(model: Any, tokenizer: Any, asked: int | None) -> int:
     table: Any = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if positions and getattr(table, "padding_idx", None) is not None:
         positions -= table.padding_idx + 1  # RoBERTa's positions start after its pad id.
+    if positions and getattr(model.config, "axial_pos_embds", False):
+        positions = min(positions, math.prod(model.config.axial_pos_shape))
     positions = positions if positions and positions > 0 else None
     if asked is None:
         limits = [limit for limit in (positions, tokenizer.model_max_length) if limit and limit < 10**7]

@@ -15,6 +15,7 @@ from torch import nn
 
 from attacktrain.errors import UsageError
 from attacktrain.models.builtin import BUILT_IN, WordTokenizer
+from attacktrain.models.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
 from attacktrain.models.huggingface import HuggingFaceNetwork
 from attacktrain.models.network import Network
 from attacktrain.models.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, PlainNetwork
@@ -69,6 +70,43 @@ def load_pretrained(name: str, auto_class: str, role: str, device: str | None = 
     return model.eval().requires_grad_(False).to(choose_device(device)), tokenizer
 
 
+def load_as_saved(name: str) -> tuple[Any, Any]:
+    """A Hugging Face model with whatever head it was saved with, and its tokenizer."""
+    import transformers
+
+    name = _model_folder(name)
+    if name in BUILT_IN or (Path(name) / MODEL_FILE).exists():
+        raise UsageError(f"{name} is no Hugging Face model. Its vocabulary is already that of its training rows.")
+    architecture = (_config(name).architectures or [""])[0]
+    kind = getattr(transformers, architecture, None)
+    known = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
+    return _load(name, architecture if known else "AutoModel", "model")[:2]
+
+
+def load_tokenizer(name: str) -> Any:
+    from transformers import AutoTokenizer
+
+    with _fetching(name, "tokenizer"):
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+
+
+def wrap(model: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> HuggingFaceNetwork:
+    """The kind of network that a Hugging Face model's head calls for."""
+    base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    if not base.can_generate():
+        return HuggingFaceNetwork(model, tokenizer, max_length, name)
+    return (Seq2SeqNetwork if base.config.is_encoder_decoder else CausalNetwork)(model, tokenizer, max_length, name)
+
+
+def set_source_prefix(network: Network, prefix: str | None) -> None:
+    """None keeps the prefix that the model was trained with."""
+    if prefix is None:
+        return
+    if not isinstance(network, GenerativeNetwork):
+        raise UsageError(f"--source-prefix is for models that write text, and {network.name} does not. Leave it out.")
+    network.prefix = prefix
+
+
 def _model_folder(name: str) -> str:
     """A run's folder stands for its best model."""
     for part in ("best_model", "last_model"):
@@ -97,6 +135,11 @@ def _config(name: str) -> Any:
     from transformers import AutoConfig
 
     if Path(name).is_dir() and not (Path(name) / "config.json").exists():
+        if (Path(name) / "adapter_config.json").exists():
+            raise UsageError(
+                f"The folder {name} holds an adapter without its model. Give the folder of the merged model, or load "
+                "the two with peft and pass them in Python or with --model-from-file."
+            )
         raise UsageError(f"The folder {name} holds no model: it has neither config.json nor {MODEL_FILE}.")
     with _fetching(name, "model"):
         return AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -119,7 +162,7 @@ def load_network(
             f"{name} has no trained {task} head ({missing[0]} is missing), so its answers would be random. "
             f"Train it first: attacktrain train --model {name}"
         )
-    return HuggingFaceNetwork(model.to(choose_device(device)), tokenizer, max_length, name)
+    return wrap(model.to(choose_device(device)), tokenizer, max_length, name)
 
 
 def new_network(
@@ -156,7 +199,7 @@ def new_network(
     model, tokenizer, _ = _load(name, HEADS[task], "model", **options)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
-    return HuggingFaceNetwork(model.to(choose_device(device)), tokenizer, max_length, name)
+    return wrap(model.to(choose_device(device)), tokenizer, max_length, name)
 
 
 def _read_record(folder: Path) -> dict[str, Any]:
@@ -219,5 +262,5 @@ def as_network(
     if tokenizer is None:
         raise UsageError(f"{type(model).__name__} needs its tokenizer. Pass tokenizer=.")
     if isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel):
-        return HuggingFaceNetwork(model, tokenizer, max_length)
+        return wrap(model, tokenizer, max_length)
     return PlainNetwork(model, tokenizer, pad_id=pad_id, embedding=embedding, max_length=max_length)

@@ -6,11 +6,12 @@ from attacktrain.data import Examples, looks_like_scores, looks_like_text
 from attacktrain.errors import unknown_name
 from attacktrain.tasks.base import Task
 from attacktrain.tasks.classification import Classification
+from attacktrain.tasks.generation import CausalLM, Seq2Seq
 from attacktrain.tasks.regression import Regression
 
 __all__ = ["Task"]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Seq2Seq, CausalLM)}
 
 
 def get_task(name: str) -> Task:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from attacktrain.data import Examples
+from attacktrain.data.options import GENERATION_TASKS
+from attacktrain.errors import UsageError
 from attacktrain.models.network import Network
 from attacktrain.models.victims import NetworkVictim, Victim
 from attacktrain.reporting.results import AttackResult
@@ -37,6 +39,13 @@ class Task(ABC):
     @abstractmethod
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
         """The examples with their labels in the model's terms. Refuses labels that do not fit."""
+
+    def refuse_writer(self, model: Network | Victim) -> None:
+        if model.task in GENERATION_TASKS:
+            raise UsageError(
+                f"{model.name} has a {model.task} head, which cannot do {self.name}. Give the model's name, so that it "
+                f"gets a new head, or pass --task {model.task}."
+            )
 
     def targets(self, labels: Sequence[Any]) -> Any:
         """The `targets` of a batch."""
@@ -75,4 +84,5 @@ class Task(ABC):
         """How far the twins' outputs are from their clean rows': a mean over `size`, with gradients through both."""
 
     def victim(self, network: Network, precision: str) -> Victim:
+        self.refuse_writer(network)
         return NetworkVictim(network, self.name, precision)

@@ -22,6 +22,7 @@ class Classification(Task):
     metric = "accuracy"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
+        self.refuse_writer(model)
         if model.num_outputs < 2:
             raise UsageError(
                 f"{model.name} has one output, and a classifier needs one for each class. "

@@ -15,13 +15,14 @@ __all__ = ["TrainingArgs"]
 SEARCHES = ("gradient", "swift", "recipe", "random")
 _CHOICES = {
     "optimizer": ("adamw", "adafactor"),
+    "embeddings": ("auto", "trainable", "frozen"),
     "train_search": SEARCHES,
     "precision": ("auto", "fp32", "bf16", "fp16", "int8"),
 }
 _AT_LEAST_ONE = (
     "num_epochs attack_epoch_interval attack_every query_budget_train query_budget per_device_train_batch_size "
     "per_device_eval_batch_size gradient_accumulation_steps early_stopping_epochs checkpoint_interval_steps "
-    "checkpoint_interval_epochs max_checkpoints logging_interval_step"
+    "checkpoint_interval_epochs max_checkpoints logging_interval_step lora_rank"
 )
 _NOT_NEGATIVE = (
     "num_clean_epochs learning_rate weight_decay max_grad_norm alpha num_warmup_steps checkpoint_interval_minutes"
@@ -60,6 +61,12 @@ class TrainingArgs:
     keep_worst: bool = option(False, "train on the worst text found even when the attack failed")
     label_guard: bool = option(True, "allow no antonym or negation edit in training rows")
     query_budget_train: int | None = option(None, "the most queries for one training row")
+
+    lora_rank: int | None = option(None, "freeze the model, and train a LoRA adapter of this rank and the head")
+    lora_alpha: float | None = option(None, "the adapter is scaled by this over its rank (default: twice the rank)")
+    lora_targets: str | None = option(None, "the layers to adapt (default: every linear one)", metavar="A[,B]")
+    new_tokenizer: str | None = option(None, "first give the model this tokenizer: a hub name or a folder")
+    embeddings: str = option("auto", "trainable or frozen; auto under --lora-rank trains only a changed vocabulary's")
 
     optimizer: str = option("adamw", "adamw or adafactor")
     learning_rate: float | None = option(
@@ -115,6 +122,9 @@ class TrainingArgs:
             "a whole count, or a fraction up to 1.0",
         )
         self._require(["edit_share"], lambda value: 0 < value <= 1, "a fraction above 0")
+        self._require(["lora_alpha"], lambda value: 0 < value < math.inf, "above 0")
+        if self.lora_rank is None and (self.lora_alpha or self.lora_targets):
+            raise UsageError("--lora-alpha and --lora-targets describe an adapter. Add one with --lora-rank.")
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise unknown_name(name.replace("_", " "), getattr(self, name), choices)

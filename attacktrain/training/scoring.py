@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -94,16 +94,20 @@ def _metric_inputs(trainer: Trainer, batch: Batch) -> tuple[Any, Any]:
 
 
 def _as_arrays(value: Any) -> Any:
-    if isinstance(value, tuple):
+    if isinstance(value, Mapping):
+        return {key: _as_arrays(part) for key, part in value.items()}
+    if isinstance(value, tuple) or (isinstance(value, list) and any(map(torch.is_tensor, value))):
         return tuple(map(_as_arrays, value))
-    if isinstance(value, torch.Tensor):
-        return (value.float() if value.dtype == torch.bfloat16 else value).cpu().numpy()
+    if isinstance(value, torch.Tensor):  # Copied, since a slice would keep all of its batch's logits alive.
+        return (value.float() if value.dtype == torch.bfloat16 else value).cpu().numpy().copy()
     return value if value is None else np.asarray(value)
 
 
 def _joined(batches: list[Any]) -> Any:
     """Batches laid end to end, the narrower ones padded with -100, as transformers does."""
     first = batches[0]
+    if isinstance(first, dict):
+        return {key: _joined([batch[key] for batch in batches]) for key in first}
     if isinstance(first, tuple):
         return tuple(_joined(list(parts)) for parts in zip(*batches))
     if first is None or first.ndim < 2:

@@ -7,10 +7,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from attacktrain.data import DataOptions, Examples, Splits, class_names, load_examples, load_splits
+from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
-from attacktrain.models.loading import as_network, new_network, stated_task
+from attacktrain.models.adapters import add_lora, refuse_unsavable_adapter, set_embeddings_trainable
+from attacktrain.models.huggingface import HuggingFaceNetwork
+from attacktrain.models.loading import as_network, load_tokenizer, new_network, set_source_prefix, stated_task, wrap
 from attacktrain.models.network import Network
 from attacktrain.models.precision import choose_device
+from attacktrain.models.vocabulary import replace_vocabulary
 from attacktrain.reporting.terminal import warn
 from attacktrain.tasks import Task, get_task, infer_task
 from attacktrain.training.args import TrainingArgs
@@ -44,6 +48,7 @@ def set_up(
     args: TrainingArgs,
     device: str | None,
     model_options: dict[str, Any],
+    source_prefix: str | None = None,
 ) -> Setup:
     """`sources` are the training, validation and test data, of which only the first is needed."""
     network = None
@@ -56,12 +61,16 @@ def set_up(
             raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
         model_task = network.task or ("regression" if network.num_outputs == 1 else None)
     task_name = task_name or options.task
+    if network is not None and model_task in GENERATION_TASKS:  # An object's head cannot be exchanged.
+        task_name = task_name or model_task
     # A causal LM can learn from texts alone.
     options = replace(options, task=task_name, labelled=(task_name or model_task) != "causal-lm")
     splits = _load(*sources, options, args.random_seed)
     task = get_task(task_name or infer_task(model_task, splits.train))
-    if task.name != task_name and task.name != "classification":
-        splits = _load(*sources, replace(options, task=task.name), args.random_seed)
+    if task.name != task_name and (task.name != "classification" or not options.labelled):
+        splits = _load(*sources, replace(options, task=task.name, labelled=True), args.random_seed)
+    if len({part.label_column is None for part in splits if part}) > 1:
+        raise UsageError("Some of the splits have a column of labels and some have none. Give them the same columns.")
     names = class_names(*splits) if task.name == "classification" else None
     if network is None:
         if tokenizer is not None:
@@ -78,6 +87,8 @@ def set_up(
         _place(network, device)
         _name_outputs(network, names)
     network.check()
+    network = _adapted(network, task.name, args)
+    set_source_prefix(network, source_prefix)
     train, validation, test = (part and task.encode(part, network) for part in splits)
     assert train is not None
     for part in (train, validation, test):
@@ -87,6 +98,28 @@ def set_up(
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
         train, validation = train.split(held_out, args.random_seed, stratify=task.name == "classification")
     return Setup(network, task, train, validation, test)
+
+
+def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
+    """With the new tokenizer, the adapter and the frozen parts that the arguments ask for."""
+    if not isinstance(network, HuggingFaceNetwork):
+        if args.lora_rank or args.new_tokenizer:
+            raise UsageError(f"--lora-rank and --new-tokenizer need a Hugging Face model, and {network.name} is none.")
+        if args.embeddings != "auto":
+            network.embedding.requires_grad_(args.embeddings == "trainable")
+        return network
+    model, tokenizer = network.module, network.tokenizer
+    refuse_unsavable_adapter(model)
+    if args.new_tokenizer:
+        model, tokenizer = replace_vocabulary(model, tokenizer, load_tokenizer(args.new_tokenizer))
+    if args.lora_rank:
+        targets = [name.strip() for name in args.lora_targets.split(",")] if args.lora_targets else None
+        model = add_lora(model, task, args.lora_rank, args.lora_alpha, targets)
+    if args.embeddings != "auto":
+        set_embeddings_trainable(model, args.embeddings == "trainable")
+    elif args.lora_rank and getattr(model.config, "attacktrain_new_embeddings", False):
+        set_embeddings_trainable(model, True)
+    return network if model is network.module else wrap(model, tokenizer, network.max_length, network.name)
 
 
 def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: int) -> Splits:

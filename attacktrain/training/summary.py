@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from attacktrain.training.trainer import Trainer
 
 _SHOWN_SUCCESSES = 3
+_FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity")
 _SEARCHES = {
     "gradient": "one unverified gradient round over the recipe's edits, not by its own search",
     "swift": "swift's gradient search over the recipe's edits, not by its own search",
@@ -34,6 +35,7 @@ def settings_of(trainer: Trainer) -> dict[str, Any]:
         **trainer.args.to_dict(),
         "model": {"name": network.name, "max_length": network.max_length, "layout": derive_seed(shapes)},
         "task": trainer.task.name,
+        "source_prefix": getattr(network, "prefix", None),
         "label_names": network.label_names,
         "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},
         "attack": trainer.attack and trainer.attack.describe(),
@@ -101,6 +103,9 @@ def describe(summary: Mapping[str, Any]) -> str:
         *(f"Warning: {text}" for text in summary["warnings"]),
         "",
     ]
+    for name in (name for name in _FURTHER_METRICS if name != summary["metric"] and f"clean_{name}" in summary):
+        clean, robust = (terminal.cell(summary.get(f"{side}_{name}")) for side in ("clean", "robust"))
+        lines.append(f"Best model's {name.replace('_', ' ')}: {clean} clean, {robust} attacked.")
     search = f" Its rows were made by {_SEARCHES[summary['train_search']]}." if summary["train_search"] else ""
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
     if summary["scored_by"]:

@@ -55,6 +55,7 @@ class Trainer:
         compute_metrics: Callable[[Any], dict[str, Any]] | None = None,
         preprocess_logits_for_metrics: Callable[[torch.Tensor, torch.Tensor], Any] | None = None,
         max_length: int | None = None,
+        source_prefix: str | None = None,
         pad_id: int | None = None,
         embedding: nn.Module | None = None,
     ) -> None:
@@ -77,6 +78,7 @@ class Trainer:
                 args,
                 device,
                 {"max_length": max_length, "pad_id": pad_id, "embedding": embedding},
+                source_prefix,
             )
         self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
         self.compute_metrics = compute_metrics

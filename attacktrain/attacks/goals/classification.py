@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Goal, Scored
+from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
 from attacktrain.text import Text
 
@@ -48,6 +50,8 @@ class Untargeted(ClassificationGoal):
     max_probability: float | None = None
 
     def adapt(self, victim: Victim) -> Goal:
+        if victim.task in GENERATION_TASKS:
+            return RaiseLoss()
         return RegressionError() if victim.task == "regression" else self
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ from attacktrain.attacks.transformations.imperceptible import (
     Homoglyph,
     InvisibleCharacter,
 )
+from attacktrain.attacks.transformations.inflections import InflectionSwap
 from attacktrain.attacks.transformations.masked import MaskedInsertion, MaskedMerge, MaskedSwap
 from attacktrain.attacks.transformations.neighbours import NeighbourInsertion, NeighbourSwap
 from attacktrain.attacks.transformations.words import DeleteWord, ExchangeWords
@@ -32,6 +33,7 @@ __all__ = [
     "HiddenDeletion",
     "HiddenReordering",
     "Homoglyph",
+    "InflectionSwap",
     "InsertCharacter",
     "InsertSpace",
     "InvisibleCharacter",

@@ -1,0 +1,82 @@
+"""`attacktrain trim-vocab`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from attacktrain.cli import inputs
+from attacktrain.data.options import GENERATION_TASKS
+from attacktrain.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_model_options(parser)
+    inputs.add_data_options(parser)
+    add = parser.add_argument
+    add("--output-dir", required=True, metavar="DIR", help="a new or empty folder for the model and its tokenizer")
+    add("--keep-replacements", action="store_true", help="also keep whole the lexicon's neighbours of each word")
+    add("--lexicon", metavar="FILE", help="keep this lexicon's replacements, in place of the built-in one's")
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    folder = Path(args.output_dir)
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder. Choose another --output-dir.")
+    if args.parallel or args.model_max_length:
+        raise UsageError("trim-vocab reads whole texts in one process. Leave out --parallel and --model-max-length.")
+    given = inputs.model_arguments(args)
+
+    from attacktrain.data import load_examples, load_splits
+    from attacktrain.models.loading import load_as_saved
+    from attacktrain.models.quiet import quiet_transformers
+    from attacktrain.models.vocabulary import trim_vocabulary
+    from attacktrain.models.vocabulary.weights import require_rows
+    from attacktrain.reporting import terminal
+    from attacktrain.reporting.files import writing
+    from attacktrain.text.lexicon import load_lexicon
+    from attacktrain.training.checkpoints import write_folder
+
+    lexicon = load_lexicon(args.lexicon) if args.keep_replacements or args.lexicon else None
+    model, tokenizer = given["model"], given.get("tokenizer")
+    if isinstance(model, str):
+        model, tokenizer = load_as_saved(model)
+    require_rows(model, tokenizer)
+    own_task = ("seq2seq" if model.config.is_encoder_decoder else "causal-lm") if model.can_generate() else None
+    options = replace(inputs.data_options(args, labelled=False), task=args.task or own_task)
+    split = args.dataset_split
+    splits = [load_examples(args.dataset, options, split)] if split else load_splits(args.dataset, options)
+    prefix = (
+        getattr(model.config, "attacktrain_source_prefix", "") if args.source_prefix is None else args.source_prefix
+    )
+
+    def corpus() -> Iterator[Any]:
+        for text, label in (row for examples in splits for row in examples or ()):
+            if options.task in GENERATION_TASKS:
+                yield prefix + (text if isinstance(text, str) else "\n".join(text)), label
+            else:
+                yield text
+
+    small, small_tokenizer = trim_vocabulary(model, tokenizer, corpus(), lexicon=lexicon)
+    if prefix:
+        small.config.attacktrain_source_prefix = prefix
+
+    def save(into: Path) -> None:
+        small.save_pretrained(into)
+        small_tokenizer.save_pretrained(into)
+
+    with writing(folder), quiet_transformers():
+        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+        write_folder(folder.resolve(), save)
+    sizes = {
+        "tokens_before": len(tokenizer),
+        "tokens_after": len(small_tokenizer),
+        "parameters_before": model.num_parameters(),
+        "parameters_after": small.num_parameters(),
+    }
+    print(terminal.table([(name.replace("_", " "), f"{size:,}") for name, size in sizes.items()]), file=sys.stderr)
+    return sizes | {"output_dir": str(folder)}

@@ -1,0 +1,164 @@
+"""Tasks whose targets are texts, with a loss on each of their tokens."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import torch
+from torch.nn import functional
+
+from attacktrain.data import Examples
+from attacktrain.errors import UsageError
+from attacktrain.models.batching import evaluating
+from attacktrain.models.generation import CausalNetwork, GenerativeNetwork, Pair
+from attacktrain.models.generative_victims import GenerativeVictim
+from attacktrain.models.network import Network
+from attacktrain.models.victims import Victim
+from attacktrain.reporting.results import AttackResult
+from attacktrain.tasks.base import Forward, Pass, Task
+from attacktrain.text import Content
+
+_LARGEST_LOSS = 700.0  # Its exponential is still a float.
+
+
+class Prediction(NamedTuple):
+    loss: float
+    """Summed over the row's `tokens`."""
+    tokens: int
+    text: str | None = None
+    """What a seq2seq model writes."""
+
+
+class Generation(Task):
+    def _writer(self, network: Any) -> GenerativeNetwork:
+        if not isinstance(network, GenerativeNetwork) or network.task != self.name:
+            raise UsageError(
+                f"{network.name} has no {self.name} head. Load it with one, or give its name, or change --task."
+            )
+        return network
+
+    def encode(self, examples: Examples, model: Network | Victim) -> Examples:
+        if isinstance(model, Network):
+            self._writer(model)
+        if examples.label_column is None:
+            raise UsageError(f"{examples.name} has no column of target texts. Name one with --label-column.")
+        if not pa.types.is_large_string(examples.label_array.type) or examples.label_names:
+            examples = replace(examples, label_array=examples.spelling_array, label_names=None)
+        return examples.drop(examples.label_values().is_null().to_numpy(zero_copy_only=False), "no label")
+
+    def targets(self, labels: Sequence[Any]) -> Any:
+        return list(labels)
+
+    def size(self, network: Network, texts: Sequence[Content], targets: Any) -> int:
+        return sum(pair.size for pair in self._writer(network).pairs(texts, targets))
+
+    def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
+        writer = self._writer(network)
+        pairs = writer.pairs(texts, targets)
+        losses = writer.losses(pairs)
+        return Forward(losses, [Prediction(loss, pair.size) for loss, pair in zip(losses.tolist(), pairs)])
+
+    def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
+        writer = self._writer(network)
+        return _scored(writer, writer.pairs(texts, targets)), targets
+
+    def metric_inputs(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
+        writer = self._writer(network)
+        batch, labels = writer.labelled_batch(writer.pairs(texts, targets))
+        return writer.logits(batch)[:, : labels.shape[1]], labels
+
+    def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
+        tokens = sum(row.tokens for row in predictions)
+        loss = sum(row.loss for row in predictions) / tokens if tokens else _LARGEST_LOSS
+        return {"perplexity": math.exp(min(loss, _LARGEST_LOSS))}
+
+    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
+        """KL(clean ‖ twin) at each target token, wherever each row's own inputs have put it."""
+        writer = self._writer(network)
+        pairs = [writer.pairs(side.texts, targets) for side in (clean, twin)]
+        shared = [min(len(one.targets), len(other.targets)) for one, other in zip(*pairs)]
+
+        def log_probabilities(side: Pass, own: list[Pair]) -> torch.Tensor:
+            places, end = list[int](), 0
+            for pair, count in zip(own, shared):
+                end += pair.size
+                places += range(end - len(pair.targets), end - len(pair.targets) + count)
+            logits = writer.scored_logits(side.logits, own)
+            return (logits if len(places) == end else logits[places]).float().log_softmax(-1)
+
+        log_clean, log_twin = map(log_probabilities, (clean, twin), pairs)
+        total = functional.kl_div(log_twin, log_clean, log_target=True, reduction="sum")
+        return total / max(1, sum(pair.size for pair in pairs[0]))
+
+    def victim(self, network: Network, precision: str) -> Victim:
+        return GenerativeVictim(self._writer(network), precision)
+
+
+def _scored(network: GenerativeNetwork, pairs: Sequence[Pair]) -> list[Prediction]:
+    if not pairs:
+        return []
+    lengths = [len(pair.inputs) + len(pair.targets) for pair in pairs]
+    with evaluating(network.module):
+        losses = network.batcher().array(lengths, lambda at: network.losses([pairs[i] for i in at]))
+    return [Prediction(loss, pair.size) for loss, pair in zip(losses.tolist(), pairs)]
+
+
+class Seq2Seq(Generation):
+    name = "seq2seq"
+    metric = "bleu"
+
+    def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
+        rows, written = super().predict(network, texts, targets)[0], self._writer(network).generate(texts)
+        return [row._replace(text=text) for row, text in zip(rows, written)], targets
+
+    def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
+        """Corpus BLEU and chrF, from 0 to 100. Predictions that are bare strings have no perplexity."""
+        from sacrebleu.metrics import BLEU, CHRF
+
+        written = [row if isinstance(row, str) else row.text for row in predictions]
+        scored = [row for row in predictions if not isinstance(row, str)]
+        return {
+            "bleu": BLEU(force=True).corpus_score(written, [targets]).score,
+            "chrf": CHRF().corpus_score(written, [targets]).score,
+            **(super().metrics(scored, targets) if scored else {}),
+        }
+
+    def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
+        """A row whose attack crashed counts as an empty output."""
+        targets = [result.label for result in results]
+        rows = self.predict(network, [result.perturbed for result in results], targets)[0]
+        crashed = Prediction(0.0, 0, "")
+        return self.metrics([crashed if r.status == "errored" else row for r, row in zip(results, rows)], targets)
+
+
+class CausalLM(Generation):
+    name = "causal-lm"
+    metric = "perplexity"
+
+    def encode(self, examples: Examples, model: Network | Victim) -> Examples:
+        """A plain text gets its own second half as its label, which is what an attack makes less likely."""
+        network = model if isinstance(model, Network) else getattr(model, "network", None)
+        if examples.label_column is not None or not isinstance(network, CausalNetwork):
+            return super().encode(examples, model)
+        network.plain_text = True
+        endings = (network.ending_of(text.as_py() or "") for text in examples.text_arrays[-1])
+        return replace(examples, label_array=pa.array(endings, pa.large_string(), size=len(examples.label_array)))
+
+    def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
+        """The original's tokens are the ones scored, so a plain text's first half keeps its clean loss."""
+        writer, answered = self._writer(network), [result for result in results if result.status != "errored"]
+        targets = [result.label for result in answered]
+        attacked = writer.pairs([result.perturbed for result in answered], targets)
+        halves = [
+            pair._replace(targets=[])
+            for pair in writer.pairs([result.original for result in answered], targets)
+            if pair.whole
+        ]
+        return self.metrics(_scored(writer, [*(pair._replace(whole=False) for pair in attacked), *halves]), targets)
+
+    def quality(self, metrics: dict[str, float]) -> float:
+        return -math.log(metrics["perplexity"])
