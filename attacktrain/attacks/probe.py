@@ -143,7 +143,11 @@ class Probe:
 
         A text may be built on an earlier one in the same call, and is then admitted only if that one is.
         """
-        return await self._pass_models(self._pass_cheap(self._in_open_slots(list(texts))))
+        return await self._pass_models(self.allowed(texts))
+
+    def allowed(self, texts: Iterable[Text]) -> list[Text]:
+        """Those that pass the cheap constraints, as `proposals` do. They are not admitted yet."""
+        return self._pass_cheap(self._in_open_slots(list(texts)))
 
     def _in_open_slots(self, texts: list[Text]) -> list[Text]:
         def is_open(text: Text) -> bool:
@@ -201,14 +205,14 @@ class Probe:
         """
         return await self._score(list(texts))
 
-    async def improvements(self, current: Scored, slot: int) -> list[Scored]:
-        """The admitted edits at `slot` that a greedy step can use: successes, and the best other that beats `current`.
+    async def improvements(self, current: Scored, proposals: Iterable[Text]) -> list[Scored]:
+        """Admits and returns the `proposals` that a greedy step can use: successes, and the best to beat `current`.
 
         The victim is asked first, and a constraint's model judges only these few. That is far cheaper than
         `score(candidates(...))` where the constraint passes most texts, and costs a query for each that it would not.
         """
-        proposals = sorted(await self.proposals(current.text, [slot]), key=lambda proposal: proposal.content)
-        scored = await self._score(proposals, partial(self._admit_useful, floor=current.score))
+        in_order = sorted(proposals, key=lambda proposal: proposal.content)
+        scored = await self._score(in_order, partial(self._admit_useful, floor=current.score))
         return [entry for entry in scored if entry.text.content in self._admitted]
 
     async def _admit_useful(self, scored: list[Scored], floor: float) -> None:
@@ -291,7 +295,10 @@ class Probe:
 
     async def score_exactly(self, text: Text) -> Scored:
         if text.content not in self._exact:
-            self._exact[text.content] = self._assess(await self._request([text.content], exact=True), [text])[0]
+            request = self._request([text.content], exact=True)
+            was_exact = text.content in self._outputs and request.runner is self._request([], exact=False).runner
+            outputs = [self._outputs[text.content]] if was_exact else await request
+            self._exact[text.content] = self._assess(outputs, [text])[0]
         return self._exact[text.content]
 
     def _request(self, contents: list[Content], exact: bool) -> Request:

@@ -137,5 +137,4 @@ async def _random_edits(probe: Probe, share: float) -> Text:
     text = probe.original
     proposals = await probe.proposals(text)
     shuffled = [proposals[i] for i in probe.rng.permutation(len(proposals))]
-    steps = await pile_up(text, shuffled, math.ceil(share * len(text.words)), probe)
-    return steps[-1] if steps else text
+    return await pile_up(text, shuffled, math.ceil(share * len(text.words)), probe)

@@ -45,7 +45,7 @@ class WordImportanceSearch(Search):
         current = first
         for rank in np.argsort(-importance, kind="stable"):
             if self.judge_last:
-                scored = await probe.improvements(current, slots[rank])
+                scored = await probe.improvements(current, await probe.proposals(current.text, [slots[rank]]))
             else:
                 scored = await probe.score(await probe.candidates(current.text, slots[rank]))
             if successes := [entry for entry in scored if entry.succeeded]:
