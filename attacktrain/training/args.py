@@ -40,7 +40,7 @@ FREE_ON_RESUME = frozenset(
 class TrainingArgs:
     """Where a setting is a count or a fraction, an int is the count and a float is the fraction."""
 
-    num_epochs: int = option(4, "passes over the training rows", aliases=("--epochs",))
+    num_epochs: int = option(3, "passes over the training rows", aliases=("--epochs",))
     num_clean_epochs: int = option(1, "first epochs, with no attack")
     method: Any = option(
         None, "how to train; see `attacktrain list methods` (default: consistency; plain with no recipe)", str

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from time import monotonic
+from time import monotonic, process_time
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -141,8 +141,9 @@ class Loop:
 
     @contextmanager
     def _timed(self, activity: str) -> Iterator[None]:
-        start = monotonic()
+        start, cpu_start = monotonic(), process_time()
         yield
+        self.state.cpu_seconds[activity] += process_time() - cpu_start
         self.state.seconds[activity] += monotonic() - start
 
     def stop_if_asked(self) -> None:

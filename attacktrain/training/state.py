@@ -25,6 +25,8 @@ class RunState:
     sums: dict[str, dict[str, list[float]]] = field(default_factory=lambda: {"epoch": {}, "step": {}})
     """[total, count] of each logged value, over this epoch and since the last logged step."""
     seconds: dict[str, float] = field(default_factory=lambda: {"train": 0.0, "attack": 0.0, "eval": 0.0})
+    cpu_seconds: dict[str, float] = field(default_factory=lambda: {"train": 0.0, "attack": 0.0, "eval": 0.0})
+    """The same in this process's processor time, which other work on the machine does not inflate."""
     file_sizes: dict[str, int] = field(default_factory=dict)
     """How long each log was. A resumed run cuts off what was written after its checkpoint."""
 

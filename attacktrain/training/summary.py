@@ -75,6 +75,7 @@ def summarise(trainer: Trainer, state: RunState, precision: str, test: scoring.S
         "precision": precision,
         "scored_by": scoring.evaluation_run(trainer).made_by() if totals.rows else None,
         "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
+        "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
         "profile": trainer.profile.to_dict(),
         "warnings": totals.warnings(),
         "examples": shown,

@@ -16,13 +16,14 @@ from attacktrain.training.methods.embedding import Perturbation
 class Consistency(Method):
     """The clean loss, plus `alpha` × `weight` × the divergence of the twin's output from the row's.
 
-    The weight rises from 0 over the first `ramp` of the adversarial steps. With no recipe, the twin is the same text
-    with its embeddings moved by `epsilon` in the direction that raises the loss.
+    With `anchor`, only the twin's output is moved, which costs less clean accuracy than moving both. The weight rises
+    from 0 over the first `ramp` of the adversarial steps. With no recipe, the twin is the same text with its
+    embeddings moved by `epsilon` in the direction that raises the loss.
     """
 
-    weight: float = 2.0
+    weight: float = 3.0
     ramp: float = 0.0
-    anchor: bool = False
+    anchor: bool = True
     epsilon: float = 1.0
     name = "consistency"
     search = "gradient"
