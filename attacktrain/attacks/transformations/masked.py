@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from string import punctuation
 from typing import TYPE_CHECKING
 
 from attacktrain.attacks.constraints.words import tags_of
@@ -30,14 +31,20 @@ class _MaskedEdit(Transformation):
     min_probability: float = 0.0
 
     async def fills(self, gaps: list[tuple[str, str, str]], probe: Probe, masked: bool = True) -> list[list[str]]:
-        """For each (left, word, right), the likeliest other words in lower case, each once."""
+        """For each (left, word, right), the likeliest other words in lower case, each once.
+
+        The words on either side of the gap are left out: these models like to copy them ("an animated animated film").
+        """
         from attacktrain.models.masked_lm import Gap
 
-        asked = [Gap(*gap, self.limit + 1, self.min_probability, masked) for gap in gaps]
-        return [
-            [fill for fill in dict.fromkeys(map(self._uncapitalised, fills)) if fill != gap.word.lower()][: self.limit]
-            for gap, fills in zip(asked, await probe.ask_once(self.masked_lm, asked))
-        ]
+        asked = [Gap(*gap, self.limit + 3, self.min_probability, masked) for gap in gaps]
+        found = []
+        for gap, fills in zip(asked, await probe.ask_once(self.masked_lm, asked)):
+            beside = (*gap.left.split()[-1:], gap.word, *gap.right.split()[:1])
+            taken = {word.lower().strip(punctuation) for word in beside}
+            others = [fill for fill in dict.fromkeys(map(self._uncapitalised, fills)) if fill.lower() not in taken]
+            found.append(others[: self.limit])
+        return found
 
     @staticmethod
     def _uncapitalised(fill: str) -> str:

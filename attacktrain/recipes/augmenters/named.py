@@ -54,7 +54,7 @@ def _checklist(kit: Kit) -> Parts:
 
 def _clare(kit: Kit) -> Parts:
     attack = clare.build(kit)
-    return [attack.transformation], [*attack.constraints, LabelGuard()]
+    return [attack.transformation], list(attack.constraints)
 
 
 _PARTS: dict[str, Callable[[Kit], Parts]] = {
