@@ -17,7 +17,7 @@ _PEFT_TASKS = {"seq2seq": "SEQ_2_SEQ_LM", "causal-lm": "CAUSAL_LM"}
 
 
 def add_lora(model: Any, task: str, rank: int, alpha: float | None = None, targets: list[str] | None = None) -> Any:
-    """Freezes `model` and adapts its linear layers, or those whose names end in `targets`. A classifier's head trains."""
+    """Freezes all but a classifier's head, and adapts the linear layers, or those whose names end in `targets`."""
     from peft import LoraConfig, get_peft_model
     from transformers.pytorch_utils import Conv1D
 

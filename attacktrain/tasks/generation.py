@@ -127,9 +127,11 @@ class Seq2Seq(Generation):
             **(super().metrics(scored, targets) if scored else {}),
         }
 
-    def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
+    def attacked_metrics(self, network: Network | None, results: Sequence[AttackResult]) -> dict[str, float]:
         """A row whose attack crashed counts as an empty output."""
         targets = [result.label for result in results]
+        if network is None:  # A function, which only goals that read its texts can attack.
+            return self.metrics([(r.status != "errored" and r.perturbed_output) or "" for r in results], targets)
         rows = self.predict(network, [result.perturbed for result in results], targets)[0]
         crashed = Prediction(0.0, 0, "")
         return self.metrics([crashed if r.status == "errored" else row for r, row in zip(results, rows)], targets)
@@ -142,9 +144,10 @@ class CausalLM(Generation):
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
         """A plain text gets its own second half as its label, which is what an attack makes less likely."""
         network = model if isinstance(model, Network) else getattr(model, "network", None)
-        if examples.label_column is not None or not isinstance(network, CausalNetwork):
+        if isinstance(network, CausalNetwork):
+            network.plain_text = examples.label_column is None
+        if not (isinstance(network, CausalNetwork) and network.plain_text):
             return super().encode(examples, model)
-        network.plain_text = True
         endings = (network.ending_of(text.as_py() or "") for text in examples.text_arrays[-1])
         return replace(examples, label_array=pa.array(endings, pa.large_string(), size=len(examples.label_array)))
 

@@ -53,21 +53,21 @@ def test_batched_generation_is_each_rows_own(family):
 @pytest.mark.parametrize("family", SEQ2SEQ + CAUSAL)
 def test_an_edits_estimated_effect_is_the_slope_of_the_loss(family):
     model, tokenizer = tiny_model(family)
-    victim, (source, target) = load_victim(model, tokenizer, source_prefix="das:"), PAIRS[1]
+    victim, source, target = load_victim(model, tokenizer, source_prefix="das:"), SOURCES[4], " ein Hund"
     (found,) = victim.gradients([GradientQuery(Text(" " + source), target, [(5, "small")])])
     assert all(parameter.grad is None for parameter in model.parameters())
     assert len(found.saliency) == 8 and found.saliency.all()
 
-    (old,), (new,) = victim.network.pieces(["a", "small"])
-    ids = tokenizer("das: " + source)["input_ids"]
-    position, table = len(ids) - 1 - ids[::-1].index(old), victim.network.embedding.weight.detach()
+    old, new = victim.network.pieces(["a", "small"])
+    start, table = len(tokenizer.tokenize("das: the happy child sleeps in")), victim.network.embedding.weight.detach()
+    start += family in ("bart", "llama")
 
     def loss_at(distance):
         calls = []
 
         def move(_, __, output):
             if not calls:
-                output[0, position] += distance * (table[new] - table[old])
+                output[0, start : start + len(old)] += distance * (table[new].mean(0) - table[old].mean(0))
             calls.append(1)
 
         with victim.network.embedding.register_forward_hook(move), torch.no_grad():

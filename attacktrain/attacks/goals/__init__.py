@@ -4,4 +4,12 @@ from attacktrain.attacks.goals.classification import InputReduction, Targeted, U
 from attacktrain.attacks.goals.generation import MinimizeBleu, NonOverlappingOutput, RaiseLoss
 from attacktrain.attacks.goals.regression import RegressionError
 
-__all__ = ["InputReduction", "MinimizeBleu", "NonOverlappingOutput", "RaiseLoss", "RegressionError", "Targeted", "Untargeted"]
+__all__ = [
+    "InputReduction",
+    "MinimizeBleu",
+    "NonOverlappingOutput",
+    "RaiseLoss",
+    "RegressionError",
+    "Targeted",
+    "Untargeted",
+]
