@@ -1,0 +1,76 @@
+"""The figures of speed.py that need no peer: the host's ceiling, memory, start-up, and the price of training."""
+
+import resource
+import statistics
+import subprocess
+import sys
+import time
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+from speed_ours import train_epoch
+
+from attacktrain import AttackArgs, Attacker, build_attack, load_victim
+
+
+def _instant(texts: list[str]) -> np.ndarray:
+    """A victim that takes no time, and gives way about as soon as a real one."""
+    return np.array([(0.0, zlib.crc32(text.encode()) / 2**32 - 0.01) for text in texts])
+
+
+def host_ceiling(model: str, texts: list[str], lexicon: str) -> dict[str, float]:
+    """Candidates a second when the model answers at once. Texts are still tokenized and padded into batches."""
+    network = load_victim(model, device="cpu").network
+
+    def victim(batch: list[str]) -> np.ndarray:
+        network.tokenize(batch)
+        return _instant(batch)
+
+    attack = build_attack("synonyms", lexicon=lexicon)
+    attacker = Attacker(attack, [(text, 1) for text in texts], AttackArgs(silent=True), model=victim)
+    attacker.attack_dataset()
+    return {"candidates_per_second": attacker.summary()["queries"] / attacker.summary()["seconds"]}
+
+
+def _peak_megabytes(texts: list[str], count: int) -> tuple[float, float]:
+    rows = [(f"{texts[i % len(texts)]} {i}", 1) for i in range(count)]
+    attacker = Attacker("synonyms", rows, AttackArgs(silent=True), model=_instant)
+    loaded = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    for _ in attacker.stream():
+        pass
+    return loaded, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def memory(texts: list[str]) -> dict[str, float]:
+    """The peak of a fresh process, before and after it attacks."""
+    peaks = {}
+    for count in (1000, 10_000):
+        # A child of this process would start with this one's peak.
+        with ProcessPoolExecutor(1, get_context("forkserver")) as process:
+            loaded, peak = process.submit(_peak_megabytes, texts, count).result()
+        peaks |= {f"megabytes_loaded_{count}": loaded, f"megabytes_peak_{count}": peak}
+    return peaks
+
+
+def help_time() -> dict[str, float]:
+    def once() -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "attacktrain", "--help"], check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    return {"seconds": statistics.median(once() for _ in range(5))}
+
+
+def training_price(model: str, rows: list[Any]) -> dict[str, float]:
+    """An epoch in which every row gets one unverified round, as a multiple of a clean epoch."""
+
+    def seconds(recipe: str | None) -> float:
+        parts = train_epoch({"model": model, "rows": rows}, recipe and build_attack(recipe))["parts"]
+        return parts["train"] + parts["attack"]
+
+    before, swift, synonyms, after = map(seconds, (None, "swift", "synonyms", None))
+    clean = (before + after) / 2
+    return {"clean_seconds": clean, "swift_times": swift / clean, "synonyms_times": synonyms / clean}

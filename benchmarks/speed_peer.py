@@ -1,0 +1,102 @@
+"""The TextAttack half of speed.py. It runs in TextAttack's environment, and answers one JSON job on each line."""
+
+import json
+import sys
+import tempfile
+import time
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from peer_recipes_worker import prepare_offline, record
+
+
+@cache
+def neighbours(path: str) -> dict[str, list[str]]:
+    lines = Path(path).read_text(encoding="utf-8").splitlines()
+    return {word: rest for word, *rest in (line.split("\t") for line in lines)}
+
+
+def victim_for(job: dict[str, Any]) -> Any:
+    import textattack as ta
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job["model"])
+    tokenizer.model_max_length = job["max_length"] or tokenizer.model_max_length
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(job["model"])
+    return ta.models.wrappers.HuggingFaceModelWrapper(model.to(ta.shared.utils.device), tokenizer)
+
+
+def attack_for(job: dict[str, Any], victim: Any) -> Any:
+    import textattack as ta
+
+    table, genetic = neighbours(job["lexicon"]), job["recipe"] == "genetic"
+
+    class TableSwap(ta.transformations.WordSwap):
+        def _get_replacement_words(self, word: str) -> list[str]:
+            return table.get(word.lower(), [])[: 8 if genetic else 50]
+
+    before = ta.constraints.pre_transformation
+    constraints = [
+        before.RepeatModification(),
+        before.StopwordModification(),
+        before.InputColumnModification(["premise", "hypothesis"], {"premise"}),
+    ]
+    search = ta.search_methods.GreedyWordSwapWIR("delete")
+    if genetic:
+        constraints.append(ta.constraints.overlap.MaxWordsPerturbed(max_percent=0.2))
+        search = ta.search_methods.AlzantotGeneticAlgorithm(pop_size=60, max_iters=20, post_crossover_check=False)
+    if job["recipe"] == "textfooler":
+        window = {"window_size": 15, "skip_text_shorter_than_window": True, "compare_against_original": False}
+        encoder = ta.constraints.semantics.sentence_encoders.SBERT
+        constraints.append(encoder(job["min_similarity"], "cosine", job["encoder"], **window))
+    goal = ta.goal_functions.UntargetedClassification(
+        victim, model_batch_size=job["batch_size"], query_budget=job["query_budget"] or float("inf")
+    )
+    return ta.Attack(goal, constraints, TableSwap(), search)
+
+
+def train_epoch(job: dict[str, Any], victim: Any, attack: Any) -> None:
+    import textattack as ta
+
+    rows = [tuple(row) for row in job["rows"]]
+    with tempfile.TemporaryDirectory() as folder:
+        settings = ta.TrainingArgs(
+            num_epochs=1, num_clean_epochs=0, per_device_train_batch_size=32, num_warmup_steps=0, output_dir=folder
+        )
+        data = ta.datasets.Dataset(rows), ta.datasets.Dataset(rows[:2])
+        ta.Trainer(victim, "classification", attack, *data, settings).train()
+
+
+def measure(job: dict[str, Any]) -> dict[str, Any]:
+    from collections import OrderedDict
+
+    import textattack as ta
+
+    ta.shared.utils.set_seed(765)
+    victim = victim_for(job)
+    attack, results = attack_for(job, victim), []
+    attack_one = attack.attack
+    attack.attack = lambda *example: results.append(attack_one(*example)) or results[-1]
+    victim(["Warms the model up."])
+    start = time.perf_counter()
+    if job["train"]:
+        train_epoch(job, victim, attack)
+    else:
+        for text, label in job["rows"]:
+            attack.attack(text if isinstance(text, str) else OrderedDict(zip(("premise", "hypothesis"), text)), label)
+    return {"seconds": time.perf_counter() - start, "results": list(map(record, results))}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as home:
+        prepare_offline(Path(home), sys.argv[1])
+        for line in sys.stdin:
+            with redirect_stdout(sys.stderr):
+                measured = measure(json.loads(line))
+            print(json.dumps(measured), flush=True)
+
+
+if __name__ == "__main__":
+    main()
