@@ -81,7 +81,7 @@ class Task(ABC):
 
     @abstractmethod
     def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
-        """How far the twins' outputs are from their clean rows': a mean over `size`, with gradients through both."""
+        """How far the twins' outputs are from their clean rows': a mean over `size`, for the Trainer to lower."""
 
     def victim(self, network: Network, precision: str) -> Victim:
         self.refuse_writer(network)

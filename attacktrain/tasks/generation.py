@@ -77,7 +77,10 @@ class Generation(Task):
         return {"perplexity": math.exp(min(loss, _LARGEST_LOSS))}
 
     def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
-        """KL(clean ‖ twin) at each target token, wherever each row's own inputs have put it."""
+        """KL(clean ‖ twin) at each target token, wherever each row's own inputs have put it.
+
+        Only the twin is moved. Otherwise the cheapest way for the two to agree is to write without reading the input.
+        """
         writer = self._writer(network)
         pairs = [writer.pairs(side.texts, targets) for side in (clean, twin)]
         shared = [min(len(one.targets), len(other.targets)) for one, other in zip(*pairs)]
@@ -90,7 +93,7 @@ class Generation(Task):
             logits = writer.scored_logits(side.logits, own)
             return (logits if len(places) == end else logits[places]).float().log_softmax(-1)
 
-        log_clean, log_twin = map(log_probabilities, (clean, twin), pairs)
+        log_clean, log_twin = map(log_probabilities, (Pass(clean.texts, clean.logits.detach()), twin), pairs)
         total = functional.kl_div(log_twin, log_clean, log_target=True, reduction="sum")
         return total / max(1, sum(pair.size for pair in pairs[0]))
 
