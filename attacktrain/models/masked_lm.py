@@ -16,14 +16,20 @@ from attacktrain.models.helper import VocabularyModel
 __all__ = ["Gap", "MaskedLM", "load_masked_lm"]
 
 _MOST_TOKENS = 128
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]+")
+# One group for each script without spaces. Nothing else would keep a Thai word out of a Chinese sentence.
+_UNSPACED = regex.compile(r"([\p{Han}\p{Hiragana}\p{Katakana}ー]+)|(\p{Thai}+)|(\p{Lao}+)|(\p{Khmer}+)|(\p{Myanmar}+)")
 _SPACED = regex.compile(r" (?:[aiAI]|\p{L}[\p{L}\p{M}]+)")
+
+
+def _script(match: regex.Match[str] | None) -> int:
+    """The number of a script without spaces, or 0 for any other."""
+    return (match and match.lastindex) or 0
 
 
 class Gap(NamedTuple):
     left: str
     word: str
-    """What stands in the gap, or beside it. Its script decides whether fills must begin after a space."""
+    """What stands in the gap, or beside it. Its script decides which tokens count as whole words."""
     right: str
     limit: int
     min_probability: float = 0.0
@@ -49,9 +55,10 @@ class MaskedLM(VocabularyModel):
         skipped = len(self.tokenizer.decode([anchor]))
         spelt = [string[skipped:] for string in self.tokenizer.decode_batch([[anchor, i] for i in range(size)])]
         self._words = [string.strip() for string in spelt]
-        unspaced = [bool(_UNSPACED.fullmatch(word)) for word in self._words]
-        spaced = [bool(_SPACED.fullmatch(string)) and not other for string, other in zip(spelt, unspaced)]
-        self._barred = ~torch.tensor([spaced, unspaced], device=self.network.device)
+        scripts = torch.tensor([_script(_UNSPACED.fullmatch(word)) for word in self._words])
+        barred = scripts != torch.arange(1 + _UNSPACED.groups)[:, None]
+        barred[0] |= torch.tensor([not _SPACED.fullmatch(string) for string in spelt])
+        self._barred = barred.to(self.network.device)
 
     def _row(self, gap: Gap, left: list[int], word: list[int], right: list[int]) -> tuple[tuple[int, ...], int]:
         room = min(_MOST_TOKENS, self.network.max_length) - len(self._opening) - len(self._closing) - 1
@@ -75,7 +82,7 @@ class MaskedLM(VocabularyModel):
         def run(batch: list[int]) -> None:
             asked = [(row, index, position) for row, i in enumerate(batch) for index, position in readers[rows[i]]]
             found = self.log_probabilities([rows[i] for i in batch], [(row, position) for row, _, position in asked])
-            scripts = [int(bool(_UNSPACED.match(gaps[index].word))) for _, index, _ in asked]
+            scripts = [_script(_UNSPACED.match(gaps[index].word)) for _, index, _ in asked]
             scores, ids = found.masked_fill_(self._barred[scripts], -math.inf).topk(limit)
             for (_, index, _), chances, tokens in zip(asked, scores.exp().tolist(), ids.tolist()):
                 gap = gaps[index]

@@ -26,7 +26,7 @@ RECIPES = {
     "clare": "words replaced, inserted and merged by a masked language model (Li et al. 2020)",
     "deepwordbug": "a random typo in each of the most important words (Gao et al. 2018)",
     "faster-alzantot": "genetic search over neighbours that stay fluent (Jia et al. 2019)",
-    "hard-label": "word neighbours, for a victim that returns only a label (after Maheshwary et al. 2021)",
+    "hard-label": "word neighbours, for a victim that returns only a label",
     "hotflip": "beam search over the swaps that the gradient favours, two words at most (Ebrahimi et al. 2017)",
     "iga": "genetic search that may edit a word again (Wang, Jin and He 2019)",
     "input-reduction": "deletes words while the prediction stays the same (Feng et al. 2018)",

@@ -142,7 +142,9 @@ def test_constraints_on_word_vectors(tmp_path):
 
 def test_each_constraint_is_charged_with_what_it_rejected():
     swap = edits.NeighbourSwap(Lexicon.from_mapping({"good": ["bad", "magnificent", "splendiferous", "fine"]}))
-    attack = Attack(Untargeted(), [rules.EditOnce(), rules.LabelGuard(), rules.MaxEditDistance(4)], swap, GreedySearch())
+    attack = Attack(
+        Untargeted(), [rules.EditOnce(), rules.LabelGuard(), rules.MaxEditDistance(4)], swap, GreedySearch()
+    )
     (result,) = attack_rows(attack, WeightedWords({}, 1), [("good", 1)])
     assert (result.proposed, result.rejected) == (4, {"LabelGuard": 1, "MaxEditDistance": 2})
 

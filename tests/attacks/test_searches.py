@@ -118,7 +118,9 @@ def test_examples_share_the_batches_of_a_genetic_search():
 
 def test_a_wider_beam_gets_past_a_step_that_misleads_greedy_search():
     def trap(texts):
-        return np.array([[0, -1 if "fine flick" in t else 1.5 if "okay" in t else 2 if "fine" in t else 3] for t in texts])
+        return np.array(
+            [[0, -1 if "fine flick" in t else 1.5 if "okay" in t else 2 if "fine" in t else 3] for t in texts]
+        )
 
     def status(search):
         return attack_rows(attack_with(search), trap, [("good film", 1)])[0].status
@@ -217,7 +219,11 @@ def test_input_reduction_keeps_the_one_word_that_holds_the_label():
     attack = Attack(InputReduction(), [], DeleteWord(), searches.WordImportanceSearch())
     rows = [("a good crew here", 1), ("good", 1), ("good", 0)]
     results = attack_rows(attack, WeightedWords(WEIGHTS, -0.5), rows)
-    assert [(r.status, r.perturbed) for r in results] == [("succeeded", "good"), ("failed", "good"), ("skipped", "good")]
+    assert [(r.status, r.perturbed) for r in results] == [
+        ("succeeded", "good"),
+        ("failed", "good"),
+        ("skipped", "good"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A search for a victim that returns only a label, after the first two steps of Maheshwary et al. (2021)."""
+"""A search for a victim that returns only a label."""
 
 from __future__ import annotations
 
