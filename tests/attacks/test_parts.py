@@ -77,6 +77,8 @@ def test_contractions(text, expected):
 def test_names_and_numbers_keep_their_kind():
     names = edits.ChangeName(kinds=[["Anna", "Emma"], ["Paris", "Lima"]])
     assert candidates(names, "Anna's in paris") == {"Emma's in paris", "Anna's in lima"}
+    assert candidates(names, "PARIS: Paris's best") == {"LIMA: Lima's best"}
+    assert candidates(edits.ChangeNumber(), "it&#39;s") == set()
     assert candidates(edits.ChangeNumber(9), "3") == {"2", "4", "5", "6"}
     assert candidates(edits.ChangeNumber(9), "Two, one, 1, 007") == {f"{n}, one, 1, 007" for n in ("Three", "Four")}
     assert all(0 < abs(int(year) - 1999) <= 10 for year in candidates(edits.ChangeNumber(), "1999"))

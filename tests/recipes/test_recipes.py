@@ -19,8 +19,8 @@ from attacktrain.recipes import RECIPES
 from attacktrain.text import grammar
 from attacktrain.text.lexicon import load_lexicon
 
-# The tiny encoder finds all texts alike, so only a threshold this high turns any down.
-MIN_COSINE = 0.96
+# The tiny encoder finds all texts alike, so only thresholds this high turn any down.
+MIN_COSINES = {"whole": 0.96, "window": 0.96, "long": 0.99, "step": 0.99}
 RULES = {
     "a2t": {"neighbours": 20, "pos": True, "cap": lambda n: max(4, math.ceil(n / 10)), "similar": "whole"},
     "a2t-mlm": {"masked": True, "pos": True, "cap": lambda n: max(4, math.ceil(n / 10)), "similar": "whole"},
@@ -63,7 +63,7 @@ def build(name, tiny_gpt, **options):
     if "masked" in rules:
         options["masked_lm"] = TINY_BERT
     if "similar" in rules:
-        options |= {"encoder": TINY_BERT, "min_similarity": MIN_COSINE}
+        options |= {"encoder": TINY_BERT, "min_similarity": MIN_COSINES[rules["similar"]]}
     if "fluent" in rules or "language_model" in rules:
         options["language_model"] = tiny_gpt
     return build_attack(name, device="cpu", **options)
@@ -146,10 +146,10 @@ def check_rules(result, rules, tiny_gpt):
         earlier = [other for other in changes if other != change] if rules.get("similar") == "step" else []
         windows.append([" ".join(edited(text, made, *bounds).split()) for made in (earlier, changes)])
     if rules.get("similar") == "whole":
-        assert cosine(text, result.perturbed) > MIN_COSINE - 1e-4
+        assert cosine(text, result.perturbed) > MIN_COSINES["whole"] - 1e-4
     elif rules.get("similar") == "window" or ("similar" in rules and len(words) >= 15):
         # A result does not say which edit came last, and only that edit's window is still as it was judged.
-        assert max(cosine(*pair) for pair in windows) > MIN_COSINE - 1e-4
+        assert max(cosine(*pair) for pair in windows) > MIN_COSINES[rules["similar"]] - 1e-4
 
 
 def test_every_recipe_has_its_rules_here():

@@ -28,8 +28,8 @@ def _draw(choices: Sequence[str], count: int, rng: np.random.Generator) -> list[
     return [choices[i] for i in rng.choice(len(choices), min(count, len(choices)), replace=False)]
 
 
-class ChangeName(WordSwap):
-    """Replaces a listed name of a person, place or nationality with `count` others of its kind.
+class ChangeName(Transformation):
+    """Replaces a listed name of a person, place or nationality, at each mention, with `count` others of its kind.
 
     `kinds` takes your own lists of one-word names, in place of the shipped ones.
     """
@@ -40,11 +40,23 @@ class ChangeName(WordSwap):
         self.names = frozenset(f"{number}:{name}" for number, kind in enumerate(lists) for name in kind)
         self._kind_of = {name.lower(): kind for kind in lists for name in kind}
 
-    def replacements(self, word: str, rng: np.random.Generator) -> Iterable[str]:
-        name, possessive = re.split(r"(?=['’][sS]$)|$", word, maxsplit=1)
-        others = [other for other in self._kind_of.get(name.lower(), ()) if other.lower() != name.lower()]
-        drawn = _draw(others, self.count, rng) if others else []
-        return [(other.lower() if name.islower() else match_case(other, name)) + possessive for other in drawn]
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        words, proposed = text.words, []
+        for name in dict.fromkeys(_name_and_ending(words[slot])[0].lower() for slot in slots):
+            if others := [other for other in self._kind_of.get(name, ()) if other.lower() != name]:
+                mentions = [at for at in probe.editable(text) if _name_and_ending(words[at])[0].lower() == name]
+                drawn = _draw(others, self.count, probe.rng)
+                proposed += [text.edit({at: _renamed(words[at], other) for at in mentions}) for other in drawn]
+        return proposed
+
+
+def _name_and_ending(word: str) -> list[str]:
+    return re.split(r"(?=['’][sS]$)|$", word, maxsplit=1)
+
+
+def _renamed(word: str, other: str) -> str:
+    name, possessive = _name_and_ending(word)
+    return (other.lower() if name.islower() else match_case(other, name)) + possessive
 
 
 # "One" is mostly a pronoun, and a swap to or from it would need the noun's number changed too.
@@ -69,6 +81,11 @@ class ChangeNumber(WordSwap):
         low, high = (number - 10, number + 10) if number in _YEARS else (2, 2 * number)
         drawn = low + rng.choice(high - low, min(self.count, high - low), replace=False)
         return [str(other + (other >= number)) for other in drawn.tolist()]
+
+    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
+        # Scraped text is full of character references such as "&#39;".
+        numbers = [slot for slot in slots if not around(text, slot, slot, 1, 0)[0].endswith("#")]
+        return await super().propose(text, numbers, probe)
 
 
 def _contractions() -> dict[str, str]:
