@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, pad
 from attacktrain.models.huggingface import HuggingFaceNetwork
 from attacktrain.models.loading import load_pretrained
@@ -23,6 +24,8 @@ class VocabularyModel:
     def __init__(self, name: str, auto_class: str, role: str, device: str | None) -> None:
         self.network = network = HuggingFaceNetwork(*load_pretrained(name, auto_class, role, device))
         self.batcher = Batcher(network.device, counted=False)
+        if network.encoder.backend is None:
+            raise UsageError(f"The {role} {name!r} has no fast tokenizer. Name a model that has a tokenizer.json.")
         self.tokenizer = copy.deepcopy(network.encoder.backend)
         self.tokenizer.no_truncation()
         self.tokenizer.encode_special_tokens = True  # A "[MASK]" in the user's text is only text.
