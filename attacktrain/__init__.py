@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from attacktrain.errors import UsageError as UsageError
     from attacktrain.evaluation.attack_args import AttackArgs as AttackArgs
     from attacktrain.evaluation.attacker import Attacker as Attacker
+    from attacktrain.evaluation.eval_args import EvalArgs as EvalArgs
+    from attacktrain.evaluation.evaluate import evaluate as evaluate
+    from attacktrain.evaluation.findings import Evaluation as Evaluation
     from attacktrain.evaluation.victims import load_victim as load_victim
     from attacktrain.models.loading import load_weights as load_weights
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
@@ -32,12 +35,15 @@ _HOMES = {
     "Attacker": "evaluation.attacker",
     "Augmenter": "recipes.augmenters",
     "DataOptions": "data",
+    "EvalArgs": "evaluation.eval_args",
+    "Evaluation": "evaluation.findings",
     "RunError": "errors",
     "Trainer": "training.trainer",
     "TrainingArgs": "training.args",
     "UsageError": "errors",
     "build_attack": "recipes",
     "build_augmenter": "recipes.augmenters",
+    "evaluate": "evaluation.evaluate",
     "load_victim": "evaluation.victims",
     "load_weights": "models.loading",
     "read_results": "reporting",

@@ -19,6 +19,7 @@ __all__ = ["main"]
 COMMANDS = {
     "train": "train a model against an attack",
     "attack": "attack a model on a data set",
+    "eval": "measure and compare the robustness of models",
     "augment": "write variants of each row of a data set",
     "trim-vocab": "shrink a model and its tokenizer to a corpus",
     "list": "show the recipes, augmenters, methods and parts",

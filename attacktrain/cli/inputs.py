@@ -75,7 +75,9 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     shared = {"max_length": args.model_max_length, "source_prefix": args.source_prefix}
     if args.model_from_file:
         variables = run_file(args.model_from_file, "model")
-        found: dict[str, Any] = {name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables}
+        found: dict[str, Any] = {
+            name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables
+        }
         return {**found, **shared}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")
@@ -90,8 +92,12 @@ def add_recipe_options(
 
 
 def build_recipe(args: argparse.Namespace, name: str) -> Attack:
+    return build_recipes(args, [name])[0]
+
+
+def build_recipes(args: argparse.Namespace, names: list[str]) -> list[Attack]:
     from attacktrain.models.processes import Processes
-    from attacktrain.recipes import build_attack
+    from attacktrain.recipes import as_attacks
 
     device = getattr(args, "device", None)
-    return build_attack(name, **{**given(args, RecipeOptions), "device": Processes.join(device).device_name(device)})
+    return as_attacks(names, **{**given(args, RecipeOptions), "device": Processes.join(device).device_name(device)})

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--num-examples", "-n", type=int, default=-1, metavar="N", help="train on a seeded sample of N rows"
     )
-    inputs.add_recipe_options(parser, "the attack to train against; `none` trains clean and scores under textfooler")
+    inputs.add_recipe_options(
+        parser, "the attack to train against, or a mix as a,b; `none` trains clean and scores under textfooler"
+    )
     add_options(parser, "training", TrainingArgs)
 
 
@@ -34,10 +36,10 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     args.model = args.model or DEFAULT_MODEL
     trains_clean = args.recipe.lower() == "none"
-    attack = inputs.build_recipe(args, "textfooler" if trains_clean else args.recipe)
+    attacks = inputs.build_recipes(args, ["textfooler"] if trains_clean else args.recipe.split(","))
     trainer = Trainer(
-        attack=None if trains_clean else attack,
-        eval_attack=attack,
+        attack=None if trains_clean else attacks,
+        eval_attack=attacks[0],
         train_dataset=TrainingData(args.dataset, args.dataset_split, args.num_examples),
         eval_dataset=args.eval_dataset,
         training_args=training_args,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
 from time import perf_counter
 from typing import Any
 
@@ -16,11 +15,11 @@ from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun, warn_of_other_language
 from attacktrain.data import DataOptions
 from attacktrain.evaluation.attack_args import AttackArgs
+from attacktrain.evaluation.stored import stored_results
 from attacktrain.evaluation.victims import examples_for, load_victim
 from attacktrain.models.processes import Processes
 from attacktrain.recipes import as_attack
 from attacktrain.reporting import terminal
-from attacktrain.reporting.result_files import ResultFile, read_results
 from attacktrain.reporting.results import AttackResult, Totals
 
 __all__ = ["Attacker"]
@@ -76,11 +75,11 @@ class Attacker:
     def stream(self) -> Iterator[AttackResult]:
         """Yields each result, and writes it to the output file, as soon as those before it are done."""
         self._totals, self._shown, self._seconds = Totals(), [], 0.0
-        self._made_by = self._run.made_by()  # This readies the victim, which is loading and not attacking.
+        self._run.made_by()  # This readies the victim, which is loading and not attacking.
         with ExitStack() as stack:
             bar = stack.enter_context(terminal.progress(len(self.examples), self.attack.name, "row", self._speaks))
             start = perf_counter()
-            for result in self._stored_and_new(stack):
+            for result in stored_results(self._run, self.examples, self.args.output, self.args.resume, stack):
                 self._totals.add(result)
                 if result.status == "succeeded" and len(self._shown) < _SHOWN_SUCCESSES:
                     self._shown.append(result)
@@ -94,36 +93,6 @@ class Attacker:
                 terminal.warn(warning)
         if self._speaks:
             print(self.report(), file=sys.stderr)
-
-    def _stored_and_new(self, stack: ExitStack) -> Iterator[AttackResult]:
-        run, files = self._run, []
-
-        def open_output() -> int:
-            if not self.args.output:
-                return 0
-            files.append(
-                ResultFile(self.args.output, self._settings(), len(self.examples), run.chunk_size, self.args.resume)
-            )
-            stack.callback(files[0].close)
-            return files[0].kept
-
-        kept = run.processes.on_main(open_output)
-        if kept:
-            yield from islice(read_results(str(self.args.output)), kept)
-        for result in run.results(self.examples, kept):
-            for file in files:
-                file.write(result)
-            yield result
-
-    def _settings(self) -> dict[str, Any]:
-        return {
-            "made_by": self._made_by,
-            "attack": self.attack.describe(),
-            "weights": self.victim.fingerprint(),
-            "label_names": self.victim.label_names,
-            "data": self.examples.fingerprint(),
-            "successes_per_example": self.args.successes_per_example,
-        }
 
     def summary(self) -> dict[str, Any]:
         """The totals of the last run, what made them, and where the time went."""

@@ -30,12 +30,14 @@ class LanguageModel(VocabularyModel):
         self._start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         if self._start is None or tokenizer.mask_token_id is not None:
             raise UsageError(f"{name} does not read left to right. Give --language-model one such as distilgpt2.")
+        self.most_scored = min(_MOST_TOKENS, self.network.max_length) // 2
+        """Of a continuation's tokens; as many of its context's are read."""
         tokens = min(self.batcher.tokens, _MOST_TOKENS_PER_BATCH)
         self.batcher = Batcher(self.network.device, tokens=tokens, counted=False)
 
     def __call__(self, pairs: list[tuple[str, str]]) -> Any:
         distinct = {pair: i for i, pair in enumerate(dict.fromkeys(pairs))}
-        half = min(_MOST_TOKENS, self.network.max_length) // 2
+        half = self.most_scored
         contexts = [[self._start, *ids][-half:] for ids in self.ids([context for context, _ in distinct])]
         scored = [ids[:half] for ids in self.ids([rest for _, rest in distinct])]
         # The last token is predicted and never read, so the one-token words for one context share a row.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -47,19 +47,31 @@ RECIPES = {
 
 def build_attack(name: str, **options: Any) -> Attack:
     """The recipe called `name`. `options` are the fields of `RecipeOptions`."""
-    from attacktrain.recipes.kit import Kit
-
-    name = name.strip().lower().replace("_", "-")
-    if name not in RECIPES:
-        raise unknown_name("recipe", name, RECIPES)
-    build: Callable[[Kit], Attack] = import_module(f"{__name__}.{name.replace('-', '_')}").build
-    kit = Kit(RecipeOptions(**options))
-    return replace(kit.finish(build(kit), name), name=name)
+    return as_attacks([name], **options)[0]
 
 
 def as_attack(attack: str | Attack, device: str | None = None) -> Attack:
-    from attacktrain.attacks import Attack
+    return as_attacks([attack], device=device)[0]
 
-    if not isinstance(attack, str | Attack):
-        raise UsageError(f"An attack is a recipe's name or an Attack, not {type(attack).__name__}.")
-    return build_attack(attack, device=device) if isinstance(attack, str) else attack
+
+def as_attacks(attacks: Sequence[str | Attack] | str, **options: Any) -> list[Attack]:
+    """Builds those that are names. Each option goes to the recipes that have a use for it, and one must."""
+    from attacktrain.attacks import Attack
+    from attacktrain.recipes.kit import Kit
+
+    built, unused = [], Kit(RecipeOptions(**options)).unused()
+    for attack in attacks.split(",") if isinstance(attacks, str) else attacks:
+        if isinstance(attack, str):
+            name, kit = attack.strip().lower().replace("_", "-"), Kit(RecipeOptions(**options))
+            if name not in RECIPES:
+                raise unknown_name("recipe", name, RECIPES)
+            build: Callable[[Kit], Attack] = import_module(f"{__name__}.{name.replace('-', '_')}").build
+            attack = replace(kit.finish(build(kit)), name=name)
+            unused &= kit.unused()
+        if not isinstance(attack, Attack):
+            raise UsageError(f"An attack is a recipe's name or an Attack, not {type(attack).__name__}.")
+        built.append(attack)
+    if unused:
+        names = ",".join(attack.name for attack in built) or "none"
+        raise UsageError(f"The recipe `{names}` has no use for --{min(unused).replace('_', '-')}. Leave it out.")
+    return built

@@ -74,7 +74,7 @@ class Kit:
     def language_model(self) -> LanguageModel:
         return load_language_model(self.option("language_model", DEFAULT_LANGUAGE_MODEL), self.options.device)
 
-    def finish(self, attack: Attack, name: str) -> Attack:
+    def finish(self, attack: Attack) -> Attack:
         """Adds what the user asked for and the recipe did not provide."""
         options, constraints = self.options, list(attack.constraints)
         if options.stopwords is not None and "stopwords" not in self._used:
@@ -92,9 +92,10 @@ class Kit:
         if isinstance(attack.goal, Untargeted) and (target := self.option("target_class")) is not None:
             attack = replace(attack, goal=Targeted(target))
         attack = replace(attack, splitter=self.option("splitter", attack.splitter))
-        for unused in (key for key, value in vars(options).items() if value is not None and key not in self._used):
-            raise UsageError(f"The recipe `{name}` has no use for --{unused.replace('_', '-')}. Leave it out.")
         return replace(attack, constraints=constraints)
+
+    def unused(self) -> set[str]:
+        return {key for key, value in vars(self.options).items() if value not in (None, ()) and key not in self._used}
 
 
 def _protections(entries: list[str]) -> list[Constraint]:

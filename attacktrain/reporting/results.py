@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
@@ -97,6 +97,13 @@ class Totals:
         self.moved_scores = 0
         self.first_error: str | None = None
 
+    @classmethod
+    def of(cls, results: Iterable[AttackResult]) -> Totals:
+        totals = cls()
+        for result in results:
+            totals.add(result)
+        return totals
+
     def add(self, result: AttackResult) -> None:
         self.statuses[result.status] += 1
         self.stop_reasons[result.stop_reason] += 1
@@ -115,6 +122,10 @@ class Totals:
     def rows(self) -> int:
         return self.statuses.total()
 
+    @property
+    def cut_short(self) -> int:
+        return self.stop_reasons["query_budget"] + self.stop_reasons["time_limit"]
+
     def warnings(self) -> list[str]:
         """Reasons to doubt a low success rate."""
         succeeded, failed, errored = (self.statuses[status] for status in ("succeeded", "failed", "errored"))
@@ -122,10 +133,9 @@ class Totals:
         if errored:
             found.append(f"{errored} of {self.rows} examples ended in an error, the first with: {self.first_error}")
         if attacked and succeeded <= 0.1 * attacked:
-            cut_short = self.stop_reasons["query_budget"] + self.stop_reasons["time_limit"]
             rejections = ", ".join(f"{name} {count}" for name, count in self.rejected.most_common()) or "none"
-            if cut_short > failed / 2:
-                found.append(f"The query budget or time limit ended {cut_short} of {failed} failed searches.")
+            if self.cut_short > failed / 2:
+                found.append(f"The query budget or time limit ended {self.cut_short} of {failed} failed searches.")
             elif not self.proposed:
                 found.append("The attack proposed no candidates. Check the lexicon, the language and protected words.")
             elif not self.moved_scores and self.proposed > self.rejected.total():

@@ -61,11 +61,11 @@ class AdversarialRows(Sequence[tuple[Content, Any]]):
 
 
 class Adversary:
-    """The recipe decides which edits are allowed; `search` decides how they are found."""
+    """The recipe decides which edits are allowed; `search` decides how they are found. Each row meets one recipe."""
 
     def __init__(
         self,
-        attack: Attack,
+        attacks: Sequence[Attack],
         search: str,
         network: Network,
         task: Task,
@@ -74,37 +74,44 @@ class Adversary:
         processes: Processes,
         profile: Profile,
     ) -> None:
-        attack = attack.with_constraints(LabelGuard()) if args.label_guard else attack
-        self.attack = replace(attack, search=GradientSearch()) if search in ("swift", "gradient") else attack
+        guarded = [attack.with_constraints(LabelGuard()) if args.label_guard else attack for attack in attacks]
+        self.attacks = [replace(a, search=GradientSearch()) if search in ("swift", "gradient") else a for a in guarded]
         self.search, self.network, self.task, self.fields = search, network, task, fields
         self.args, self.processes = args, processes
         self.profile = profile
         self._unverified = search in ("gradient", "random")
-        self._run = self._new_run()
+        self.runs = self._new_runs()
 
-    def _new_run(self) -> AttackRun:
+    def _new_runs(self) -> list[AttackRun]:
         victim = self.task.victim(self.network, self.args.precision)
         limits = Limits(self.args.query_budget_train)
-        return AttackRun(self.attack, victim, self.fields, 0, limits, self.processes, self.profile)
+        return [AttackRun(a, victim, self.fields, 0, limits, self.processes, self.profile) for a in self.attacks]
 
     @property
     def chunk_size(self) -> int:
-        return self._run.chunk_size
+        return self.runs[0].chunk_size
 
     def check(self, examples: Examples) -> None:
         """Finds out before training whether gradients can be matched to this model's words."""
-        if any(part.needs_gradients for part in self.attack.parts()):
-            self.network.align([Text(text, self.fields, self.attack.splitter) for text, _ in examples[:8]])
+        for attack in self.attacks:
+            if any(part.needs_gradients for part in attack.parts()):
+                self.network.align([Text(text, self.fields, attack.splitter) for text, _ in examples[:8]])
 
     def begin(self, *position: object) -> None:
         """Starts a round or a window: the weights have changed, and the rows get new random streams."""
         if not self._unverified:  # Scoring may work on a copy of the weights; gradients read the live ones.
-            self._run = self._new_run()
-        self._run.seed = derive_seed(self.args.random_seed, *position)
+            self.runs = self._new_runs()
+        for run in self.runs:
+            run.seed = derive_seed(self.args.random_seed, *position)
 
     def results(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
         errors = 0
-        for seen, result in enumerate(self._unverified_results(rows) if self._unverified else self._run.chunk(rows), 1):
+        draws = [derive_seed(self.runs[0].seed, "recipe", row[0]) % len(self.runs) for row in rows]
+        streams = [
+            self._results(run, [row for row, draw in zip(rows, draws) if draw == number])
+            for number, run in enumerate(self.runs)
+        ]
+        for seen, result in enumerate((next(streams[draw]) for draw in draws), 1):
             yield result
             errors += result.status == "errored"
             if errors > seen / 2 and errors >= _ERRORS_BEFORE_STOPPING and result.error:
@@ -114,16 +121,18 @@ class Adversary:
         wanted = result.status in ("succeeded", "unverified") or (self.args.keep_worst and result.status == "failed")
         return result.perturbed if wanted and result.words_changed else None
 
-    def _unverified_results(self, rows: Sequence[Row]) -> list[AttackResult]:
+    def _results(self, run: AttackRun, rows: Sequence[Row]) -> Iterator[AttackResult]:
+        if not self._unverified:
+            return run.chunk(rows)
         with self.profile.recording():
-            results = run_all(map(self._edit, self.processes.stripe(rows)))
-        return self.processes.unstripe(results)
+            results = run_all(self._edit(run, row) for row in self.processes.stripe(rows))
+        return iter(self.processes.unstripe(results))
 
-    async def _edit(self, row: Row) -> AttackResult:
+    async def _edit(self, run: AttackRun, row: Row) -> AttackResult:
         index, content, label = row
         try:
             make = unverified_edits if self.search == "gradient" else _random_edits
-            text = await make(self._run.probe(row), self.args.edit_share)
+            text = await make(run.probe(row), self.args.edit_share)
         except Exception as error:
             return AttackResult(
                 index, "errored", "error", content, content, label, error=f"{type(error).__name__}: {error}"

@@ -5,13 +5,15 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from time import monotonic, process_time
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from attacktrain.evaluation import lineage
 from attacktrain.reporting import terminal
-from attacktrain.training import scoring, summary
+from attacktrain.training import records, scoring, summary
 from attacktrain.training.adversary import AdversarialRows
 from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint, with_live_objects, write_folder
 from attacktrain.training.epochs import Epochs
@@ -125,10 +127,17 @@ class Loop:
                 self.folder.append("attack-test.jsonl", (result.to_dict() for result in test_scores.results))
         finally:
             put_weights(self.model, last_weights)
-        outcome = self.processes.on_main(
-            lambda: summary.summarise(trainer, self.state, self.stepper.precision, test_scores)
-        )
-        self.processes.on_main(lambda: self.folder.finish(outcome))
+        return self.processes.on_main(lambda: self._write_up(test_scores))
+
+    def _write_up(self, test_scores: scoring.Scores | None) -> dict[str, Any]:
+        trainer, folder = self.trainer, self.folder.path
+        lineage.write_rows(folder, trainer.train_dataset)
+        results = summary.final_results(trainer, self.state)
+        outcome = summary.summarise(trainer, self.state, self.stepper.precision, test_scores, results)
+        evaluation = records.as_evaluation(outcome, results, trainer.network.label_names)
+        evaluation.write_report(folder / records.REPORT_FILE)
+        records.write_card(folder / "best_model", evaluation)
+        self.folder.finish(outcome)
         return outcome
 
     def _log(self, record: dict[str, Any]) -> dict[str, Any]:
@@ -137,7 +146,12 @@ class Loop:
         return record
 
     def _export(self, name: str) -> None:
-        self.processes.on_main(lambda: write_folder(self.folder.path / name, self.trainer.network.save))
+        def fill(folder: Path) -> None:
+            plan = self.trainer.plan.describe()
+            self.trainer.network.save(folder)
+            lineage.write_lineage(folder, plan["method"], plan["trained_against"])
+
+        self.processes.on_main(lambda: write_folder(self.folder.path / name, fill))
 
     @contextmanager
     def _timed(self, activity: str) -> Iterator[None]:

@@ -36,25 +36,25 @@ class Plan:
             "method": self.method.spec(),
             "train_search": adversary and adversary.search,
             "attack_every": self.window,
-            "trained_against": adversary and adversary.attack.provenance(),
+            "trained_against": [run.attack.provenance() for run in adversary.runs] if adversary else [],
         }
 
 
 def make_plan(trainer: Trainer) -> Plan:
-    args, attack, rows = trainer.args, trainer.attack, trainer.train_dataset
-    method = args.method or ("consistency" if attack and args.attack_epoch_interval == 1 else "plain")
+    args, attacks, rows = trainer.args, trainer.attacks, trainer.train_dataset
+    method = args.method or ("consistency" if attacks and args.attack_epoch_interval == 1 else "plain")
     method = build_method(method) if isinstance(method, str) else method
     if not isinstance(method, Method):
         raise UsageError(f"A method is a name or a Method, not {type(method).__name__}.")
     if method.search and args.attack_epoch_interval > 1:
         raise UsageError(f"The method `{method.name}` attacks at every step. Leave out --attack-epoch-interval.")
-    if attack is None and method.search == "random":
-        attack = build_attack("synonyms")
-    if method.perturbs_embeddings or (method.search and attack is None):
+    if not attacks and method.search == "random":
+        attacks = [build_attack("synonyms")]
+    if method.perturbs_embeddings or (method.search and not attacks):
         _ = trainer.network.embedding
-    if (attack or method.search or method.perturbs_embeddings) and args.num_clean_epochs >= args.num_epochs:
+    if (attacks or method.search or method.perturbs_embeddings) and args.num_clean_epochs >= args.num_epochs:
         warn(f"All {args.num_epochs} epochs are clean, so nothing adversarial is trained on. Lower --num-clean-epochs.")
-    if attack is None:
+    if not attacks:
         for name in ("attack_every", "train_search", "query_budget_train", "keep_worst"):
             if getattr(args, name):
                 raise UsageError(
@@ -64,7 +64,7 @@ def make_plan(trainer: Trainer) -> Plan:
     search = args.train_search or method.search or "recipe"
     try:
         adversary = Adversary(
-            attack, search, trainer.network, trainer.task, rows.text_columns, args, trainer.processes, trainer.profile
+            attacks, search, trainer.network, trainer.task, rows.text_columns, args, trainer.processes, trainer.profile
         )
         adversary.check(rows)
     except UsageError as error:

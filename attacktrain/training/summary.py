@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from attacktrain.evaluation import doubts
+from attacktrain.evaluation.lineage import Lineage
+from attacktrain.evaluation.statistics import interval
 from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
-from attacktrain.reporting.results import Totals
+from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.seeds import derive_seed
 from attacktrain.training import scoring
 from attacktrain.training.run_folder import RUN_FORMAT
@@ -39,21 +42,38 @@ def settings_of(trainer: Trainer) -> dict[str, Any]:
         "label_names": network.label_names,
         "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},
         "attack": trainer.attack and trainer.attack.describe(),
+        "further_attacks": [attack.describe() for attack in trainer.attacks[1:]],
         "eval_attack": trainer.eval_attack and trainer.eval_attack.describe(),
         "processes": trainer.processes.count,
         "command": trainer.command,
     }
 
 
-def summarise(trainer: Trainer, state: RunState, precision: str, test: scoring.Scores | None) -> dict[str, Any]:
+def final_results(trainer: Trainer, state: RunState) -> list[AttackResult]:
+    """Those behind the run's robust figure."""
+    name = f"attack-eval-{state.best_epoch}.jsonl" if trainer.test_dataset is None else "attack-test.jsonl"
+    return list(read_results(trainer.output_dir / name)) if (trainer.output_dir / name).exists() else []
+
+
+def _intervals(figures: Mapping[str, Any]) -> dict[str, Any]:
+    sides = (("clean_interval", "clean_accuracy", "rows"), ("interval", "robust_accuracy", "attacked_rows"))
+    return {
+        name: interval(round(figures[key] * figures[rows]), figures[rows])
+        for name, key, rows in sides
+        if key in figures
+    }
+
+
+def summarise(
+    trainer: Trainer, state: RunState, precision: str, test: scoring.Scores | None, results: list[AttackResult]
+) -> dict[str, Any]:
     """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
     figures = test.to_dict() if test else state.history[state.best_epoch - 1]
-    path = trainer.output_dir / ("attack-test.jsonl" if test else f"attack-eval-{state.best_epoch}.jsonl")
-    totals, shown = Totals(), list[str]()
-    for result in read_results(path) if path.exists() else ():
-        totals.add(result)
-        if result.status == "succeeded" and len(shown) < _SHOWN_SUCCESSES:
-            shown.append(terminal.describe_result(result, trainer.network.label_names))
+    totals = Totals.of(results)
+    successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
+    shown = [terminal.describe_result(result, trainer.network.label_names) for result in successes]
+    scored = trainer.eval_dataset if trainer.test_dataset is None else trainer.test_dataset
+    leaks = doubts.about_rows(scored, Lineage.of(trainer.output_dir).rows)
     logged = ("clean_loss", "clean_rows")
     return {
         "format_version": RUN_FORMAT,
@@ -65,6 +85,7 @@ def summarise(trainer: Trainer, state: RunState, precision: str, test: scoring.S
         "clean_accuracy": None,
         "robust_accuracy": None,
         **{key: value for key, value in figures.items() if key.startswith(("clean_", "robust_")) and key not in logged},
+        **_intervals(figures),
         "rows": figures.get("rows"),
         "attacked_rows": figures.get("attacked_rows"),
         "best_epoch": state.best_epoch,
@@ -77,7 +98,7 @@ def summarise(trainer: Trainer, state: RunState, precision: str, test: scoring.S
         "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
         "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
         "profile": trainer.profile.to_dict(),
-        "warnings": totals.warnings(),
+        "warnings": [*totals.warnings(), *leaks],
         "examples": shown,
         "epochs": state.history,
     }
@@ -111,9 +132,10 @@ def describe(summary: Mapping[str, Any]) -> str:
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
     if summary["scored_by"]:
         attacked = f"{summary['attacked_rows']} of {summary['rows']} {summary['split']} rows"
+        attacked += " (95% interval {:.3f} to {:.3f})".format(*summary["interval"]) if "interval" in summary else ""
         lines.append(f"Robustness on {attacked}: {terminal.describe_provenance(summary['scored_by'])}.")
     lines.append("Time: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in summary["seconds"].items()) + ".")
     if summary["profile"]["batches"]:
         lines.append(terminal.describe_profile(summary["profile"]).replace("Time:", "Within attacks:"))
-    lines.append(f"Saved in {summary['output_dir']}.")
+    lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
     return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

@@ -16,7 +16,7 @@ from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
-from attacktrain.recipes import as_attack
+from attacktrain.recipes import as_attack, as_attacks
 from attacktrain.training import batches, scoring
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.loop import Loop
@@ -34,16 +34,16 @@ class Trainer:
     """Trains a model on clean rows and on what an attack finds against its present weights.
 
     `model` is a name, a folder, `lstm`, `cnn`, a Hugging Face model, a wrapper with `.model` and `.tokenizer`, or a
-    plain module from ids to logits. `attack` is an `Attack` or a recipe's name; `eval_attack`, which measures
-    robustness, defaults to it. Without validation rows, some of the training rows are held out. Test rows are scored
-    once, at the end. Bad input is refused here, before any training.
+    plain module from ids to logits. `attack` is an `Attack`, a recipe's name, or a list of them, of which each row
+    meets one; `eval_attack`, which measures robustness, defaults to the first. Without validation rows, some of the
+    training rows are held out. Test rows are scored once, at the end. Bad input is refused here, before any training.
     """
 
     def __init__(
         self,
         model: Any = DEFAULT_MODEL,
         task_type: str | None = None,
-        attack: Attack | str | None = None,
+        attack: Attack | str | Sequence[Attack | str] | None = None,
         train_dataset: Any = None,
         eval_dataset: Any = None,
         training_args: TrainingArgs | None = None,
@@ -66,7 +66,9 @@ class Trainer:
         self.speaks = self.processes.is_main and not args.silent
         self.output_dir = Path(self.processes.on_main(self._choose_folder))
         device = self.processes.device_name(args.device)
-        self.attack = None if attack in (None, "none") else as_attack(attack, device)
+        mix = attack if isinstance(attack, str | list | tuple) else [attack]
+        self.attacks = [] if attack in (None, "none") else as_attacks(mix, device=device)  # type: ignore[arg-type]
+        self.attack = self.attacks[0] if self.attacks else None
         self.eval_attack = self.attack if eval_attack is None else as_attack(eval_attack, device)
         with borrowed_globals(args.random_seed, "model"):
             self.network, self.task, self.train_dataset, self.eval_dataset, self.test_dataset = set_up(

@@ -93,7 +93,9 @@ def build_augmenter(
         return BackTranslation(transformations_per_example=transformations_per_example, **settings)
     _refuse(name, translator=translator, pivot=pivot, language=language, margin=kit.options.margin)
     transformations, constraints = _PARTS[name](kit)
-    finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()), name)
+    finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()))
+    if unused := kit.unused():
+        raise UsageError(f"The recipe `{name}` has no use for --{min(unused).replace('_', '-')}. Leave it out.")
     return Augmenter(
         transformations,
         finished.constraints,

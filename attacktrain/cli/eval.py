@@ -1,0 +1,48 @@
+"""`attacktrain eval`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from attacktrain.cli import inputs
+from attacktrain.cli.flags import add_options, given
+from attacktrain.evaluation.eval_args import EvalArgs
+from attacktrain.recipes.options import RecipeOptions
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_model_options(parser, action="append", help="a hub name or a folder; repeat it to compare models")
+    inputs.add_data_options(parser)
+    add = parser.add_argument
+    add("--train-dataset", help="warn of rows that are also in this data set (a run's folder knows its own)")
+    add("--suite", help="a fixed set of attacks (default: standard)")
+    add("--recipe", "-r", metavar="A[,B]", help="these attacks in place of a suite; `none` for clean figures alone")
+    add_options(parser, "recipe", RecipeOptions)
+    add_options(parser, "evaluation", EvalArgs)
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    eval_args = EvalArgs(**given(args, EvalArgs))
+    model = inputs.model_arguments(args)
+
+    from attacktrain.evaluation.evaluate import evaluate
+
+    options = {key: value for key, value in given(args, RecipeOptions).items() if key != "device"}
+    try:
+        return evaluate(
+            model.pop("model"),
+            args.dataset,
+            eval_args,
+            suite=args.suite,
+            attacks=None if args.recipe is None else [] if args.recipe.lower() == "none" else args.recipe.split(","),
+            recipe_options=options,
+            train_dataset=args.train_dataset,
+            data_options=inputs.data_options(args),
+            split=args.dataset_split,
+            **model,
+        ).to_dict()
+    except KeyboardInterrupt:
+        if eval_args.output_dir:
+            raise KeyboardInterrupt(f"Interrupted. Add --resume to go on from {eval_args.output_dir}.") from None
+        raise

@@ -1,0 +1,75 @@
+"""Several attacks on one model, each on the rows that survived those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from attacktrain.attacks.runs import AttackRun
+from attacktrain.data import Examples
+from attacktrain.evaluation.statistics import interval
+from attacktrain.evaluation.stored import stored_results
+from attacktrain.reporting import terminal
+from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.tasks.classification import held
+
+
+@dataclass
+class Cascade:
+    examples: Examples
+    folder: Path | None
+    resume: bool
+    speaks: bool
+    worst: dict[int, AttackResult] = field(default_factory=dict)
+    """By position: the result that broke the row, else the nearest miss. `queries` sums the attacks up to then."""
+    broken_by: dict[int, str] = field(default_factory=dict)
+    stages: list[tuple[AttackRun, Totals, int]] = field(default_factory=list)
+    """Each attack, its totals, and the rows still standing after it."""
+
+    def attack(self, runs: Sequence[AttackRun]) -> None:
+        standing = list(range(len(self.examples)))
+        for number, run in enumerate(runs, 1):
+            results, totals = self._results(run, standing, f"attack-{number}.jsonl"), Totals()
+            for position, result in results.items():
+                totals.add(result)
+                earlier = self.worst.get(position)
+                nearer = earlier is None or (result.perturbed_score or 0) > (earlier.perturbed_score or 0)
+                if not survived(run, result):
+                    self.broken_by[position] = run.attack.name
+                chosen = earlier if earlier and survived(run, result) and not nearer else result
+                self.worst[position] = replace(chosen, queries=result.queries + (earlier.queries if earlier else 0))
+            standing = [position for position in standing if position not in self.broken_by]
+            self.stages.append((run, totals, len(standing)))
+
+    def standing_against(self, runs: Sequence[AttackRun]) -> int:
+        """The rows that some of the attacks leave standing. They are run on the rows that the others got to first."""
+        names = [run.attack.name for run, _, _ in self.stages]
+        chosen = {run.attack.name for run in runs}
+        standing = {p for p, name in self.broken_by.items() if name not in chosen and self.worst[p].status != "skipped"}
+        for run in runs:
+            number = names.index(run.attack.name)
+            untried = sorted(position for position in standing if names.index(self.broken_by[position]) < number)
+            results = self._results(run, untried, f"attack-{number + 1}-unseen.jsonl")
+            standing -= {position for position, result in results.items() if not survived(run, result)}
+        return len(standing) + len(self.examples) - len(self.broken_by)
+
+    def _results(self, run: AttackRun, positions: list[int], file: str) -> dict[int, AttackResult]:
+        results: list[AttackResult] = []
+        with ExitStack() as stack:
+            bar = stack.enter_context(terminal.progress(len(positions), run.attack.name, "row", self.speaks))
+            path = self.folder / file if self.folder and positions else None
+            for result in stored_results(run, self.examples.select(positions), path, self.resume, stack):
+                results.append(result)
+                bar.update()
+        return dict(zip(positions, results, strict=True))
+
+
+def survived(run: AttackRun, result: AttackResult) -> bool:
+    return held(result) if run.victim.task == "classification" else result.status == "failed"
+
+
+def accuracy(name: str, hits: int, rows: int, interval_name: str | None = None) -> dict[str, Any]:
+    return {f"{name}_accuracy": hits / rows, interval_name or f"{name}_interval": interval(hits, rows)}

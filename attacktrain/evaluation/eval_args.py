@@ -1,0 +1,44 @@
+"""The settings of `evaluate`. This file imports nothing heavy, so that `--help` is instant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from attacktrain.errors import UsageError
+from attacktrain.options import option
+
+__all__ = ["EvalArgs"]
+
+
+@dataclass(kw_only=True)
+class EvalArgs:
+    num_examples: int = option(500, "score a seeded sample of this many rows; -1 for every row", aliases=("-n",))
+    query_budget: int | None = option(
+        None, "the most texts that one attack may ask about one row (default: the suite's; else none)", aliases=("-q",)
+    )
+    precision: str = option("fp32", "of the searches: fp32 (exact), auto, bf16, fp16 or int8")
+    random_seed: int = option(765, "seeds the sample and each row's search")
+    device: str | None = option(None, "cpu, cuda, cuda:N or mps, for models given by name (default: the fastest)")
+    validity: bool = option(True, "judge each success by similarity, perplexity and contradiction")
+    validity_encoder: str = option("sentence-transformers/all-MiniLM-L6-v2", "judges similarity", metavar="MODEL")
+    validity_language_model: str = option("distilbert/distilgpt2", "judges perplexity", metavar="MODEL")
+    nli_model: str = option("cross-encoder/nli-MiniLM2-L6-H768", "judges contradiction", metavar="MODEL")
+    fail_under: float | None = option(None, "exit 1 if a model's robust accuracy is below this fraction")
+    report: str | None = option(None, "write a report to this .html file", metavar="FILE")
+    output_dir: str | None = option(
+        None, "keep each attack's results in this folder", aliases=("--output",), metavar="DIR"
+    )
+    resume: bool = option(False, "continue the evaluation in the output folder")
+    silent: bool = option(False, "show no progress bars and no summary")
+
+    def __post_init__(self) -> None:
+        if self.num_examples < -1 or self.num_examples == 0:
+            raise UsageError(f"--num-examples takes a count from 1, or -1 for every row, not {self.num_examples}.")
+        if self.query_budget is not None and self.query_budget < 1:
+            raise UsageError(f"--query-budget must be above 0, not {self.query_budget}.")
+        if self.fail_under is not None and not 0 <= self.fail_under <= 1:
+            raise UsageError(f"--fail-under is a fraction from 0 to 1, such as 0.4, not {self.fail_under}.")
+        if self.resume and not self.output_dir:
+            raise UsageError("--resume continues an evaluation's folder. Name it with --output-dir.")
+        if self.report is not None and not str(self.report).lower().endswith((".html", ".htm")):
+            raise UsageError(f"The report is a web page, so its name must end in .html, and {self.report} does not.")

@@ -1,0 +1,211 @@
+"""`evaluate`: the worst case of several attacks, for one model or for several on the same rows."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attacktrain.attacks import Attack
+from attacktrain.attacks.probe import Limits
+from attacktrain.attacks.runs import AttackRun, warn_of_other_language
+from attacktrain.data import DataOptions, Examples, load_examples
+from attacktrain.errors import UsageError
+from attacktrain.evaluation import doubts
+from attacktrain.evaluation.cascade import Cascade, accuracy
+from attacktrain.evaluation.eval_args import EvalArgs
+from attacktrain.evaluation.findings import Evaluation, ModelFindings
+from attacktrain.evaluation.lineage import Lineage, row_hashes
+from attacktrain.evaluation.report import check_writable
+from attacktrain.evaluation.statistics import paired_test
+from attacktrain.evaluation.suites import Suite, build_suite
+from attacktrain.evaluation.validity import Judges
+from attacktrain.evaluation.victims import examples_for, load_victim
+from attacktrain.models.processes import Processes
+from attacktrain.profile import Profile
+from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.tasks import get_task
+from attacktrain.tasks.classification import held
+
+__all__ = ["evaluate"]
+
+
+def evaluate(
+    models: Any,
+    dataset: Any,
+    eval_args: EvalArgs | None = None,
+    *,
+    suite: str | None = None,
+    attacks: Sequence[Attack | str] | None = None,
+    recipe_options: Mapping[str, Any] | None = None,
+    train_dataset: Any = None,
+    data_options: DataOptions | None = None,
+    split: str | None = None,
+    **model_options: Any,
+) -> Evaluation:
+    """`models` is what `load_victim` takes, a list of such, or a dict of them by name.
+
+    They meet `attacks` (none, for clean figures alone), or else `suite`, which is "standard" by default. Rows that are
+    also in `train_dataset` are warned of; a run's own folder remembers its training rows without that.
+    """
+    args = eval_args or EvalArgs()
+    if suite is not None and attacks is not None:
+        raise UsageError("A suite is a fixed set of attacks. Give --suite or --recipe, not both.")
+    processes = Processes.join(args.device)
+    device = processes.device_name(args.device)
+    if args.report:
+        processes.on_main(lambda: check_writable(Path(str(args.report))))
+    model_options.setdefault("task", data_options and data_options.task)
+    subjects = [
+        _Subject(name, model, args, processes, {"precision": args.precision, "device": device, **model_options})
+        for name, model in _named(models)
+    ]
+    for subject in subjects:
+        subject.read(dataset, data_options, split, train_dataset)
+    first = subjects[0]
+    if any(s.victim.task != first.victim.task or not np.array_equal(s.row_ids, first.row_ids) for s in subjects):
+        raise UsageError("These models do not share a task and its rows, so they cannot be compared. Run them apart.")
+    if args.fail_under is not None and not first.classifies:
+        raise UsageError(f"--fail-under tests an accuracy, and a {first.victim.task} model has none. Leave it out.")
+    chosen = build_suite(suite, attacks, args.query_budget, **{"device": device, **(recipe_options or {})})
+    profile = Profile()
+    for subject in subjects:
+        subject.prepare(chosen, profile)
+    judges = None
+    if args.validity and chosen.attacks:
+        judges = Judges(args.validity_encoder, args.validity_language_model, args.nli_model, device)
+
+    found = [subject.measure(number, judges) for number, subject in enumerate(subjects, 1)]
+    settings = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(first.examples)}
+    settings |= {"seed": args.random_seed, "query_budget": chosen.query_budget, "fail_under": args.fail_under}
+    evaluation = Evaluation(found, _comparisons(found) if first.classifies else [], settings, profile.to_dict())
+    if args.report:
+        processes.on_main(lambda: evaluation.write_report(str(args.report)))
+    if processes.is_main and not args.silent:
+        print(evaluation, file=sys.stderr)
+    return evaluation
+
+
+def _named(models: Any) -> list[tuple[str | None, Any]]:
+    listed = models if isinstance(models, list | tuple) else [models]
+    named = list(models.items()) if isinstance(models, Mapping) else [(None, model) for model in listed]
+    if not named:
+        raise UsageError("There is no model to evaluate.")
+    return named
+
+
+def _comparisons(found: list[ModelFindings]) -> list[dict[str, Any]]:
+    return [
+        {
+            "first": a.figures["model"],
+            "second": b.figures["model"],
+            "clean": paired_test(*([r.original_output == r.label for r in side.results] for side in (a, b))),
+            "robust": paired_test(*(list(map(held, side.results)) for side in (a, b)))
+            if a.figures["attacks"]
+            else None,
+        }
+        for a, b in combinations(found, 2)
+    ]
+
+
+class _Subject:
+    """One model. All are loaded and checked before the first is attacked."""
+
+    def __init__(
+        self, name: str | None, model: Any, args: EvalArgs, processes: Processes, options: dict[str, Any]
+    ) -> None:
+        self.args, self.processes = args, processes
+        self.victim = load_victim(model, **options)
+        self.name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else self.victim.name)
+        self.lineage = Lineage.of(model)
+        self.classifies = self.victim.task == "classification"
+
+    def read(self, dataset: Any, options: DataOptions | None, split: str | None, train_dataset: Any) -> None:
+        examples = examples_for(self.victim, dataset, options, split)
+        self.examples: Examples = examples.sample(self.args.num_examples, self.args.random_seed)
+        self.row_ids = self.examples.row_ids
+        if train_dataset is not None:
+            is_folder = isinstance(train_dataset, str | os.PathLike) and not os.path.isfile(train_dataset)
+            options = replace(options or DataOptions(), task=self.victim.task)
+            trained_on = load_examples(train_dataset, options, "train" if is_folder else None)
+            self.lineage = self.lineage._replace(rows=row_hashes(trained_on))
+
+    def prepare(self, suite: Suite, profile: Profile) -> None:
+        from attacktrain.recipes import build_attack
+
+        fields, seed = self.examples.text_columns, self.args.random_seed
+        # An attack with one query asks about the original and stops, which gives the clean figures.
+        attacks, budget = (suite.attacks, suite.query_budget) if suite.attacks else ([build_attack("pruthi")], 1)
+        self.attacked = bool(suite.attacks)
+        self.runs = [AttackRun(a, self.victim, fields, seed, Limits(budget), self.processes, profile) for a in attacks]
+        if len({attack.name for attack in attacks}) < len(attacks):
+            raise UsageError("Two of the attacks have the same name. Leave one out, or give each its own `name`.")
+        for attack in (run.attack for run in self.runs):
+            if attack.goal.maximizable and self.classifies:
+                raise UsageError(f"`{attack.name}` does not try to make the model wrong, so it measures no accuracy.")
+            if self.processes.is_main and self.attacked:
+                warn_of_other_language(attack, self.examples)
+
+    def measure(self, number: int, judges: Judges | None) -> ModelFindings:
+        args, rows = self.args, len(self.examples)
+        folder = Path(args.output_dir, f"model-{number}") if args.output_dir else None
+        cascade = Cascade(self.examples, folder, args.resume, self.processes.is_main and not args.silent)
+        cascade.attack(self.runs)
+        results = [cascade.worst[position] for position in range(rows)]
+        stages = cascade.stages if self.attacked else []
+        totals = Totals.of(results)
+        figures: dict[str, Any] = {
+            "model": self.name,
+            "task": self.victim.task,
+            **dict.fromkeys(["clean_accuracy", "robust_accuracy", "interval"]),
+            **(self._accuracies(cascade, results) if self.classifies else self._metrics(results)),
+            "method": self.lineage.method,
+            "trained_against": self.lineage.trained_against,
+            "attacks": [self._stage(*stage) for stage in stages],
+            **{key: totals.to_dict()[key] for key in ("success_rate", "mean_words_changed", "mean_share_changed")},
+            "warnings": [
+                *(doubts.about_model(self.victim, self.examples, results) if self.classifies else ()),
+                *doubts.about_rows(self.examples, self.lineage.rows),
+                *(doubt for run, own, _ in stages for doubt in doubts.about_attack(run.attack.name, own)),
+            ],
+        }
+        verdicts = {}
+        if judges:
+            successes = [result for result in results if result.status == "succeeded"]
+            verdicts = dict(
+                zip((r.index for r in successes), self.processes.on_main(lambda: judges.verdicts(successes)))
+            )
+            figures["validity"] = judges.summarise(list(verdicts.values()), len(successes) + totals.statuses["failed"])
+        broken_by = {results[position].index: name for position, name in cascade.broken_by.items()}
+        return ModelFindings(figures, results, self.victim.label_names, broken_by, verdicts)
+
+    def _accuracies(self, cascade: Cascade, results: list[AttackResult]) -> dict[str, Any]:
+        rows = len(results)
+        figures = accuracy("clean", sum(result.original_output == result.label for result in results), rows)
+        if self.attacked:
+            figures |= accuracy("robust", sum(map(held, results)), rows, "interval")
+            if unseen := [run for run in self.runs if self.lineage.has_seen(run.attack) is False]:
+                figures |= accuracy("unseen", cascade.standing_against(unseen), rows)
+        return figures
+
+    def _metrics(self, results: list[AttackResult]) -> dict[str, Any]:
+        task, network = get_task(self.victim.task), getattr(self.victim, "network", None)
+        sides = {"clean": [replace(r, perturbed=r.original, perturbed_output=r.original_output) for r in results]}
+        sides |= {"robust": results} if self.attacked else {}
+        return {
+            f"{side}_{name}": value
+            for side, own in sides.items()
+            for name, value in task.attacked_metrics(network, own).items()  # type: ignore[arg-type]
+        } | {"metric": task.metric}
+
+    def _stage(self, run: AttackRun, totals: Totals, standing: int) -> dict[str, Any]:
+        left = accuracy("robust", standing, len(self.examples), "interval") if self.classifies else {}
+        counts = {key: value for key, value in totals.to_dict().items() if key != "warnings"}
+        seen = self.lineage.has_seen(run.attack)
+        return {"name": run.attack.name, "seen_in_training": seen, **left, **counts, "made_by": run.made_by()}

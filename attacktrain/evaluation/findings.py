@@ -1,0 +1,76 @@
+"""What an evaluation found, as data, as text and as a page."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attacktrain.evaluation import report, tables
+from attacktrain.reporting import terminal
+from attacktrain.reporting.results import AttackResult
+
+if TYPE_CHECKING:
+    from attacktrain.evaluation.validity import Verdict
+
+__all__ = ["Evaluation", "ModelFindings"]
+
+EVALUATION_FORMAT = 1
+
+
+@dataclass(repr=False)
+class ModelFindings:
+    figures: dict[str, Any]
+    """This model's entry in `Evaluation.to_dict()["models"]`."""
+    results: Sequence[AttackResult]
+    """The worst case of each row."""
+    label_names: Sequence[str] | None = None
+    broken_by: Mapping[int, str] = field(default_factory=dict)
+    """By a result's `index`: the attack that it came from."""
+    verdicts: Mapping[int, Verdict] = field(default_factory=dict)
+    epochs: Sequence[Mapping[str, Any]] = ()
+
+
+@dataclass(repr=False)
+class Evaluation:
+    models: list[ModelFindings]
+    comparisons: list[dict[str, Any]]
+    settings: dict[str, Any]
+    profile: dict[str, Any]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every model reaches `fail_under`: its robust accuracy, or its clean one if nothing attacked it."""
+        least = self.settings.get("fail_under")
+        figures = [model.figures for model in self.models]
+        return least is None or all(
+            f["robust_accuracy" if f["attacks"] else "clean_accuracy"] >= least for f in figures
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {"models": [model.figures for model in self.models], "comparisons": self.comparisons}
+        rest = {"passed": self.passed, "profile": self.profile}
+        return {"format_version": EVALUATION_FORMAT, **self.settings, **found, **rest}
+
+    def to_pandas(self) -> Any:
+        """One row for each model."""
+        import pandas
+
+        return pandas.json_normalize([model.figures for model in self.models])
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """One HTML file that opens offline."""
+        report.write_report(self, Path(path))
+
+    def __repr__(self) -> str:
+        parts = [terminal.table(rows) for _, rows in tables.all_tables(self)]
+        notes = [*tables.notes(self), *(f"Warning: {warning}" for warning in tables.warnings(self))]
+        notes += [terminal.describe_profile(self.profile)]
+        if not self.passed:
+            notes.append(f"Failed: an accuracy is under {self.settings['fail_under']}.")
+        return "\n\n".join([*parts, "\n".join(map(terminal.cell, notes))])
+
+    def _repr_html_(self) -> str:
+        return report.summary_html(self)

@@ -1,0 +1,119 @@
+"""The HTML report: one file, which loads nothing. Users' text reaches it only through the template's escaping."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from attacktrain.data.writing import terminal_safe
+from attacktrain.errors import UsageError
+from attacktrain.evaluation import tables
+from attacktrain.evaluation.charts import chart, standing_curve
+from attacktrain.reporting import terminal
+from attacktrain.reporting.files import writing
+from attacktrain.reporting.results import AttackResult
+
+if TYPE_CHECKING:
+    from attacktrain.evaluation.findings import Evaluation, ModelFindings
+
+MOST_EXAMPLES = 2000
+"""For each model."""
+_MOST_WORDS = 15
+
+
+def check_writable(path: Path) -> None:
+    """Before the long work."""
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+        raise UsageError(f"Cannot write {path}. Choose another --report.")
+
+
+def _render(template: str, evaluation: Evaluation, **more: Any) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    # Invisible and direction characters are shown as escapes: some attacks consist of them.
+    pages.filters |= {"cell": terminal.cell, "visible": lambda text: terminal_safe(text, keep_newlines=True)}
+    shared = {"tables": tables.all_tables(evaluation), "warnings": list(tables.warnings(evaluation))}
+    return pages.get_template(template).render(**shared, notes=list(tables.notes(evaluation)), **more)
+
+
+def summary_html(evaluation: Evaluation) -> str:
+    return _render("summary.html", evaluation)
+
+
+def write_report(evaluation: Evaluation, path: Path) -> None:
+    models = evaluation.models
+    page = _render(
+        "report.html",
+        evaluation,
+        charts=list(filter(None, [*_attack_charts(models), *_training_charts(models[0])])),
+        words={model.figures["model"]: breaking_words(model.results) for model in models},
+        examples=[_example(model, r) for model in models if model.figures["attacks"] for r in _shown(model.results)],
+        left_out=sum(max(0, len(model.results) - MOST_EXAMPLES) for model in models),
+    )
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, encoding="utf-8")
+
+
+def _attack_charts(models: list[ModelFindings]) -> list[Any]:
+    attacked = [model for model in models if model.figures["attacks"]]
+    subject = "Accuracy" if models[0].figures["task"] == "classification" else "Share of rows unbroken"
+    return [
+        chart(
+            f"{subject} against {name}",
+            f"most {name} allowed",
+            {model.figures["model"]: standing_curve(model.results, attrgetter(cost)) for model in attacked},
+            steps=True,
+        )
+        for name, cost in (("words changed", "words_changed"), ("queries", "queries"))
+    ]
+
+
+def _training_charts(model: ModelFindings) -> list[Any]:
+    def curves(*keys: str) -> dict[str, Any]:
+        return {key.replace("_", " "): [(e["epoch"], e[key]) for e in model.epochs if key in e] for key in keys}
+
+    metric = model.figures.get("metric", "accuracy")
+    return [
+        chart(f"Validation {metric} in training", "epoch", curves(f"clean_{metric}", f"robust_{metric}")),
+        chart("Training loss", "epoch", curves("clean_loss", "adversarial_loss", "consistency_loss")),
+    ]
+
+
+def breaking_words(results: Sequence[AttackResult]) -> list[tuple[str, int, list[str]]]:
+    """The words most often edited in a success: each with its count and its commonest replacements."""
+    replaced: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for change in (change for result in results if result.status == "succeeded" for change in result.changes):
+        replaced[change.old.lower()][change.new.lower() or "(deleted)"] += 1
+    commonest = sorted(replaced.items(), key=lambda entry: -entry[1].total())[:_MOST_WORDS]
+    return [(old, new.total(), [word for word, _ in new.most_common(3)]) for old, new in commonest]
+
+
+def _shown(results: Sequence[AttackResult]) -> list[AttackResult]:
+    return sorted(results[:MOST_EXAMPLES], key=lambda result: result.status != "succeeded")
+
+
+def _example(model: ModelFindings, result: AttackResult) -> dict[str, Any]:
+    def named(output: Any) -> Any:
+        return model.label_names[output] if model.label_names and isinstance(output, int) else output
+
+    verdict = model.verdicts.get(result.index)
+    outcome = {"succeeded": "broken", "failed": "held", "skipped": "wrong from the start"}.get(result.status, "error")
+    return {
+        "model": model.figures["model"],
+        "attack": model.broken_by.get(result.index, "") if result.status == "succeeded" else "",
+        "outcome": outcome,
+        "validity": "" if verdict is None else "valid" if verdict.valid else "invalid",
+        "verdict": verdict,
+        "result": result,
+        "fields": [list(result.segments(index)) for index in range(result.num_fields)],
+        **{key: named(getattr(result, key)) for key in ("label", "original_output", "perturbed_output")},
+    }

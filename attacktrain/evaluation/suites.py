@@ -1,0 +1,47 @@
+"""Fixed sets of attacks. A published version never changes: a change gets the next number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from attacktrain.attacks import Attack
+from attacktrain.attacks.searches import BeamSearch
+from attacktrain.errors import unknown_name
+from attacktrain.recipes import as_attacks
+
+_NEWEST = {"standard": "standard-1"}
+
+
+class Suite(NamedTuple):
+    name: str | None
+    attacks: list[Attack]
+    query_budget: int | None = None
+    """For each attack on each row."""
+
+
+def _standard_1(**options: Any) -> Suite:
+    words, characters, masked = as_attacks(["textfooler", "deepwordbug", "bae"], **options)
+    stronger = replace(words, search=BeamSearch(2, judge_last=True), name="textfooler-beam")
+    return Suite("standard-1", [words, characters, masked, stronger], 5000)
+
+
+SUITES = {"standard-1": _standard_1}
+
+
+def build_suite(
+    name: str | None, attacks: Sequence[Attack | str] | None, query_budget: int | None, **options: Any
+) -> Suite:
+    """The named suite, or else `attacks`. A suite with any setting changed says so in its name."""
+    if attacks is not None:
+        return Suite(None, as_attacks(attacks, **options), query_budget)
+    name = _NEWEST.get(name or "standard", name)
+    if name not in SUITES:
+        raise unknown_name("suite", str(name), [*_NEWEST, *SUITES])
+    suite = SUITES[name](**options)
+    changed = [key for key, value in options.items() if key != "device" and value not in (None, ())]
+    changed += ["query_budget"] * (query_budget not in (None, suite.query_budget))
+    if changed:
+        name = f"{name} with another {', '.join(key.replace('_', ' ') for key in changed)}"
+    return Suite(name, suite.attacks, query_budget or suite.query_budget)

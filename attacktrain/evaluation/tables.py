@@ -1,0 +1,97 @@
+"""An evaluation's tables and notes, which the terminal and the report both show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from attacktrain.reporting.terminal import describe_provenance
+
+if TYPE_CHECKING:
+    from attacktrain.evaluation.findings import Evaluation
+
+Rows = list[list[Any]]
+_SEEN = {True: "yes", False: "no", None: "unknown"}
+
+
+def with_interval(figures: Mapping[str, Any], side: str) -> str | None:
+    if figures.get(f"{side}_accuracy") is None:
+        return None
+    low, high = figures["interval" if side == "robust" else f"{side}_interval"]
+    return f"{figures[f'{side}_accuracy']:.3f} ({low:.3f} to {high:.3f})"
+
+
+def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
+    """Each with its title; its first row is its header. Those with nothing to show are left out."""
+    models = [model.figures for model in evaluation.models]
+    made = {
+        "Clean and worst case": _headline(models),
+        "Each attack, on the survivors of the last": _stages(models),
+        "Validity of the successes": _validity(models),
+        "Paired comparisons": _comparisons(evaluation.comparisons),
+    }
+    return [(title, rows) for title, rows in made.items() if len(rows) > 1]
+
+
+def _headline(models: list[dict[str, Any]]) -> Rows:
+    if models[0]["clean_accuracy"] is None:
+        keys = [key for key, value in models[0].items() if key.startswith(("clean_", "robust_")) and value is not None]
+        header = [key.replace("_", " ") for key in keys]
+        return [["model", *header], *([model["model"], *(model[key] for key in keys)] for model in models)]
+    titles = {"clean": "clean accuracy (95%)", "robust": "robust accuracy (95%)", "unseen": "under unseen attacks"}
+    sides = [side for side in titles if any(model.get(f"{side}_accuracy") is not None for model in models)]
+    rows = ([model["model"], *(with_interval(model, side) for side in sides)] for model in models)
+    return [["model", *(titles[side] for side in sides)], *rows]
+
+
+def _stages(models: list[dict[str, Any]]) -> Rows:
+    rows: Rows = [["model", "attack", "seen in training", "tried", "broken", "mean queries", "accuracy left (95%)"]]
+    for model in models:
+        for stage in model["attacks"]:
+            tried, queries = stage["succeeded"] + stage["failed"], stage["mean_queries"]
+            counts = [tried, stage["succeeded"], None if queries is None else round(queries)]
+            seen = _SEEN[stage["seen_in_training"]]
+            rows.append([model["model"], stage["name"], seen, *counts, with_interval(stage, "robust")])
+    return rows
+
+
+def _validity(models: list[dict[str, Any]]) -> Rows:
+    columns = {
+        "mean_words_changed": "words changed",
+        "mean_similarity": "similarity",
+        "median_perplexity_ratio": "perplexity ratio",
+        "contradiction_rate": "contradictions",
+        "success_rate": "success rate",
+        "valid_success_rate": "of valid ones alone",
+    }
+    judged = [model | model["validity"] for model in models if "validity" in model]
+    return [["model", *columns.values()], *([model["model"], *map(model.get, columns)] for model in judged)]
+
+
+def _comparisons(comparisons: list[dict[str, Any]]) -> Rows:
+    def shown(test: Mapping[str, Any] | None) -> str | None:
+        return f"{test['difference']:+.3f} (p = {test['p_value']:.2g})" if test else None
+
+    rows = ([pair["second"], pair["first"], shown(pair["clean"]), shown(pair["robust"])] for pair in comparisons)
+    return [["model", "against", "clean difference", "robust difference"], *rows]
+
+
+def notes(evaluation: Evaluation) -> Iterator[str]:
+    """What made the figures."""
+    first = evaluation.models[0].figures
+    yield f"Measured on: {describe_provenance(evaluation.settings)}."
+    for stage in first["attacks"]:
+        own = {key: value for key, value in stage["made_by"].items() if key not in ("model", "recipe", "seed")}
+        yield f"{stage['name']}: {describe_provenance(own)}."
+    if "validity" in first:
+        yield f"Validity: {describe_provenance(first['validity']['judged_by'])}."
+    for model in (model.figures for model in evaluation.models):
+        against = "; ".join(map(describe_provenance, model["trained_against"] or ())) or "no attack"
+        known = f"was trained by {model['method']} against {against}"
+        yield f"{model['model']} {known if model['method'] else 'has no record of what it was trained against'}."
+
+
+def warnings(evaluation: Evaluation) -> Iterator[str]:
+    for figures in (model.figures for model in evaluation.models):
+        owner = f"{figures['model']}: " if len(evaluation.models) > 1 else ""
+        yield from (owner + warning for warning in figures["warnings"])

@@ -1,0 +1,53 @@
+"""What a finished run leaves for people to read: its report, and a model card."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attacktrain.evaluation import tables
+from attacktrain.evaluation.findings import Evaluation, ModelFindings
+from attacktrain.reporting import terminal
+from attacktrain.reporting.files import writing
+from attacktrain.reporting.results import AttackResult, Totals
+
+REPORT_FILE, CARD_FILE = "report.html", "README.md"
+
+
+def as_evaluation(
+    summary: Mapping[str, Any], results: Sequence[AttackResult], label_names: Sequence[str] | None
+) -> Evaluation:
+    """The best model's figures, in the form that `evaluate` gives."""
+    figures = {key: value for key, value in summary.items() if key.startswith(("clean_", "robust_"))}
+    figures |= {key: summary.get(key) for key in ("model", "task", "metric", "method", "interval", "warnings")}
+    figures |= {"trained_against": summary["trained_against"], "attacks": []}
+    if made_by := summary["scored_by"]:
+        seen = made_by["recipe"] in [attack["recipe"] for attack in summary["trained_against"]]
+        stage = {"name": made_by["recipe"], "seen_in_training": seen, "made_by": made_by}
+        figures["attacks"] = [figures | Totals.of(results).to_dict() | stage]
+    settings = {key: summary[key] for key in ("split", "rows", "attacked_rows", "best_epoch")}
+    findings = ModelFindings(figures, results, label_names, epochs=summary["epochs"])
+    return Evaluation([findings], [], settings, summary["profile"])
+
+
+def _plain(value: Any) -> str:
+    """A name that Markdown shows as it is."""
+    return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", terminal.cell(value))
+
+
+def write_card(model_folder: Path, evaluation: Evaluation) -> None:
+    ((_, (header, values)), *_) = tables.all_tables(evaluation)
+    lines = [
+        "---\ntags:\n- attacktrain\n- adversarial-training\n---\n",
+        f"# {_plain(values[0])}, trained with attacktrain\n",
+        "| measure | value |\n|---|---|",
+        *(f"| {name} | {_plain(value)} |" for name, value in zip(header[1:], values[1:])),
+        "",
+        *(f"- {_plain(note)}" for note in tables.notes(evaluation)),
+        *(f"- Warning: {_plain(warning)}" for warning in tables.warnings(evaluation)),
+        "\nA robust figure holds for the attack and limits above. Other attacks may do better: see `attacktrain eval`.",
+    ]
+    with writing(model_folder / CARD_FILE):
+        (model_folder / CARD_FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")

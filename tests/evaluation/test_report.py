@@ -1,0 +1,59 @@
+import shutil
+
+import pytest
+from stubs import WeightedWords
+
+from attacktrain import EvalArgs, build_attack, evaluate
+from attacktrain.evaluation.charts import standing_curve
+from attacktrain.evaluation.report import breaking_words
+from attacktrain.text.lexicon import Lexicon
+
+MARKUP = "</script><img src=x onerror=\"document.title='run'\"> \u202e"
+ROWS = [(f"a good film {MARKUP}", 1), ("good good plot", 1), ("superb acting", 1), ("a bad one", 0), ("bad luck", 1)]
+WEIGHTS = {"good": 1, "superb": 1, "bad": -1, "okay": -0.5}
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+@pytest.fixture
+def evaluation(tmp_path):
+    attack = build_attack("synonyms", lexicon=Lexicon.from_mapping({"good": ["okay"]}))
+    models = {f"weak {MARKUP}": WeightedWords(WEIGHTS), "strong": WeightedWords(WEIGHTS | {"okay": 1})}
+    return evaluate(models, ROWS, EvalArgs(silent=True, validity=False, report=tmp_path / "r.html"), attacks=[attack])
+
+
+def test_curves_and_words_on_a_worked_example(evaluation):
+    results = evaluation.models[0].results
+    assert standing_curve(results, lambda result: result.words_changed) == [(0, 0.8), (1, 0.6), (2, 0.4)]
+    assert breaking_words(results) == [("good", 3, ["okay"])]
+
+
+def test_users_text_stays_text(evaluation, tmp_path):
+    for shown in ((tmp_path / "r.html").read_text(encoding="utf-8"), evaluation._repr_html_()):
+        assert "<img" not in shown and "&lt;img" in shown and "\u202e" not in shown
+    assert "\u202e" not in str(evaluation)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_report_in_a_browser(evaluation, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page, loaded, errors = playwright.chromium.launch(executable_path=CHROMIUM).new_page(), [], []
+        page.on("request", lambda request: loaded.append(request.url))
+        page.on("pageerror", errors.append)
+        page.goto(address := (tmp_path / "r.html").as_uri())
+        shown = page.locator("#examples > li:visible")
+        assert (shown.count(), page.locator("svg").count()) == (10, 2)
+        page.select_option("#outcome", "broken")
+        assert shown.count() == 2
+        for phrase in ("OKAY film", "good film"):
+            page.fill("#search", phrase)
+            assert (shown.count(), shown.locator("del").inner_text(), shown.locator("ins").inner_text()) == (
+                1,
+                "good",
+                "okay",
+            )
+        assert "<img src=x" in shown.inner_text()
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert (loaded, errors, page.title()) == ([address], [], "Robustness report")
