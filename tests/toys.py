@@ -31,7 +31,12 @@ class Bag(nn.Module):
 
 
 def toy_trainer(folder, model=None, kind=Trainer, attack="synonyms", rows=None, held_out=None, keywords=None, **args):
-    settings = {"num_epochs": 2, "per_device_train_batch_size": 8, "num_eval_adv_examples": 4, "logging_interval_step": 1}
+    settings = {
+        "num_epochs": 2,
+        "per_device_train_batch_size": 8,
+        "num_eval_adv_examples": 4,
+        "logging_interval_step": 1,
+    }
     return kind(
         Bag() if model is None else model,
         attack=attack,

@@ -28,7 +28,12 @@ def attacker(attack, rows, model, **args):
 def test_greedy_search_on_a_worked_example():
     # The original, two deletions, two candidates for "good" and one for "film".
     (result,) = attack_rows(SYNONYMS, WeightedWords(WEIGHTS), [("A good film.", 1)])
-    assert (result.status, result.perturbed, result.queries, result.words_changed) == ("succeeded", "A okay movie.", 6, 2)
+    assert (result.status, result.perturbed, result.queries, result.words_changed) == (
+        "succeeded",
+        "A okay movie.",
+        6,
+        2,
+    )
     assert (result.original_output, result.perturbed_output) == (1, 0)
 
 
@@ -80,7 +85,10 @@ def test_a_score_that_is_not_a_number_is_an_error_and_not_a_win():
 
 @pytest.mark.parametrize(
     ("lexicon", "model", "message"),
-    [({"zzz": ["y"]}, WeightedWords(WEIGHTS), "proposed no candidates"), ({"good": ["fine"]}, WeightedWords({}, 1), "constant")],
+    [
+        ({"zzz": ["y"]}, WeightedWords(WEIGHTS), "proposed no candidates"),
+        ({"good": ["fine"]}, WeightedWords({}, 1), "constant"),
+    ],
 )
 def test_an_attack_that_can_do_nothing_says_so(lexicon, model, message, caplog):
     with caplog.at_level(logging.WARNING):

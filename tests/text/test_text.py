@@ -37,7 +37,14 @@ def test_case_is_carried_over(word, expected):
 
 @pytest.mark.parametrize(
     ("slots", "expected"),
-    [([0], "b (c d), e."), ([1], "a (c d), e."), ([2], "a b (d), e."), ([3], "a b (c), e."), ([4], "a b (c d),."), ([1, 0], "(c d), e.")],
+    [
+        ([0], "b (c d), e."),
+        ([1], "a (c d), e."),
+        ([2], "a b (d), e."),
+        ([3], "a b (c), e."),
+        ([4], "a b (c d),."),
+        ([1, 0], "(c d), e."),
+    ],
 )
 def test_a_deletion_owns_one_adjoining_space(slots, expected):
     text = Text("a b (c d), e.")
@@ -57,7 +64,9 @@ def test_fields_are_kept_apart():
     assert text.window(3, 15) == "he rests"
 
 
-@pytest.mark.parametrize(("string", "count"), [("这部电影很好看", 7), ("とても良い映画", 7), ("बहुत अच्छी फ़िल्म", 3), ("good电影 ok", 4)])
+@pytest.mark.parametrize(
+    ("string", "count"), [("这部电影很好看", 7), ("とても良い映画", 7), ("बहुत अच्छी फ़िल्म", 3), ("good电影 ok", 4)]
+)
 def test_other_scripts_are_split(string, count):
     assert len(Text(string).words) == count
 

@@ -24,7 +24,9 @@ class TimeFirst(Bag):
 
 def gradient_of_one_step(folder, method, model=None, attack=None, **args):
     settings = {"num_epochs": 1, "num_clean_epochs": 0, "max_grad_norm": 0, "num_eval_adv_examples": 0}
-    after = trained_weights(folder, model=model, kind=Descent, rows=ROWS, method=method, attack=attack, **settings | args)
+    after = trained_weights(
+        folder, model=model, kind=Descent, rows=ROWS, method=method, attack=attack, **settings | args
+    )
     return weights_of(Bag()) - after
 
 
@@ -74,7 +76,9 @@ def divergence(clean, twin):
     ids=["plain", "fgm", "pgd", "freelb", "freelb++", "consistency"],
 )
 def test_methods_without_a_recipe(tmp_path, model, method, loss_of_row):
-    found = gradient_of_one_step(tmp_path, method, model(), per_device_train_batch_size=4, gradient_accumulation_steps=2)
+    found = gradient_of_one_step(
+        tmp_path, method, model(), per_device_train_batch_size=4, gradient_accumulation_steps=2
+    )
     torch.testing.assert_close(found, gradient_of(loss_of_row), atol=1e-5, rtol=1e-4)
 
 
@@ -96,7 +100,9 @@ def test_consistency_with_a_recipe(tmp_path, anchor):
 
     def loss_of_row(model, row):
         clean = logits(model, row[0])
-        return row_loss(model, row) + 1.5 * divergence(clean.detach() if anchor else clean, logits(model, twins[row[0]]))
+        return row_loss(model, row) + 1.5 * divergence(
+            clean.detach() if anchor else clean, logits(model, twins[row[0]])
+        )
 
     torch.testing.assert_close(found, gradient_of(loss_of_row))
 

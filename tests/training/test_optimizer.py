@@ -25,9 +25,15 @@ def decayed_names(model):
             transformers.BertConfig(intermediate_size=8, **SMALL),
             "word_embeddings position_embeddings token_type_embeddings query key value dense",
         ),
-        (transformers.DistilBertConfig(hidden_dim=8, **SMALL), "word_embeddings position_embeddings q_lin k_lin v_lin out_lin lin1 lin2"),
+        (
+            transformers.DistilBertConfig(hidden_dim=8, **SMALL),
+            "word_embeddings position_embeddings q_lin k_lin v_lin out_lin lin1 lin2",
+        ),
         (transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **SMALL), "wte wpe c_attn c_proj c_fc"),
-        (transformers.T5Config(vocab_size=20, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2), "shared q k v o wi wo"),
+        (
+            transformers.T5Config(vocab_size=20, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2),
+            "shared q k v o wi wo",
+        ),
     ],
     ids=["bert", "distilbert", "gpt2", "t5"],
 )

@@ -53,7 +53,9 @@ def test_each_training_hook_changes_the_weights(tmp_path, kind, method):
 
 @pytest.mark.parametrize("kind", [OwnEvalLoader, OwnEvaluateStep])
 def test_each_evaluation_hook_changes_the_figures(tmp_path, kind):
-    default, own = (toy_trainer(tmp_path / k.__name__, kind=k, held_out=demo_rows(count=7)).train() for k in (Trainer, kind))
+    default, own = (
+        toy_trainer(tmp_path / k.__name__, kind=k, held_out=demo_rows(count=7)).train() for k in (Trainer, kind)
+    )
     assert own["epochs"][0]["clean_accuracy"] == pytest.approx(1 - default["epochs"][0]["clean_accuracy"])
 
 
@@ -102,15 +104,24 @@ def test_epochs_between_rounds_reuse_the_last_rows_with_their_clean_rows_labels(
     trainer.train()
     _, second, third, _ = ({row[:2] for row in batch if row[2]} for batch in trainer.seen)
     found = [line for line in lines_of(tmp_path / "attack-train-2.jsonl") if line["status"] == "succeeded"]
-    assert second == third == {(line["perturbed"], int(rows[line["index"]][1] == "negative")) for line in found} != set()
-    assert sorted(path.name for path in tmp_path.glob("attack-train*")) == ["attack-train-2.jsonl", "attack-train-4.jsonl"]
+    assert (
+        second == third == {(line["perturbed"], int(rows[line["index"]][1] == "negative")) for line in found} != set()
+    )
+    assert sorted(path.name for path in tmp_path.glob("attack-train*")) == [
+        "attack-train-2.jsonl",
+        "attack-train-4.jsonl",
+    ]
 
 
 def test_a_partial_round_takes_other_rows_under_another_seed_and_in_another_epoch(tmp_path):
     samples = []
     for seed in (1, 2):
-        toy_trainer(tmp_path / str(seed), method="plain", num_train_adv_examples=8, random_seed=seed, num_epochs=3).train()
-        samples += [tuple(line["index"] for line in lines_of(tmp_path / f"{seed}/attack-train-{e}.jsonl")) for e in (2, 3)]
+        toy_trainer(
+            tmp_path / str(seed), method="plain", num_train_adv_examples=8, random_seed=seed, num_epochs=3
+        ).train()
+        samples += [
+            tuple(line["index"] for line in lines_of(tmp_path / f"{seed}/attack-train-{e}.jsonl")) for e in (2, 3)
+        ]
     assert len(set(samples)) == 4
 
 
@@ -131,7 +142,13 @@ def test_keep_worst_fills_the_slots_of_failed_attacks(tmp_path):
 def test_attack_every_attacks_each_window_on_the_weights_of_its_first_step(tmp_path):
     model, order = Bag(), []
     model.register_forward_hook(lambda module, *_: order.append("T" if module.training else "a"))
-    settings = {"method": "plain", "attack_every": 2, "num_epochs": 1, "num_clean_epochs": 0, "num_eval_adv_examples": 0}
+    settings = {
+        "method": "plain",
+        "attack_every": 2,
+        "num_epochs": 1,
+        "num_clean_epochs": 0,
+        "num_eval_adv_examples": 0,
+    }
     assert toy_trainer(tmp_path, model, **settings).train()["attacked_training_rows"] == 32
     assert [len(run) for run in "".join(order).split("a") if run] == [2, 2]
 
@@ -149,8 +166,14 @@ def test_robustness_is_measured_on_one_held_out_sample_and_the_test_rows_only_on
 
     model, test_rows_seen = Bag(), []
     test_id = hashed_ids(["testmark"]).item()
-    model.register_forward_hook(lambda _, inputs, __: test_rows_seen.append(bool((inputs[0] == test_id).any())) and None)
-    settings = {"rows": marked("trainmark"), "held_out": marked("evalmark"), "keywords": {"test_dataset": marked("testmark")}}
+    model.register_forward_hook(
+        lambda _, inputs, __: test_rows_seen.append(bool((inputs[0] == test_id).any())) and None
+    )
+    settings = {
+        "rows": marked("trainmark"),
+        "held_out": marked("evalmark"),
+        "keywords": {"test_dataset": marked("testmark")},
+    }
     summary = toy_trainer(tmp_path, model, **settings).train()
     first, second = ([line["original"] for line in lines_of(tmp_path / f"attack-eval-{e}.jsonl")] for e in (1, 2))
     assert first == second

@@ -69,7 +69,8 @@ async def unverified_edits(probe: Probe, share: float) -> Text:
 class GradientSearch(Search):
     """Each round, one gradient ranks every edit at every word; the first few are tried, and those that help are kept.
 
-    A try is one query. It makes one edit for every `words_per_edit` words of the text, and fewer once a try has failed.
+    A try is one query. For every further `words_per_edit` words of a long text, it makes one more edit (fewer just
+    after a try has failed) and the search has two more rounds.
     """
 
     rounds: int = 8
@@ -84,8 +85,8 @@ class GradientSearch(Search):
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         current, ranked_at, tried = first, None, set[tuple[tuple[int, str], ...]]()
-        stride = max(1, len(first.text.words) // self.words_per_edit)
-        for _ in range(self.rounds):
+        stride = widest = max(1, len(first.text.words) // self.words_per_edit)
+        for _ in range(self.rounds + 2 * (widest - 1)):
             if ranked_at is not current:
                 ranked, ranked_at = await ranked_proposals(current.text, probe, -math.inf), current
             weak = current
@@ -99,7 +100,7 @@ class GradientSearch(Search):
                 if len(group) == 1:
                     tried.add(group[0].edits)
                 if found.score - current.score > self.least_gain * max(0.0, -current.score):
-                    current = found
+                    current, stride = found, min(widest, 2 * stride)
                 else:
                     weak, stride = best_of([weak, found]), max(1, stride // 2)
             current = weak if current is ranked_at else current
