@@ -91,7 +91,9 @@ def test_divergence_compares_the_same_target_tokens_of_twins_of_other_lengths(fa
     selected = [Pass(t, network.scored_logits(logits, network.pairs(t, TARGETS[:3]))[None]) for t, logits in whole]
     for passes in (whole, selected):
         assert task.divergence(network, *passes, TARGETS[:3]).item() == pytest.approx(total / count, rel=1e-3)
-    slopes = torch.autograd.grad(task.divergence(network, *whole, TARGETS[:3]), [s.logits for s in whole], allow_unused=True)
+    slopes = torch.autograd.grad(
+        task.divergence(network, *whole, TARGETS[:3]), [s.logits for s in whole], allow_unused=True
+    )
     assert slopes[0] is None and slopes[1].any()
 
 
@@ -240,7 +242,9 @@ def test_seq2sick_needs_every_position_to_differ():
     assert (every.status, every.words_changed) == ("succeeded", 2)
     assert (stuck.status, stuck.perturbed_score) == ("failed", 0.5)
     task = get_task("seq2seq")
-    assert task.attacked_metrics(None, [every, stuck]) == task.metrics([every.perturbed, stuck.perturbed], ["big house", "the house"])
+    assert task.attacked_metrics(None, [every, stuck]) == task.metrics(
+        [every.perturbed, stuck.perturbed], ["big house", "the house"]
+    )
 
 
 def test_raising_the_loss_succeeds_when_the_perplexity_doubles():
