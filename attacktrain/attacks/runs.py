@@ -26,6 +26,11 @@ __all__ = ["AttackRun", "Row"]
 Row = tuple[int, Content, Any]
 """An example's index in its source, its text and its label."""
 _ERRORS_BEFORE_STOPPING = 10
+_ENGLISH_ONLY = (
+    ("lexicon", "wordnet"),
+    ("masked_lm", "google-bert/bert-base-uncased"),
+    ("masked_lm", "distilbert/distilroberta-base"),
+)
 
 
 @dataclass
@@ -151,10 +156,11 @@ def changes_of(text: Text) -> list[Change]:
 
 
 def warn_of_other_language(attack: Attack, examples: Examples) -> None:
-    if str(attack.provenance().get("lexicon", "")).startswith("wordnet"):
+    made_by = attack.provenance()
+    if attack.name == "checklist" or any(str(made_by.get(key)).startswith(name) for key, name in _ENGLISH_ONLY):
         texts = [text if isinstance(text, str) else " ".join(text) for text, _ in examples.sample(200)]
         if not looks_english(texts):
             warn(
-                f"{examples.name} does not look like English, and the lexicon of `{attack.name}` is. The attack will "
-                "find little. Use --recipe multilingual, or give a --lexicon for this language."
+                f"{examples.name} does not look like English, and the words of `{attack.name}` are. Use --recipe "
+                "multilingual, or give a --lexicon or --masked-lm for this language."
             )

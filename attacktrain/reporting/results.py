@@ -139,7 +139,7 @@ class Totals:
             elif not self.proposed:
                 found.append("The attack proposed no candidates. Check the lexicon, the language and protected words.")
             elif not self.moved_scores and self.proposed > self.rejected.total():
-                found.append("No edit moved the model's score. It may be constant, or return only a label.")
+                found.append("No edit moved the score. The model is constant, or gives only labels: try hard-label.")
             if self.proposed:
                 found.append(f"The attack found little. Of {self.proposed} candidates, rejected: {rejections}.")
         return found
