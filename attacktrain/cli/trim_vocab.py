@@ -42,7 +42,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.training.checkpoints import write_folder
 
     lexicon = load_lexicon(args.lexicon) if args.keep_replacements or args.lexicon else None
-    model, tokenizer = given["model"], given.get("tokenizer")
+    model: Any = given["model"]
+    tokenizer: Any = given.get("tokenizer")
     if isinstance(model, str):
         model, tokenizer = load_as_saved(model)
     require_rows(model, tokenizer)

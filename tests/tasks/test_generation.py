@@ -168,7 +168,7 @@ def test_a_reformers_gradients_are_its_own_and_its_runs_repeat(tmp_path):
         theirs(ids, labels=ids).loss.backward()
     (wrap(model.train(), tokenizer).losses([Pair(ids[0].tolist(), [], whole=True)]) / 31).backward()
     for ours, own in zip(model.parameters(), theirs.parameters()):
-        assert own.grad is None or torch.allclose(ours.grad, own.grad, atol=1e-4)
+        assert ours.grad is own.grad is None or torch.allclose(ours.grad, own.grad, atol=1e-4)
 
     runs = [tiny_trainer(tmp_path / name, *tiny_model("reformer", hash_seed=None), attack=None) for name in "ab"]
     assert runs[0].train()["clean_perplexity"] == runs[1].train()["clean_perplexity"]
