@@ -233,7 +233,7 @@ def test_morpheus_inflects_until_no_four_words_match_and_pools_its_rows():
     # Only the third word is in every 4-gram.
     assert [change.old for change in first.changes + second.changes] == ["walks", "eat"]
     assert first.changes[0].new in ("walk", "walked", "walking")
-    assert len(echo.batches) == 3
+    assert {first.perturbed, second.perturbed} <= set(echo.batches[1])
 
 
 def test_seq2sick_needs_every_position_to_differ():
