@@ -104,12 +104,21 @@ class Bench:
             own = job | {"rows": case.rows[block :: case.blocks]}
             peer.append(self.once(f"{case.name}/{block}/peer", self.ask_peer, own))
             for name, settings in case.ours.items():
-                ours[name].append(self.once(f"{case.name}/{block}/{name}", speed_ours.measure, own | settings))
+                key = f"{case.name}/{block}/{name}"
+                if settings.get("recipe") == "swift":  # It asks one text a row at a time, so a block fills no batch.
+                    ours[name].append(share(self.once(key, speed_ours.measure, job | settings), block, case.blocks))
+                else:
+                    ours[name].append(self.once(key, speed_ours.measure, own | settings))
         setting = f"length {job['max_length'] or 512}, batch {job['batch_size']}"
         return [
             row(f"{case.name} ({len(case.rows)} rows)", f"TextAttack, {setting}", *work(peer), "", "", ""),
             *(row("", name, *work(runs), *gains(peer, runs)) for name, runs in ours.items()),
         ]
+
+
+def share(run: dict[str, Any], block: int, blocks: int) -> dict[str, Any]:
+    """One block's results from a run on all the rows, and an even part of its time."""
+    return {"results": run["results"][block::blocks], **{key: run[key] / blocks for key in ("seconds", "bare_seconds")}}
 
 
 def row(*cells: str) -> str:

@@ -65,7 +65,8 @@ def train_epoch(job: dict[str, Any], victim: Any, attack: Any) -> None:
         settings = ta.TrainingArgs(
             num_epochs=1, num_clean_epochs=0, per_device_train_batch_size=32, num_warmup_steps=0, output_dir=folder
         )
-        data = ta.datasets.Dataset(rows), ta.datasets.Dataset(rows[:2])
+        # Its Trainer fails on the default columns, which are a list.
+        data = [ta.datasets.Dataset(part, input_columns=("text",)) for part in (rows, rows[:2])]
         ta.Trainer(victim, "classification", attack, *data, settings).train()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import numpy as np
 from attacktrain.attacks.parts import Scored, Search, require_positive
 from attacktrain.attacks.searches.importance import best_of
 from attacktrain.text import Text
+from attacktrain.text.text import Edit
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
 _CHECKED_TOGETHER = 8
 
 
-async def ranked_proposals(text: Text, probe: Probe, least_effect: float = 0.0) -> list[Text]:
-    """The edits of `text` that the gradient expects to help, most promising first. None is admitted yet."""
-    proposals = await probe.proposals(text)
+async def _ranked(text: Text, proposals: list[Text], probe: Probe, least_effect: float = 0.0) -> list[Text]:
+    """The proposals whose edits the gradient at `text` expects to help, most promising first."""
     if not proposals:
         return []
     effects = (await probe.gradients(text, [edit for proposal in proposals for edit in proposal.edits])).effects
@@ -62,39 +62,48 @@ async def pile_up(text: Text, ranked: Sequence[Text], count: int, probe: Probe) 
 async def unverified_edits(probe: Probe, share: float) -> Text:
     """The original with its most harmful edits made, on up to `share` of its words. The victim is asked nothing."""
     text = probe.original
-    return await pile_up(text, await ranked_proposals(text, probe), math.ceil(share * len(text.words)), probe)
+    ranked = await _ranked(text, await probe.proposals(text), probe)
+    return await pile_up(text, ranked, math.ceil(share * len(text.words)), probe)
 
 
 @dataclass(frozen=True)
 class GradientSearch(Search):
     """Each round, one gradient ranks every edit at every word; the first few are tried, and those that help are kept.
 
-    A try is one query. For every further `words_per_edit` words of a long text, it makes one more edit (fewer just
-    after a try has failed) and the search has two more rounds.
+    In the last `revising_rounds`, a swap may take the place of an earlier one. A try is one query. For every further
+    `words_per_edit` words of a long text, it makes one more edit (fewer just after a try has failed) and the search
+    has two more rounds.
     """
 
-    rounds: int = 8
-    tries: int = 4
+    rounds: int = 7
+    revising_rounds: int = 4
+    tries: int = 6
     words_per_edit: int = 40
-    least_gain: float = 0.03
-    """A word is spent on an edit only if that closes this share of the gap to success, or nothing better is found."""
+    least_gain: float = 0.02
+    """An edit is kept only if it closes this share of the gap to success, or the round finds nothing better."""
     needs_gradients = True
 
     def __post_init__(self) -> None:
         require_positive(self, "rounds", "tries", "words_per_edit")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
-        current, ranked_at, tried = first, None, set[tuple[tuple[int, str], ...]]()
+        current, ranked_at, tried = first, None, set[tuple[Edit, ...]]()
         stride = widest = max(1, len(first.text.words) // self.words_per_edit)
-        for _ in range(self.rounds + 2 * (widest - 1)):
+        opening = await probe.proposals(first.text)
+        rounds = self.rounds + 2 * (widest - 1)
+        for number in range(rounds):
             if ranked_at is not current:
-                ranked, ranked_at = await ranked_proposals(current.text, probe, -math.inf), current
+                proposals = opening if current is first else await _with_rivals(current.text, opening, probe)
+                ranked, ranked_at = await _ranked(current.text, proposals, probe, -math.inf), current
             weak = current
             for _ in range(self.tries):
-                group = _compatible(current.text, [p for p in ranked if p.edits not in tried], stride, probe)
+                waiting = [proposal for proposal in ranked if proposal.edits not in tried]
+                if number < rounds - self.revising_rounds:  # A new word usually ends the search sooner.
+                    waiting = _new_words_first(waiting, current.text)
+                text, group = _next_try(current.text, waiting, stride, probe)
                 if not group:
                     break
-                found = best_of([current, *await probe.improvements(current, _together(current.text, group, probe))])
+                found = best_of([current, *await probe.improvements(current, [text])])
                 if found.succeeded:
                     return found
                 if len(group) == 1:
@@ -107,7 +116,39 @@ class GradientSearch(Search):
         return None
 
 
-def _together(text: Text, group: list[Text], probe: Probe) -> list[Text]:
-    """One step that makes the first proposal's edits and those of its kind. Empty if a cheap constraint refuses it."""
-    edits = [edit for proposal in group if proposal.kind == group[0].kind for edit in proposal.edits]
-    return probe.allowed([text.edit(edits, group[0].kind)])
+async def _with_rivals(text: Text, opening: list[Text], probe: Probe) -> list[Text]:
+    """The edits of `text`, and the original's other swaps of the words that have been swapped."""
+    closed = set(text.changed).difference(probe.editable(text))
+    rivals = [
+        p for p in opening if p.kind == "swap" and all(s in closed and text.words[s] != new for s, new in p.edits)
+    ]
+    return [*await probe.proposals(text), *rivals]
+
+
+def _new_words_first(proposals: list[Text], text: Text) -> list[Text]:
+    return sorted(proposals, key=lambda proposal: proposal.edits[0][0] in text.changed)
+
+
+def _next_try(text: Text, ranked: list[Text], count: int, probe: Probe) -> tuple[Text, list[Text]]:
+    """The best proposal that the cheap constraints allow, made with up to `count` in all; and those that it holds."""
+    steps = list(_steps_to(text))
+    for best in ranked:
+        if all(text.words[slot] == new for slot, new in best.edits):
+            continue
+        if probe.allowed([text.edit(best.edits, best.kind)]):
+            group = _compatible(text, [p for p in ranked if p.kind == best.kind], count, probe)
+            tries = [text.edit([edit for proposal in group for edit in proposal.edits], best.kind)]
+        elif any(slot in text.changed for slot, _ in best.edits) and all(s.kind == best.kind == "swap" for s in steps):
+            # Made afresh from the original, since a constraint may forbid editing a word twice.
+            group, tries = [best], [text.original.edit([*(e for step in steps[::-1] for e in step.edits), *best.edits])]
+        else:
+            continue
+        if probe.allowed(tries):
+            return tries[0], group
+    return text, []
+
+
+def _steps_to(text: Text) -> Iterator[Text]:
+    while text.previous is not None:
+        yield text
+        text = text.previous
