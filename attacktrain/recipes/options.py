@@ -29,7 +29,9 @@ class RecipeOptions:
     perturbation: str | None = option(
         None, "for bad-characters: homoglyphs (the default), invisible, deletions or reorderings", metavar="KIND"
     )
-    margin: float | None = option(None, "for regression: the error that counts as a success (default 1.0)")
+    margin: float | None = option(
+        None, "what counts as a success: a regressor's error (default 1.0), or a writer's rise in loss (0.69 nats)"
+    )
     protect: Sequence[str] = option((), "never edit this: a word or phrase, re:PATTERN, or field:NAME; may repeat")
     splitter: Any = None
     """A function from a string to the (start, end) of each word."""

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.parts import Goal
+from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
 from attacktrain.text import Text
 
@@ -19,9 +21,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RegressionError(Goal):
-    """An error larger than `margin`, in the labels' own units."""
+    """An error larger than `margin`, in the labels' own units. Against a model that writes, a rise in its loss."""
 
     margin: float = 1.0
+
+    def adapt(self, victim: Victim) -> Goal:
+        return RaiseLoss(self.margin) if victim.task in GENERATION_TASKS else self
 
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
         if victim.task != "regression":
