@@ -1,0 +1,35 @@
+site_name: attacktrain
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - Quick start: index.md
+  - Using it:
+      - Your own data: data.md
+      - Training and hooks: training.md
+      - Runs: runs.md
+      - Attacking: attacking.md
+      - Recipes: recipes.md
+      - Evaluating honestly: evaluation.md
+      - Augmentation: augmentation.md
+      - Integrations: integrations.md
+      - Moving from TextAttack: textattack.md
+  - Other tasks and models:
+      - Regression: regression.md
+      - Generation: generation.md
+      - Adapters: adapters.md
+      - Vocabularies: vocabulary.md
+      - Adafactor: adafactor.md
+      - Several processes: processes.md
+  - Reference:
+      - Performance: performance.md
+      - The lexicon: lexicon.md
+      - Writing an attack: extending.md
+      - API: api.md
+      - Architecture: architecture.md
+      - Contributing: contributing.md
