@@ -101,14 +101,14 @@ class GradientSearch(Search):
                 if number < rounds - self.revising_rounds:  # A new word usually ends the search sooner.
                     waiting = _new_words_first(waiting, current.text)
                 text, group = _next_try(current.text, waiting, stride, probe)
-                if not group:
-                    break
+                if not group or len(current.text.changed) - len(ranked_at.text.changed) >= self.tries:
+                    break  # After that many edits the gradient is stale.
                 found = best_of([current, *await probe.improvements(current, [text])])
                 if found.succeeded:
                     return found
                 if len(group) == 1:
                     tried.add(group[0].edits)
-                if found.score - current.score > self.least_gain * max(0.0, -current.score):
+                if found.score - current.score > self.least_gain * len(group) * max(0.0, -current.score):
                     current, stride = found, min(widest, 2 * stride)
                 else:
                     weak, stride = best_of([weak, found]), max(1, stride // 2)
