@@ -111,7 +111,7 @@ class Bench:
                     ours[name].append(self.once(key, speed_ours.measure, own | settings))
         setting = f"length {job['max_length'] or 512}, batch {job['batch_size']}"
         return [
-            row(f"{case.name} ({len(case.rows)} rows)", f"TextAttack, {setting}", *work(peer), "", "", ""),
+            row(f"{case.name} ({len(case.rows)} rows)", f"TextAttack, {setting}", *work(peer), "", ""),
             *(row("", name, *work(runs), *gains(peer, runs)) for name, runs in ours.items()),
         ]
 
@@ -146,11 +146,9 @@ def work(runs: list[Any]) -> list[str]:
 def gains(peer: list[Any], ours: list[Any]) -> list[str]:
     ratio = seconds(peer) / seconds(ours)
     blocks = [theirs["seconds"] / mine["seconds"] for theirs, mine in zip(peer, ours)]
-    found = len(having(ours, "succeeded")) / max(1, len(having(peer, "succeeded")))
     bare = sum(run.get("bare_seconds", 0) for run in ours)
     return [
         f"**{ratio:.1f}×** ({min(blocks):.1f} to {max(blocks):.1f})",
-        f"{ratio * found:.1f}×" if found else "-",
         f"{seconds(ours) / bare:.2f}" if bare else "-",
     ]
 
@@ -168,8 +166,8 @@ def main() -> None:
     bench, every = Bench(args), cases(args.data, args.small_model)
     with bench.peer:
         batch_size = bench.best_batch_size(every[1])
-        header = ["Case", "Tool", "Seconds", "Succeeded", "Words changed", "Queries", "Speed", "Successes a second"]
-        print(row(*header, "Time ÷ bare model"), row(*["---"] * 9), sep="\n")
+        header = ["Case", "Tool", "Seconds", "Succeeded", "Words changed", "Queries", "Speed"]
+        print(row(*header, "Time ÷ bare model"), row(*["---"] * 8), sep="\n")
         for case in every:
             print(*bench.lines(case, batch_size), sep="\n", flush=True)
     print("\n" + row("Case", "Model", "Tokenizer", "Constraints", "Search", "Batch fill"), row(*["---"] * 6), sep="\n")
