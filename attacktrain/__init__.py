@@ -22,13 +22,16 @@ if TYPE_CHECKING:
     from attacktrain.recipes.augmenters import build_augmenter as build_augmenter
     from attacktrain.reporting import AttackResult as AttackResult
     from attacktrain.reporting import read_results as read_results
+    from attacktrain.reporting.collected import Results as Results
     from attacktrain.training.adafactor import Adafactor as Adafactor
     from attacktrain.training.args import TrainingArgs as TrainingArgs
+    from attacktrain.training.callback import AdversarialCallback as AdversarialCallback
     from attacktrain.training.trainer import Trainer as Trainer
 
 # Each name is imported when first used, so that `import attacktrain` and `--help` do not wait for torch.
 _HOMES = {
     "Adafactor": "training.adafactor",
+    "AdversarialCallback": "training.callback",
     "Attack": "attacks",
     "AttackArgs": "evaluation.attack_args",
     "AttackResult": "reporting",
@@ -37,6 +40,7 @@ _HOMES = {
     "DataOptions": "data",
     "EvalArgs": "evaluation.eval_args",
     "Evaluation": "evaluation.findings",
+    "Results": "reporting.collected",
     "RunError": "errors",
     "Trainer": "training.trainer",
     "TrainingArgs": "training.args",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,6 +47,8 @@ class AttackRun:
     profile: Profile = field(default_factory=Profile)
     chunk_size: int = 0
     """Rows that share batches. Scores move with batch shape, so only whole chunks repeat exactly."""
+    ahead: dict[int, AttackResult] = field(default_factory=dict, init=False)
+    """By position in the chunk: results that wait for an earlier row's."""
 
     def __post_init__(self) -> None:
         self.attack = self.attack.against(self.victim, self.field_names)
@@ -79,7 +82,7 @@ class AttackRun:
     def _in_order(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
         capacity, max_live = (2_000_000, 2048) if self.victim.on_accelerator else (100_000, 256)
         finished = drive(map(self.attack_row, rows), capacity, max_live)
-        early: dict[int, AttackResult] = {}
+        early = self.ahead = {}
         for position in range(len(rows)):
             with self.profile.recording():
                 while position not in early:
@@ -112,6 +115,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     first = await probe.start()
     result.original_output = result.perturbed_output = goal.report(first.output)
     result.original_score = result.perturbed_score = first.score
+    result.answers = (copy(first.output),) * 2  # A row of logits would keep its whole batch alive.
     if goal.skips(first, probe):
         result.status, result.stop_reason = "skipped", "already_wrong"
         return
@@ -127,6 +131,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     result.stop_reason = "goal_reached" if final.succeeded and not goal.maximizable else reason
     result.perturbed, result.perturbed_score = final.text.content, final.score
     result.perturbed_output = goal.report(final.output)
+    result.answers = (result.answers[0], copy(final.output))
     result.changes = changes_of(final.text)
     result.words_changed = len(result.changes)
     others = [content for content in probe.successes if content != final.text.content]

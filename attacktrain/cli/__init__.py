@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 
+from attacktrain.cli import config, textattack_flags
 from attacktrain.data.writing import terminal_safe
 from attacktrain.errors import RunError, UsageError
 
@@ -35,8 +36,30 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".", allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object on stdout, and nothing else")
+        if name != "list":
+            command.add_argument(
+                "--config",
+                metavar="FILE",
+                help="options from a YAML or JSON file, or a run to repeat; flags override it",
+            )
+        textattack_flags.add_arguments(command, name)
         command.set_defaults(run=module.run)
     return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The arguments, in which `typed` has the names that were given and `options` what a run stores of them."""
+    parser, name = build_parser(), argv[0] if argv else ""
+    if name in textattack_flags.DROPPED_COMMANDS:
+        raise UsageError(f"There is no `{name}`. {textattack_flags.DROPPED_COMMANDS[name]}")
+    if name not in COMMANDS:
+        return parser.parse_args(argv)
+    command = next(action for action in parser._actions if action.dest == "command").choices[name]  # type: ignore[index]
+    words = config.with_config(command, argv[1:])
+    args = parser.parse_args([name, *words])
+    args.typed = config.typed(command, words)
+    args.options = {key: getattr(args, key) for key in sorted(args.typed - {"config", "json"})}
+    return args
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,12 +68,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("attacktrain"), logging.StreamHandler(sys.stderr)
     logger.addHandler(handler)
     try:
-        args = build_parser().parse_args(argv)
+        args = parse(argv)
         if getattr(args, "parallel", False):
             from attacktrain.cli.parallel import relaunch
 
             relaunch(argv)
         with redirect_stdout(sys.stderr if args.json else sys.stdout):
+            textattack_flags.translate(args)
             outcome = args.run(args)
         if args.json and os.environ.get("RANK", "0") == "0":
             print(json.dumps(outcome))

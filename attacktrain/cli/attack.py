@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
-from attacktrain.cli import inputs, interactive
+from attacktrain.cli import inputs, interactive, textattack_flags, textattack_parts
 from attacktrain.cli.flags import add_options, given
 from attacktrain.evaluation.attack_args import AttackArgs
 
@@ -20,22 +21,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    attack_args = AttackArgs(**given(args, AttackArgs))
+    settings = AttackArgs(**given(args, AttackArgs))
     model = inputs.model_arguments(args)
+    logs: Any = textattack_flags.log_options(args)
     if args.interactive:
-        return interactive.run(args, attack_args, model)
+        interactive.refuse_file_options(args, *logs)
+    if logs:
+        from attacktrain import compat
+
+        shared: dict[str, Any] = {name: getattr(settings, name) for name in ("output", "random_seed", "silent")}
+        logs = compat.AttackArgs(**logs, **shared, disable_stdout=True).with_checkpoint()
+        settings = replace(settings, output=logs.output)
+    if args.typed & textattack_parts.FLAGS:
+        attack, settings, model = textattack_parts.build(args, settings, model)
+    else:
+        attack = inputs.build_recipe(args, args.recipe)
+    if args.interactive:
+        return interactive.run(args, attack, settings, model)
 
     from attacktrain.evaluation.attacker import Attacker
+    from attacktrain.training.randomness import borrowed_globals
 
-    attack = inputs.build_recipe(args, args.recipe)
     options = inputs.data_options(args)
-    attacker = Attacker(attack, args.dataset, attack_args, data_options=options, split=args.dataset_split, **model)
+    attacker = Attacker(attack, args.dataset, settings, data_options=options, split=args.dataset_split, **model)
     try:
-        deque(attacker.stream(), maxlen=0)
+        with compat.attacker.logged(attacker, logs) if logs else borrowed_globals(settings.random_seed):
+            deque(attacker.stream(), maxlen=0)
     except KeyboardInterrupt:
-        if attack_args.output:
+        if settings.output:
             raise KeyboardInterrupt(
-                f"Interrupted. {attack_args.output} holds the results so far; add --resume to go on."
+                f"Interrupted. {settings.output} holds the results so far; add --resume to go on."
             ) from None
         raise
     return attacker.summary()

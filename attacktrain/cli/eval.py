@@ -29,13 +29,18 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.evaluation.evaluate import evaluate
 
     options = {key: value for key, value in given(args, RecipeOptions).items() if key != "device"}
+    attacks: Any = None
+    if args.recipe is not None and "^" in args.recipe:
+        attacks, options = [inputs.build_recipe(args, args.recipe)], {}
+    elif args.recipe is not None:
+        attacks = [] if args.recipe.lower() == "none" else args.recipe.split(",")
     try:
         return evaluate(
             model.pop("model"),
             args.dataset,
             eval_args,
             suite=args.suite,
-            attacks=None if args.recipe is None else [] if args.recipe.lower() == "none" else args.recipe.split(","),
+            attacks=attacks,
             recipe_options=options,
             train_dataset=args.train_dataset,
             data_options=inputs.data_options(args),

@@ -8,13 +8,17 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attacktrain.cli.flags import add_options, given
+from attacktrain.cli.flags import add_options, given, name_and_arguments
 from attacktrain.data.options import TASKS, DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.recipes.options import RecipeOptions
 
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +68,12 @@ def run_file(path: str, required: str) -> dict[str, Any]:
     if not Path(path).is_file():
         raise UsageError(f"There is no file {path}.")
     sys.path.append(str(Path(path).resolve().parent))
-    variables = runpy.run_path(path)
+    try:
+        variables = runpy.run_path(path)
+    except ModuleNotFoundError as error:
+        if error.name != "textattack":
+            raise
+        raise UsageError(f"{path} imports textattack. In its imports, write attacktrain.compat instead.") from None
     if required not in variables:
         raise UsageError(f"{path} must define a variable called `{required}`.")
     return variables
@@ -73,12 +82,15 @@ def run_file(path: str, required: str) -> dict[str, Any]:
 def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments that name the model, for `Attacker`, `Trainer` and `load_victim`."""
     shared = {"max_length": args.model_max_length, "source_prefix": args.source_prefix}
+    if "model_batch_size" in args:
+        shared["batch_size"] = args.model_batch_size
     if args.model_from_file:
-        variables = run_file(args.model_from_file, "model")
-        found: dict[str, Any] = {
-            name: variables[name] for name in ("model", "tokenizer", "pad_id", "embedding") if name in variables
-        }
-        return {**found, **shared}
+        if args.model:
+            raise UsageError("Name the model with --model or with --model-from-file, not both.")
+        path, _, name = args.model_from_file.partition("^")
+        variables = run_file(path, name or "model")
+        found = {key: variables[key] for key in ("tokenizer", "pad_id", "embedding") if key in variables}
+        return {"model": variables[name or "model"], **found, **shared}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")
     return {"model": args.model, **shared}
@@ -91,6 +103,11 @@ def add_recipe_options(
     add_options(parser, "recipe", RecipeOptions)
 
 
+def recipe_names(typed: str) -> list[str]:
+    """After a ^, commas part one recipe's arguments."""
+    return [typed] if "^" in typed else typed.split(",")
+
+
 def build_recipe(args: argparse.Namespace, name: str) -> Attack:
     return build_recipes(args, [name])[0]
 
@@ -100,4 +117,12 @@ def build_recipes(args: argparse.Namespace, names: list[str]) -> list[Attack]:
     from attacktrain.recipes import as_attacks
 
     device = getattr(args, "device", None)
-    return as_attacks(names, **{**given(args, RecipeOptions), "device": Processes.join(device).device_name(device)})
+    options = {**given(args, RecipeOptions), "device": Processes.join(device).device_name(device)}
+    if "^" not in names[0]:
+        return as_attacks(names, **options)
+    from attacktrain.compat.attack_recipes import build_recipe
+
+    name, unnamed, arguments = name_and_arguments(names[0])
+    if unnamed:
+        raise UsageError(f"Name each argument of {name}, as in pruthi^max_num_word_swaps=2.")
+    return [build_recipe(name, **(options | arguments))]

@@ -1,4 +1,4 @@
-"""`attacktrain attack --interactive`: attacks each line that is typed."""
+"""`--interactive`: attacks each line that is typed."""
 
 from __future__ import annotations
 
@@ -14,10 +14,23 @@ from attacktrain.errors import UsageError
 from attacktrain.evaluation.attack_args import AttackArgs
 
 if TYPE_CHECKING:
+    from attacktrain.attacks import Attack
     from attacktrain.models.victims import Victim
 
+_FOR_FILES = (
+    "dataset dataset_from_file dataset_by_model dataset_split subset label_column no_header separator quote_char "
+    "encoding filter_by_labels num_examples num_successful_examples num_examples_offset shuffle attack_n output resume "
+    "overwrite exclude_original parallel"
+)
 
-def _typed_lines() -> Iterator[str]:
+
+def refuse_file_options(args: argparse.Namespace, *more: str) -> None:
+    if unused := sorted(args.typed & {*_FOR_FILES.split(), *more}):
+        flags = ", ".join(map(inputs.flag, unused))
+        raise UsageError(f"--interactive reads typed lines and shows results. Leave out {flags}.")
+
+
+def typed_lines() -> Iterator[str]:
     while True:
         if sys.stdin.isatty():
             print("> ", end="", file=sys.stderr, flush=True)
@@ -37,19 +50,13 @@ def _example(line: str, victim: Victim) -> tuple[list[str], Any]:
     return fields, float(output[0]) if victim.task == "regression" else int(output.argmax())
 
 
-def run(args: argparse.Namespace, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
-    if settings.output or args.parallel or args.dataset != "demo":
-        raise UsageError(
-            "--interactive reads typed lines and shows results. Leave out --dataset, --output, --parallel."
-        )
-
+def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
     from attacktrain.attacks.probe import Limits
     from attacktrain.attacks.runs import AttackRun
     from attacktrain.evaluation.victims import load_victim
     from attacktrain.reporting import terminal
     from attacktrain.reporting.results import Totals
 
-    attack = inputs.build_recipe(args, args.recipe)
     victim = load_victim(**model, task=args.task, precision=settings.precision, device=settings.device)
     limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
     named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
@@ -57,7 +64,7 @@ def run(args: argparse.Namespace, settings: AttackArgs, model: dict[str, Any]) -
     shape = "a text, a tab and its right output" if victim.task in GENERATION_TASKS else "a text (a tab parts a pair)"
     print(f"Type {shape}, or q to stop. Made by: {terminal.describe_provenance(made_by)}.", file=sys.stderr)
     totals, seconds = Totals(), 0.0
-    for index, line in enumerate(_typed_lines()):
+    for index, line in enumerate(typed_lines()):
         start = perf_counter()
         try:
             fields, label = _example(line, victim)

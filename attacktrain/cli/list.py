@@ -12,6 +12,7 @@ _REGISTRIES = {
     "augmenters": ("recipes.augmenters", "AUGMENTERS"),
     "methods": ("training.methods", "METHODS"),
     "tasks": ("data.options", "TASKS"),
+    "models": ("cli.textattack_models", "MODELS"),
 }
 _PARTS = ("searches", "transformations", "constraints", "goals")
 _TEXTATTACK_NAMES = {
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[*_REGISTRIES, *_PARTS],
         help="what to list (default: recipes)",
     )
+    parser.add_argument("--plain", action="store_true", help="the names alone")
 
 
 def _descriptions(kind: str) -> dict[str, str]:
@@ -47,5 +49,5 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if not args.json:
         width = max(map(len, descriptions))
         for name, description in descriptions.items():
-            print(f"{name:{width}}  {description}".rstrip())
+            print(name if args.plain else f"{name:{width}}  {description}".rstrip())
     return {"names": list(descriptions), "descriptions": descriptions}

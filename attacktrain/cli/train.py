@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from attacktrain.cli import inputs
+from attacktrain.cli import config, inputs
 from attacktrain.cli.flags import add_options, given
 from attacktrain.errors import UsageError
 from attacktrain.training.args import TrainingArgs
+
+_OF_THIS_START = ("output_dir", "resume")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,16 +36,36 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.training.setup import DEFAULT_MODEL, TrainingData
     from attacktrain.training.trainer import Trainer
 
-    args.model = args.model or DEFAULT_MODEL
+    defaults = {"recipe": args.recipe}
+    if not args.model and not args.model_from_file:
+        args.model = defaults["model"] = DEFAULT_MODEL
     trains_clean = args.recipe.lower() == "none"
-    attacks = inputs.build_recipes(args, ["textfooler"] if trains_clean else args.recipe.split(","))
+    attacks = inputs.build_recipes(args, ["textfooler"] if trains_clean else inputs.recipe_names(args.recipe))
     trainer = Trainer(
         attack=None if trains_clean else attacks,
         eval_attack=attacks[0],
         train_dataset=TrainingData(args.dataset, args.dataset_split, args.num_examples),
         eval_dataset=args.eval_dataset,
+        test_dataset=getattr(args, "test_dataset", None),
         training_args=training_args,
         data_options=inputs.data_options(args),
         **inputs.model_arguments(args),
     )
+    if "model_num_labels" in args and args.model_num_labels != trainer.network.num_outputs:
+        raise UsageError(
+            f"--model-num-labels is {args.model_num_labels}, but the labels and the model give a head of "
+            f"{trainer.network.num_outputs}. Leave it out."
+        )
+    trainer.command = defaults | {key: value for key, value in args.options.items() if key not in _OF_THIS_START}
+    if args.config and isinstance(stored := config.read(args.config).get("data"), dict):
+        _warn_of_other_rows(stored, trainer)
     return trainer.train()
+
+
+def _warn_of_other_rows(stored: dict[str, Any], trainer: Any) -> None:
+    from attacktrain.reporting.terminal import warn
+
+    splits = {"train": trainer.train_dataset, "validation": trainer.eval_dataset, "test": trainer.test_dataset}
+    for name, rows in splits.items():
+        if (stored.get(name) or {}).get("content") != (rows and rows.fingerprint()):
+            warn(f"The {name} rows are not those of the run that --config names.")

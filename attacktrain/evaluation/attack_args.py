@@ -14,6 +14,11 @@ __all__ = ["AttackArgs"]
 class AttackArgs:
     num_examples: int = option(-1, "attack a seeded sample of this many rows; -1 for every row", aliases=("-n",))
     num_successful_examples: int | None = option(None, "stop after this many successes, taking rows in a seeded order")
+    num_examples_offset: int | None = option(
+        None, "take rows in their own order from this one, in place of a sample", aliases=("-o",)
+    )
+    shuffle: bool = option(False, "take a seeded sample even when an offset is given")
+    attack_n: bool = option(False, "do not count rows that are wrong from the start towards --num-examples")
     query_budget: int | None = option(None, "the most texts that one example may ask about", aliases=("-q",))
     time_limit: float | None = option(None, "the most seconds for one example; results then depend on the machine")
     successes_per_example: int = option(1, "look for this many different successes for each example")
@@ -32,5 +37,7 @@ class AttackArgs:
         for name in ("num_successful_examples", "query_budget", "time_limit", "successes_per_example"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise UsageError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+        if self.attack_n and self.num_successful_examples:
+            raise UsageError("--attack-n and --num-successful-examples each say when to stop. Give one.")
         if self.resume and not self.output:
             raise UsageError("--resume continues an output file. Name it with --output.")

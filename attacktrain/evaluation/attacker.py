@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from time import perf_counter
 from typing import Any
@@ -13,13 +13,15 @@ import numpy as np
 from attacktrain.attacks import Attack
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun, warn_of_other_language
-from attacktrain.data import DataOptions
+from attacktrain.data import DataOptions, Examples
+from attacktrain.errors import UsageError
 from attacktrain.evaluation.attack_args import AttackArgs
 from attacktrain.evaluation.stored import stored_results
 from attacktrain.evaluation.victims import examples_for, load_victim
 from attacktrain.models.processes import Processes
 from attacktrain.recipes import as_attack
-from attacktrain.reporting import terminal
+from attacktrain.reporting import notebook, terminal
+from attacktrain.reporting.collected import INTERRUPTED, TOTALS, AttackSummary, Results
 from attacktrain.reporting.results import AttackResult, Totals
 
 __all__ = ["Attacker"]
@@ -48,28 +50,44 @@ class Attacker:
         attack = as_attack(attack, device)
         model_options.setdefault("task", data_options and data_options.task)
         self.victim = load_victim(model, tokenizer, precision=args.precision, device=device, **model_options)
-        examples = examples_for(self.victim, dataset, data_options, split).sample(args.num_examples, args.random_seed)
-        if args.num_successful_examples:
-            examples = examples.select(np.random.RandomState(args.random_seed % 2**32).permutation(len(examples)))
-        self.examples = examples
+        self.examples = examples = _chosen(examples_for(self.victim, dataset, data_options, split), args)
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
+        # A run that stops at a count wastes the rest of its last chunk.
         if args.num_successful_examples:
             self._run.chunk_size = min(self._run.chunk_size, 2 * args.num_successful_examples)
+        elif args.attack_n and args.num_examples > 0:
+            self._run.chunk_size = min(self._run.chunk_size, max(8, args.num_examples // 4))
         self.attack = self._run.attack
-        self.results: list[AttackResult] = []
+        self.results = Results()
         """What `attack_dataset` has found so far. It is kept when the call is interrupted."""
+        self._observe: Callable[[AttackResult], None] = lambda result: None
         self._totals, self._seconds = Totals(), 0.0
         self._shown: list[AttackResult] = []
         self._speaks = processes.is_main and not args.silent
         if processes.is_main:
             warn_of_other_language(attack, examples)
 
-    def attack_dataset(self) -> list[AttackResult]:
-        """All the results, in order. For a data set too large to hold them, use `stream`."""
-        self.results = []
-        for result in self.stream():
-            self.results.append(result)
+    def attack_dataset(self) -> Results:
+        """All the results, in order. In a notebook, an interrupted call returns those that it has.
+
+        For a data set too large to hold them, use `stream`.
+        """
+        self.results = Results((), self.examples.text_columns, self.victim.label_names, self._run.made_by())
+        self._run.ahead.clear()
+        stream = self.stream()
+        try:
+            for result in stream:
+                self.results.append(result)
+        except KeyboardInterrupt:
+            stream.close()  # type: ignore[attr-defined]
+            for _, result in sorted(self._run.ahead.items()):
+                self._count(result)
+                self.results.append(result)
+            self.results.interrupted = True
+            if not notebook.in_notebook():
+                raise
+            terminal.warn(INTERRUPTED)
         return self.results
 
     def stream(self) -> Iterator[AttackResult]:
@@ -77,43 +95,48 @@ class Attacker:
         self._totals, self._shown, self._seconds = Totals(), [], 0.0
         self._run.made_by()  # This readies the victim, which is loading and not attacking.
         with ExitStack() as stack:
-            bar = stack.enter_context(terminal.progress(len(self.examples), self.attack.name, "row", self._speaks))
+            done, wanted = self._progress()
+            bar = stack.enter_context(terminal.progress(wanted, self.attack.name, "row", self._speaks))
             start = perf_counter()
             for result in stored_results(self._run, self.examples, self.args.output, self.args.resume, stack):
-                self._totals.add(result)
-                if result.status == "succeeded" and len(self._shown) < _SHOWN_SUCCESSES:
-                    self._shown.append(result)
+                self._count(result)
                 self._seconds = perf_counter() - start
-                bar.update()
+                before, (done, _) = done, self._progress()
+                bar.update(done - before)
                 yield result
-                if self._totals.statuses["succeeded"] == self.args.num_successful_examples:
+                if done == wanted:
                     break
         if self._run.processes.is_main:
-            for warning in self._totals.warnings():
+            short = [f"The rows ran out at {done} of the {wanted} asked for."] * (done < wanted)
+            for warning in (*self._totals.warnings(), *short):
                 terminal.warn(warning)
         if self._speaks:
             print(self.report(), file=sys.stderr)
 
-    def summary(self) -> dict[str, Any]:
+    def _progress(self) -> tuple[int, int]:
+        """The rows that count so far, and how many end the run."""
+        totals, args = self._totals, self.args
+        if args.num_successful_examples:
+            return totals.statuses["succeeded"], args.num_successful_examples
+        if args.attack_n and args.num_examples > 0:
+            return totals.rows - totals.statuses["skipped"], args.num_examples
+        return totals.rows, len(self.examples)
+
+    def _count(self, result: AttackResult) -> None:
+        self._totals.add(result)
+        if result.status == "succeeded" and len(self._shown) < _SHOWN_SUCCESSES:
+            self._shown.append(result)
+        self._observe(result)
+
+    def summary(self) -> AttackSummary:
         """The totals of the last run, what made them, and where the time went."""
         totals = self._totals.to_dict() | {"seconds": round(self._seconds, 3), "dropped": dict(self.examples.dropped)}
-        return totals | {"made_by": self._run.made_by(), "profile": self._run.profile.to_dict()}
+        return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())
 
     def report(self) -> str:
         """The summary as text, with a few successes."""
         summary = self.summary()
-        keys = [
-            "rows",
-            "succeeded",
-            "failed",
-            "skipped",
-            "errored",
-            "success_rate",
-            "mean_words_changed",
-            "mean_queries",
-            "seconds",
-        ]
-        rows = [(key.replace("_", " "), summary[key]) for key in keys]
+        rows = [(key.replace("_", " "), summary[key]) for key in (*TOTALS, "seconds")]
         rows += [(f"dropped: {reason}", count) for reason, count in summary["dropped"].items()]
         return "\n".join(
             [
@@ -125,3 +148,21 @@ class Attacker:
                 terminal.describe_profile(summary["profile"]),
             ]
         )
+
+
+def _chosen(examples: Examples, args: AttackArgs) -> Examples:
+    """The rows that may be attacked, in the order to take them."""
+    examples = from_offset(examples, args.num_examples_offset or 0)
+    count = -1 if args.attack_n else args.num_examples
+    if args.num_examples_offset is not None and not args.shuffle:
+        return examples if count == -1 else examples[:count]
+    examples = examples.sample(count, args.random_seed)
+    if args.num_successful_examples or args.attack_n:
+        return examples.select(np.random.RandomState(args.random_seed % 2**32).permutation(len(examples)))
+    return examples
+
+
+def from_offset(examples: Examples, offset: int) -> Examples:
+    if not 0 <= offset < len(examples):
+        raise UsageError(f"--num-examples-offset must be from 0 to {len(examples) - 1} for {examples.name}.")
+    return examples[offset:]

@@ -6,12 +6,17 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from torch import nn
+
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
+from attacktrain.models import foreign
 from attacktrain.models.generative_victims import FunctionWriter
 from attacktrain.models.loading import as_network, load_network, set_source_prefix
+from attacktrain.models.network import Network
 from attacktrain.models.victims import FunctionVictim, Victim
+from attacktrain.reporting.terminal import warn
 from attacktrain.tasks import get_task
 
 __all__ = ["load_victim"]
@@ -26,30 +31,54 @@ def load_victim(
     max_length: int | None = None,
     device: str | None = None,
     source_prefix: str | None = None,
+    batch_size: int | None = None,
     **plain_options: Any,
 ) -> Victim:
-    """`model` is a name, a folder, a torch module, a wrapper with `.model`, or a callable from texts to scores.
+    """`model` is a name, a folder, a torch module, a pipeline, a wrapper, or a callable from texts to scores.
 
     `device` places a model given by name; an object stays where it is. Plain modules take `pad_id=` and `embedding=`.
+    `batch_size` is the most texts that a callable or a scikit-learn pipeline gets at once.
     """
     if isinstance(model, Victim):
         return model
+    if foreign.is_pipeline(model):
+        model, tokenizer, max_length = foreign.pipeline_parts(model, max_length)
+    network: Network | None = None
     if isinstance(model, str | os.PathLike):
         network = load_network(os.fspath(model), task, max_length, device)
-    elif (wrapped := as_network(model, tokenizer, max_length=max_length, **plain_options)) is not None:
-        network = wrapped
-    elif callable(model):
-        if source_prefix:
-            raise UsageError("A function gets the texts as they are. Add the prefix inside it.")
-        if task is not None and task in GENERATION_TASKS:
-            return FunctionWriter(model, task)
-        return FunctionVictim(model, task=task or "classification")
-    else:
-        raise UsageError(f"Cannot attack a {type(model).__name__}. Give a name, a torch module or a callable.")
+    elif isinstance(model, nn.Module) or not (callable(model) and foreign.has_own(model, "__call__")):
+        network = as_network(model, tokenizer, max_length=max_length, **plain_options)
+    if network is None:
+        if source_prefix or max_length:
+            raise UsageError("A function gets the texts as they are. Cut them, or add the prefix, inside it.")
+        victim = _black_box(model, tokenizer, task, plain_options)
+        victim.batch_size = batch_size or victim.batch_size
+        return victim
+    if batch_size:
+        warn(f"The batch size has no effect on {network.name}: its batches are cut by tokens, to fit the memory.")
     set_source_prefix(network, source_prefix)
     network.check()
     task = task or network.task or ("regression" if network.num_outputs == 1 else "classification")
     return get_task(task).victim(network, precision)
+
+
+def _black_box(
+    model: Any, tokenizer: Any, task: str | None, plain_options: dict[str, Any]
+) -> FunctionVictim | FunctionWriter:
+    if foreign.is_estimator(model):
+        victim = foreign.estimator_victim(model)
+        if task not in (None, victim.task):
+            raise UsageError(f"{victim.name} does {victim.task}, not {task}. Leave out the task.")
+        return victim
+    if not callable(model):
+        raise UsageError(
+            f"Cannot attack a {type(model).__name__}. Give a name, a torch module, a pipeline or a callable."
+        )
+    if task is not None and task in GENERATION_TASKS:
+        return FunctionWriter(model, task)
+    if hasattr(model, "model"):
+        return foreign.WrapperVictim(model, task or "classification", tokenizer, **plain_options)
+    return FunctionVictim(model, task=task or "classification")
 
 
 def examples_for(

@@ -51,9 +51,12 @@ class AttackResult:
     rejected: dict[str, int] = field(default_factory=dict)
     """Candidates that each constraint turned down."""
     error: str | None = None
+    answers: tuple[Any, Any] | None = field(default=None, repr=False, compare=False)
+    """What the model gave for the two texts, such as logits. Files do not keep it."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "format_version": RESULT_FORMAT}
+        stored = {name: value for name, value in vars(self).items() if name != "answers"}
+        return {**stored, "format_version": RESULT_FORMAT}
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> AttackResult:
@@ -79,6 +82,11 @@ class AttackResult:
     @property
     def num_fields(self) -> int:
         return 1 if isinstance(self.original, str) else len(self.original)
+
+    def _repr_html_(self) -> str:
+        from attacktrain.reporting.notebook import results_table
+
+        return results_table([self])
 
 
 def _content(stored: Any) -> Content:

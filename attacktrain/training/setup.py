@@ -129,11 +129,11 @@ def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: in
     splits = load_splits(source, options) if split in (None, "train") else Splits(load_examples(source, options, split))
     splits = splits._replace(train=splits.train.sample(num_examples, seed))
     if validation is not None:
-        splits = splits._replace(validation=_load_validation(validation, options))
+        splits = splits._replace(validation=load_validation(validation, options))
     return splits if test is None else splits._replace(test=load_examples(test, options))
 
 
-def _load_validation(source: Any, options: DataOptions) -> Examples:
+def load_validation(source: Any, options: DataOptions) -> Examples:
     """A folder of splits must have a validation split, since a test split never chooses a model."""
     is_folder = isinstance(source, str | os.PathLike) and not os.path.isfile(source)
     return load_examples(source, options, "validation" if is_folder else None)

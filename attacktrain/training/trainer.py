@@ -17,15 +17,18 @@ from attacktrain.errors import UsageError
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attack, as_attacks
+from attacktrain.reporting.trackers import refuse_missing
 from attacktrain.training import batches, scoring
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.loop import Loop
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
+from attacktrain.training.outcome import TrainingSummary
 from attacktrain.training.plan import make_plan
 from attacktrain.training.randomness import borrowed_globals
 from attacktrain.training.run_folder import refuse_used_folder
 from attacktrain.training.setup import DEFAULT_MODEL, set_up
 from attacktrain.training.steps import Tally
+from attacktrain.training.summary import final_results
 
 __all__ = ["Trainer"]
 
@@ -62,6 +65,7 @@ class Trainer:
         if not isinstance(task_type, str | None):
             raise UsageError("The Trainer's second argument is the task's name. Pass a tokenizer as tokenizer=.")
         self.args = self.training_args = args = training_args or TrainingArgs()
+        refuse_missing(args.log_to_wandb, args.log_to_tb)
         self.processes = Processes.join(args.device)
         self.speaks = self.processes.is_main and not args.silent
         self.output_dir = Path(self.processes.on_main(self._choose_folder))
@@ -103,13 +107,13 @@ class Trainer:
             return self.args.output_dir
         return str(Path("outputs", f"{time.strftime('%Y-%m-%d-%H-%M-%S')}-{time.time_ns() // 1000 % 10**6:06d}"))
 
-    def train(self) -> dict[str, Any]:
+    def train(self) -> TrainingSummary:
         """Runs to the end, and returns the summary that is also stored as `summary.json`."""
         loop = Loop(self)
         self._pause = loop.stop_if_asked
         try:
             with borrowed_globals(self.args.random_seed):
-                return loop.run()
+                return TrainingSummary(loop.run(), final_results(self, loop.state), self.network.label_names)
         finally:
             self._pause = lambda: None
 

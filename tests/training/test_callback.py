@@ -1,0 +1,64 @@
+import datasets
+import pytest
+import transformers
+from stubs import demo_rows
+
+from attacktrain import AdversarialCallback, UsageError
+from attacktrain.training.randomness import borrowed_globals
+
+ROWS = demo_rows(count=8)
+
+
+@pytest.fixture
+def script(bert_folder, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bert_folder)
+
+    def trainer(keep_text=True, **padding):
+        rows = datasets.Dataset.from_dict(dict(zip(("text", "label"), map(list, zip(*ROWS)))))
+        rows = rows.map(lambda row: tokenizer(row["text"], **padding), remove_columns=None if keep_text else "text")
+        settings = {"num_train_epochs": 2, "per_device_train_batch_size": 4, "save_strategy": "no", "use_cpu": True}
+        return transformers.Trainer(
+            transformers.AutoModelForSequenceClassification.from_pretrained(bert_folder),
+            transformers.TrainingArguments(tmp_path, disable_tqdm=True, **settings),
+            train_dataset=rows,
+            processing_class=None if padding else tokenizer,
+        )
+
+    with borrowed_globals(0):
+        yield trainer, tokenizer
+
+
+@pytest.mark.parametrize("padding", [{}, {"padding": "max_length", "max_length": 48}])
+def test_what_a_round_finds_is_trained_on_with_its_rows_label(script, padding):
+    make, tokenizer = script
+    trainer, seen = make(keep_text=not padding, **padding), []
+    more = {"texts": [text for text, _ in ROWS], "tokenizer": tokenizer} if padding else {}
+    trainer.add_callback(callback := AdversarialCallback(trainer, "synonyms", **more))
+
+    def note(model, _, inputs):
+        if model.training:
+            seen.extend(zip(tokenizer.batch_decode(inputs["input_ids"], True), inputs["labels"].tolist()))
+
+    trainer.model.register_forward_pre_hook(note, with_kwargs=True)
+    assert trainer.train().global_step == 8
+
+    def as_read(rows):
+        limit = trainer.train_dataset.max_length
+        return sorted(
+            (tokenizer.decode(tokenizer(t, truncation=True, max_length=limit).input_ids, True), y) for t, y in rows
+        )
+
+    found = callback.adversarial_texts
+    slots = [(found.get(row, text), label) for row, (text, label) in enumerate(ROWS)]
+    assert found and sorted(seen[:16]) == as_read(ROWS * 2) and sorted(seen[16:]) == as_read(ROWS + slots)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({}, "texts="), ({"texts": [text for text, _ in ROWS[::-1]]}, "same order"), ({"alpha": 2}, "Unknown setting")],
+)
+def test_a_mistake_is_refused_and_leaves_the_trainer_alone(script, options, message):
+    trainer = script[0](keep_text=False)
+    with pytest.raises(UsageError, match=message):
+        AdversarialCallback(trainer, "synonyms", **options)
+    assert len(trainer.train_dataset) == len(ROWS)
