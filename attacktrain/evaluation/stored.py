@@ -36,7 +36,9 @@ def stored_results(
 
     kept = run.processes.on_main(open_output)
     if path and kept:
-        yield from islice(read_results(path), kept)
+        found = islice(read_results(path), kept)
+        while chunk := run.processes.on_main(lambda: list(islice(found, run.chunk_size))):  # Only it has the file.
+            yield from chunk
     for result in run.results(examples, kept):
         for file in files:
             file.write(result)

@@ -60,7 +60,7 @@ class Batcher:
             try:
                 outputs.append(run(order[start:end]))
             except (RuntimeError, MemoryError) as error:
-                if end - start == 1 or not _is_out_of_memory(error):
+                if end - start == 1 or not is_out_of_memory(error):
                     raise
                 self.tokens = max(1, cells // 2)
                 continue
@@ -86,10 +86,10 @@ class Batcher:
         return answers
 
 
-def _is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an exception of its own; the CPU and MPS allocators raise a plain RuntimeError.
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has an exception of its own; the CPU and MPS allocators and cuBLAS raise a plain RuntimeError.
     known = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return known or "out of memory" in str(error) or "can't allocate memory" in str(error)
+    return known or any(sign in str(error) for sign in ("out of memory", "can't allocate memory", "_ALLOC_FAILED"))
 
 
 def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device, left: bool = False) -> torch.Tensor:

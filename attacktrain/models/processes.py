@@ -2,18 +2,41 @@
 
 from __future__ import annotations
 
+import atexit
 import os
-from collections.abc import Callable, Iterable, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed
 
-from attacktrain.errors import UsageError
+from attacktrain.errors import RunError, UsageError
 
 __all__ = ["Processes"]
 
 T = TypeVar("T")
+# One process may attack long after another has finished its rows. NCCL's own limit is ten minutes.
+_LONGEST_WAIT = timedelta(hours=12)
+_BYTES_SENT_AT_ONCE = 1 << 26
+
+
+@contextmanager
+def _meeting() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(sign in str(error) for sign in ("by peer", "Broken pipe", "remote process exited")):
+            raise
+        raise RunError("Another process of this run has ended. The cause is in that process's output.") from error
+
+
+def _leave() -> None:
+    """gloo's threads can abort a process that exits under them. NCCL would wait here for a peer that has died."""
+    if distributed.is_initialized() and distributed.get_backend() == "gloo":
+        distributed.destroy_process_group()
 
 
 class Processes:
@@ -34,8 +57,15 @@ class Processes:
                 )
         from accelerate import PartialState
 
+        if not distributed.is_initialized():
+            atexit.register(_leave)
         # Without `cpu=True`, accelerate lets each CPU process run alone.
-        state = PartialState(cpu=device == "cpu" or not torch.cuda.is_available())
+        state = PartialState(cpu=device == "cpu" or not torch.cuda.is_available(), timeout=_LONGEST_WAIT)
+        if state.num_processes == 1:
+            raise UsageError(
+                "Several processes were launched, but accelerate was already set up to run each alone. "
+                "Create your Accelerator with cpu=True, or after the Trainer."
+            )
         return cls(state.process_index, state.num_processes, state.device if state.device.type != "cpu" else None)
 
     @property
@@ -54,7 +84,8 @@ class Processes:
         if self.count == 1:
             return [value]
         values: list[Any] = [None] * self.count
-        distributed.all_gather_object(values, value)
+        with _meeting():
+            distributed.all_gather_object(values, value)
         return values
 
     def unstripe(self, items: Sequence[T]) -> list[T]:
@@ -72,27 +103,45 @@ class Processes:
                 outcome = (action(), None)
             except Exception as raised:
                 outcome = (None, raised)
-        result, error = self.gather(outcome)[0]
+        result, error = self._from_main(outcome)
         if error:
             raise error
         return result
+
+    def _from_main(self, value: T) -> T:
+        """In pieces, since NCCL sends through GPU memory and the value may be a checkpoint."""
+        whole = pickle.dumps(value) if self.is_main else b""
+        received = bytearray()
+        for start in range(0, self.gather(len(whole))[0], _BYTES_SENT_AT_ONCE):
+            piece = [whole[start : start + _BYTES_SENT_AT_ONCE]]
+            with _meeting():
+                distributed.broadcast_object_list(piece, 0)
+            if not self.is_main:
+                received += piece[0]
+        return value if self.is_main else pickle.loads(received)
 
     def share(self, tensors: Iterable[torch.Tensor]) -> None:
         """Overwrites the tensors with the first process's."""
         if self.count > 1:
             for tensor in tensors:
-                distributed.broadcast(tensor.data, 0)
+                dense = tensor.data.contiguous()
+                with _meeting():
+                    distributed.broadcast(dense, 0)
+                if not tensor.is_contiguous() and not torch.equal(dense, tensor):
+                    tensor.data.copy_(dense)
 
     def sum_gradients(self, parameters: Sequence[torch.Tensor]) -> None:
         """One reduction for each optimizer step, however many backward passes made the gradients."""
         if self.count == 1:
             return
         used = torch.tensor([p.grad is not None for p in parameters], dtype=torch.int32, device=parameters[0].device)
-        distributed.all_reduce(used)
+        with _meeting():
+            distributed.all_reduce(used)
         pending = []
         for parameter, users in zip(parameters, used.tolist()):
             if users:
                 parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.contiguous()
                 pending.append(distributed.all_reduce(parameter.grad, async_op=True))
-        for work in pending:
-            work.wait()
+        with _meeting():
+            for work in pending:
+                work.wait()

@@ -42,6 +42,31 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def flush(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, would survive a power cut."""
+    if path.is_file():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+        return
+    with suppress(OSError):  # Windows and some network disks cannot do this for a folder.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        is_newer = stored["format_version"] > newest_format
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or start afresh.") from None
+    if is_newer:
+        raise UsageError(f"{path} was written by a newer attacktrain. Upgrade to open it.")
+    return stored
+
+
 def write_json(path: Path, value: Any) -> None:
     """The file is either its old self or whole."""
     partial = path.with_name(f".partial-{path.name}")

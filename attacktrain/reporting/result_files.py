@@ -12,7 +12,7 @@ from typing import Any
 
 from attacktrain.data.writing import TableWriter
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import FolderLock, refuse_changes, write_json, writing
+from attacktrain.reporting.files import FolderLock, flush, read_json, refuse_changes, write_json, writing
 from attacktrain.reporting.results import RESULT_FORMAT, AttackResult
 
 __all__ = ["ResultFile", "read_results"]
@@ -74,14 +74,16 @@ class ResultFile:
         if not resume or not settings_path.exists():
             remedy = "Pass --resume to continue it, or choose" if settings_path.exists() else "Choose"
             raise UsageError(f"{self.path} already exists. {remedy} another --output.")
-        refuse_changes(json.loads(settings_path.read_text(encoding="utf-8")), settings, self.path)
+        refuse_changes(read_json(settings_path, RESULT_FORMAT), settings, self.path)
         found = sum(1 for _ in read_results(self.path))
         kept = found if found == rows else found - found % chunk_size
         shortened = self.path.with_name(f".partial-{self.path.name}")
-        with writing(self.path), TableWriter(shortened, self._columns) as writer:
-            for result in islice(read_results(self.path), kept):
-                writer.write(self._row(result))
-        shortened.replace(self.path)
+        with writing(self.path):
+            with TableWriter(shortened, self._columns) as writer:
+                for result in islice(read_results(self.path), kept):
+                    writer.write(self._row(result))
+            flush(shortened)
+            shortened.replace(self.path)
         return kept
 
     def _row(self, result: AttackResult) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
 import zlib
@@ -12,14 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import writing
+from attacktrain.reporting.files import flush, writing
 from attacktrain.reporting.terminal import warn
 
 CHECKPOINT_FORMAT = 1
@@ -53,6 +52,8 @@ def _flatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
     if isinstance(value, torch.Tensor):
         tensors[key := str(len(tensors))] = value.detach().cpu().contiguous()
         return {"tensor": key}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return {"array": _flatten(torch.tensor(value), tensors)}
     if isinstance(value, dict):
         kind = type(value).__name__ if type(value).__name__ in _MAPPINGS else "dict"
         return {kind: [[_flatten(key, tensors), _flatten(entry, tensors)] for key, entry in value.items()]}
@@ -70,6 +71,8 @@ def _unflatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, inner),) = value.items()
+    if kind == "array":
+        return _unflatten(inner, tensors).numpy()
     if kind in _MAPPINGS:
         return _MAPPINGS[kind](dict(_unflatten(inner, tensors)))
     return tensors[inner] if kind == "tensor" else tuple(_unflatten(inner, tensors)) if kind == "tuple" else Live()
@@ -98,14 +101,16 @@ def write_folder(folder: Path, fill: Callable[[Path], None]) -> None:
         try:
             partial.mkdir()
             fill(partial)
-            for path in (path for path in partial.rglob("*") if path.is_file()):
-                with path.open("rb+") as file:
-                    os.fsync(file.fileno())
+            for path in (*partial.rglob("*"), partial):
+                flush(path)
             if folder.exists():
                 folder.rename(old)
             partial.rename(folder)
-        except SafetensorError as error:  # How safetensors reports a full disk.
-            raise OSError(str(error)) from error
+            flush(folder.parent)
+        except Exception as error:
+            if "(os error " in str(error):  # How safetensors and tokenizers report a full disk.
+                raise OSError(str(error)) from error
+            raise
         finally:
             for leftover in (partial, old):
                 shutil.rmtree(leftover, ignore_errors=True)
@@ -146,7 +151,8 @@ class Checkpoints:
         for _, folder in reversed(self._oldest_first()):
             try:
                 manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-                version, checksums = manifest["format_version"], dict(manifest["crc32"])
+                version = int(manifest["format_version"])
+                checksums = dict(manifest["crc32"]) if version <= CHECKPOINT_FORMAT else {}
                 files = {path.name: path for path in folder.iterdir()}
                 fault = next(
                     (f"{name} has changed" for name, crc in checksums.items() if _checksum(files[name]) != crc), None

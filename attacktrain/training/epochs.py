@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from attacktrain.attacks.runs import Row
 from attacktrain.data import Examples
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
@@ -28,9 +29,9 @@ Twins = list[Sequence[Content] | None]
 
 
 class Epochs:
-    def __init__(self, trainer: Trainer, state: RunState, folder: RunFolder, timed: Callable[[str], Any]) -> None:
+    def __init__(self, trainer: Trainer, state: RunState, folder: RunFolder, stoppable: Callable[[str], Any]) -> None:
         self.trainer, self.args, self.plan = trainer, trainer.args, trainer.plan
-        self.state, self.folder, self.timed = state, folder, timed
+        self.state, self.folder, self.stoppable = state, folder, stoppable
         self.adversarial: AdversarialRows | None = None
         """The rows of the last round."""
 
@@ -57,7 +58,7 @@ class Epochs:
         later = steps(AdversarialRows(self.slots_of_round(0))) if self.plan.in_rounds else clean
         return [later if self.is_adversarial(epoch) else clean for epoch in range(1, self.args.num_epochs + 1)]
 
-    def run_round(self, between_chunks: Callable[[], None], between_rows: Callable[[], None]) -> None:
+    def run_round(self, between_chunks: Callable[[], None]) -> None:
         """Starts or finishes this epoch's attack round, if it has one."""
         state, adversary = self.state, self.plan.adversary
         since_clean = state.epoch - self.args.num_clean_epochs - 1
@@ -77,14 +78,19 @@ class Epochs:
             len(slots), f"attacking for epoch {state.epoch}", "row", self.trainer.speaks, done
         ) as bar:
             for start in range(done, len(slots), adversary.chunk_size):
-                chunk, results = slots[start : start + adversary.chunk_size], []
-                with self.timed("attack"):
-                    for result in adversary.results([(i, *row) for i, row in zip(chunk.row_ids.tolist(), chunk)]):
-                        results.append(result)
-                        bar.update()
-                        between_rows()
+                chunk = slots[start : start + adversary.chunk_size]
+                results = self._attack([(i, *row) for i, row in zip(chunk.row_ids.tolist(), chunk)], bar.update)
                 self.adversarial.extend(self._record(results))
                 between_chunks()
+
+    def _attack(self, rows: list[Row], after_each: Callable[[], None] = lambda: None) -> list[AttackResult]:
+        assert self.plan.adversary is not None
+        results = []
+        with self.stoppable("attack"):
+            for result in self.plan.adversary.results(rows):
+                results.append(result)
+                after_each()
+        return results
 
     def _record(self, results: list[AttackResult]) -> list[Content | None]:
         assert self.plan.adversary is not None
@@ -115,8 +121,7 @@ class Epochs:
         while group := ahead.popleft() if ahead else next(groups, None):
             if window and not state.twins:
                 ahead.extend(islice(groups, window - 1))
-                with self.timed("attack"):
-                    state.twins = self._attack_window([group, *ahead])
+                state.twins = self._attack_window([group, *ahead])
             yield group, state.twins.pop(0) if window else [None] * len(group)
 
     def _attack_window(self, groups: list[list[Batch]]) -> list[list[Any]]:
@@ -126,7 +131,8 @@ class Epochs:
         draws = np.random.default_rng(derive_seed(self.args.random_seed, *position)).random(len(rows))
         chosen = np.flatnonzero(draws < self.plan.slots / len(self.trainer.train_dataset)).tolist()
         self.trainer.processes.share(self.trainer.model.buffers())
-        adversary.begin(*position)
-        found = dict(zip(chosen, self._record(list(adversary.results([(i, *rows[i]) for i in chosen])))))
+        with self.stoppable("attack"):
+            adversary.begin(*position)
+        found = dict(zip(chosen, self._record(self._attack([(i, *rows[i]) for i in chosen]))))
         twins = (text if found.get(i) is None else found[i] for i, (text, _) in enumerate(rows))
         return [[list(islice(twins, len(batch.texts))) for batch in group] for group in groups]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import FolderLock, refuse_changes, write_json, writing
+from attacktrain.reporting.files import FolderLock, flush, read_json, refuse_changes, write_json, writing
 from attacktrain.training.args import FREE_ON_RESUME
 
 RUN_FORMAT = 1
@@ -31,13 +31,7 @@ def refuse_used_folder(path: Path, resume: bool) -> None:
 
 
 def read_stored(path: Path) -> dict[str, Any]:
-    try:
-        stored = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise UsageError(f"{path} is damaged: {error}") from None
-    if stored["format_version"] > RUN_FORMAT:
-        raise UsageError(f"{path} was written by a newer attacktrain. Upgrade to open it.")
-    return stored
+    return read_json(path, RUN_FORMAT)
 
 
 class RunFolder:
@@ -73,11 +67,19 @@ class RunFolder:
             ):
                 file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
-    def log_sizes(self) -> dict[str, int]:
+    def _log_sizes(self) -> dict[str, int]:
         return {path.name: path.stat().st_size for pattern in _LOGS for path in self.path.glob(pattern)}
 
+    def flush_logs(self) -> dict[str, int]:
+        """Returns each log's size, once that much is on the disk."""
+        sizes = self._log_sizes()
+        for name in sizes:
+            with writing(self.path / name):
+                flush(self.path / name)
+        return sizes
+
     def cut_logs(self, sizes: Mapping[str, int]) -> None:
-        for name, size in self.log_sizes().items():
+        for name, size in self._log_sizes().items():
             os.truncate(self.path / name, min(size, sizes.get(name, 0)))
 
     def finish(self, summary: Mapping[str, Any]) -> None:

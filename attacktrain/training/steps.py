@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from attacktrain.errors import RunError
+from attacktrain.models.batching import is_out_of_memory
 from attacktrain.models.precision import autocast
 from attacktrain.models.victims import automatic_precision
+from attacktrain.seeds import derive_seed
 from attacktrain.text import Content
 from attacktrain.training.batches import Batch
 from attacktrain.training.methods.base import Step
@@ -43,6 +45,7 @@ class Tally:
 class Stepper:
     def __init__(self, trainer: Trainer, total_steps: int) -> None:
         self.trainer = trainer
+        self._seed = 0
         self.optimizer, self.scheduler = trainer.get_optimizer_and_scheduler(trainer.model, total_steps)
         self.parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         asked = trainer.args.precision
@@ -58,6 +61,7 @@ class Stepper:
     ) -> list[tuple[str, float, float]]:
         """Each batch counts by its size, so accumulation and processes change nothing. Returns what to log."""
         trainer, tally = self.trainer, self.trainer.tally
+        self._seed = derive_seed(trainer.args.random_seed, "method", progress)  # No two steps have the same progress.
         whole = sum(self._size(self._step(batch, own, adversarial, progress)) for batch, own in zip(batches, twins))
         trainer.model.zero_grad()
         tally.open = True
@@ -66,6 +70,13 @@ class Stepper:
                 if mine := trainer.processes.stripe(range(len(batch.texts))):
                     step = self._step(batch.take(mine), own and [own[i] for i in mine], adversarial, progress)
                     self._backward(step, self._size(step) / max(1, whole))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                "A training batch does not fit in memory. Start afresh with half the --batch-size and twice the "
+                "--gradient-accumulation-steps, which trains alike, or with a lower --model-max-length."
+            ) from error
         finally:
             tally.open = False
         entries = [entry for own in trainer.processes.gather(tally.take()) for entry in own]
@@ -88,6 +99,7 @@ class Stepper:
             adversarial,
             progress,
             trainer.tally.note,
+            self._seed,
         )
 
     def _size(self, step: Step) -> int:

@@ -15,6 +15,7 @@ from attacktrain.seeds import derive_seed
 from attacktrain.training import scoring
 from attacktrain.training.run_folder import RUN_FORMAT
 from attacktrain.training.state import RunState
+from attacktrain.training.weights import frozen_checksum
 
 if TYPE_CHECKING:
     from attacktrain.training.trainer import Trainer
@@ -37,6 +38,8 @@ def settings_of(trainer: Trainer) -> dict[str, Any]:
     return {
         **trainer.args.to_dict(),
         "model": {"name": network.name, "max_length": network.max_length, "layout": derive_seed(shapes)},
+        "frozen_weights": frozen_checksum(trainer.model),
+        "tokenizer": _tokenizer_checksum(trainer),
         "task": trainer.task.name,
         "source_prefix": getattr(network, "prefix", None),
         "label_names": network.label_names,
@@ -47,6 +50,13 @@ def settings_of(trainer: Trainer) -> dict[str, Any]:
         "processes": trainer.processes.count,
         "command": trainer.command,
     }
+
+
+def _tokenizer_checksum(trainer: Trainer) -> int | None:
+    """From the ids of some training rows. None for a tokenizer that splits at random."""
+    texts = [text for text, _ in trainer.train_dataset[:64]]
+    first, again = ([list(map(int, row.ids)) for row in trainer.network.encode(texts)] for _ in range(2))
+    return derive_seed(first) if first == again else None
 
 
 def final_results(trainer: Trainer, state: RunState) -> list[AttackResult]:

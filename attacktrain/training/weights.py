@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 import torch
 from torch import nn
 
@@ -11,6 +13,15 @@ def changing_weights(model: nn.Module) -> dict[str, torch.Tensor]:
     stored = model.state_dict().keys()
     buffers = {name: buffer for name, buffer in model.named_buffers() if name in stored}
     return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad} | buffers
+
+
+def frozen_checksum(model: nn.Module) -> str:
+    """Of what a checkpoint leaves out, which a resumed run must therefore bring unchanged."""
+    checksum = 0
+    for name, parameter in model.named_parameters():
+        if not parameter.requires_grad and "original_module" not in name:  # peft keeps the head that it replaced.
+            checksum = zlib.crc32(parameter.detach().cpu().contiguous().flatten().view(torch.uint8).numpy(), checksum)
+    return f"{checksum:08x}"
 
 
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:

@@ -34,6 +34,8 @@ class Step:
     """The share of the adversarial epochs' steps that is done."""
     note: Callable[[str, torch.Tensor], None]
     """Logs the mean of a value under a name."""
+    seed: int = 0
+    """New at each optimizer step and, unlike the global random streams, the same on every process."""
 
     @property
     def rows(self) -> Batch:

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
+from attacktrain.seeds import derive_seed
 from attacktrain.training.methods.base import Method, Step, forward_hook
 
 
@@ -18,7 +19,7 @@ class Perturbation:
     def __init__(self, step: Step, rows: int, noise: float = 0.0) -> None:
         self.network = step.network
         self.rows = rows
-        self.noise = noise
+        self.noise, self.seed = noise, step.seed
         self.delta: torch.Tensor | None = None
 
     def __enter__(self) -> None:
@@ -50,8 +51,18 @@ class Perturbation:
         delta = torch.zeros_like(output, dtype=torch.float32)
         if self.noise:
             size = self._real.sum(self._within_example, keepdim=True).clamp(min=1) * output.shape[-1]
-            delta = delta.uniform_(-1, 1) * self._real * self.noise / size.sqrt()
+            self._draw(*((delta.transpose(0, 1), ids.T) if time_first else (delta, ids)))
+            delta = delta * self.noise / size.sqrt()
         self.delta = delta.requires_grad_()
+
+    def _draw(self, delta: torch.Tensor, ids: torch.Tensor) -> None:
+        """A row's noise depends on the step and the row alone, so it is the same however the batch is shared out."""
+        generator, drawn = torch.Generator(delta.device), []
+        for row in ids.tolist():
+            real = [token for token in row if token != self.network.pad_id]
+            generator.manual_seed(derive_seed(self.seed, real))
+            drawn.append(delta.new_empty(len(real), delta.shape[-1]).uniform_(-1, 1, generator=generator))
+        delta[ids != self.network.pad_id] = torch.cat(drawn)
 
     def _norms(self, values: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(values, dim=self._within_example, keepdim=True).clamp(min=1e-20)

@@ -1,0 +1,175 @@
+"""Kills training with SIGKILL at random moments, resumes it each time, and compares it with an unbroken run.
+
+    python benchmarks/kill_and_resume.py [--kills 20] [--rows 96] [--seed 0]
+
+The moments are drawn from the unbroken run's timeline, evenly from each kind of work. Every attempt is a fork of this
+process, which saves importing torch again. Exits 1 unless the weights and the logs are the same, byte for byte.
+"""
+
+import argparse
+import hashlib
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+os.environ |= {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+
+from tiny_models import demo_rows, tiny_bert, tiny_cnn
+
+from attacktrain import Trainer, TrainingArgs
+from attacktrain.training.adversary import Adversary
+from attacktrain.training.checkpoints import Checkpoints
+from attacktrain.training.epochs import Epochs
+from attacktrain.training.loop import Loop
+from attacktrain.training.steps import Stepper
+
+WORK = {
+    "attack": (Epochs, "_attack"),
+    "checkpoint": (Checkpoints, "save"),
+    "step": (Stepper, "step"),
+    "evaluation": (Trainer, "evaluate"),
+    "export": (Loop, "_export"),
+}
+MODELS = {"Hugging Face": tiny_bert, "plain module": tiny_cnn}
+METHODS = {"each step": {}, "rounds": {"method": "plain", "query_budget_train": 30}}
+COMPARED = ("*_model/model.safetensors", "*.jsonl")
+
+Moment = tuple[str, int, int, int]
+"""A kind of work, and the run's epoch, steps and attacked rows when it began."""
+
+
+def train(model: str, method: str, rows: int, folder: Path, watch: Callable[[Moment], Any]) -> None:
+    """Each piece of work is done inside the context that `watch` gives for it."""
+    args = TrainingArgs(
+        num_epochs=3,
+        per_device_train_batch_size=8,
+        learning_rate=3e-3,
+        num_eval_adv_examples=4,
+        query_budget=30,
+        checkpoint_interval_steps=2,
+        logging_interval_step=3,
+        output_dir=str(folder),
+        resume=True,
+        silent=True,
+        **METHODS[method],
+    )
+    data = {"train_dataset": demo_rows()[:rows], "eval_dataset": demo_rows("validation")[:16]}
+    loop = Loop(Trainer(attack="synonyms", training_args=args, **data, **MODELS[model]()))
+
+    def watched(kind: str, work: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            with watch((kind, loop.state.epoch, loop.state.steps, loop.state.attacked_rows)):
+                return work(*arguments)
+
+        return call
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(Adversary, "chunk_size", max(1, rows // 4)))  # So that a round has a middle.
+        for kind, (owner, name) in WORK.items():
+            stack.enter_context(patch.object(owner, name, watched(kind, getattr(owner, name))))
+        loop.run()
+
+
+def timeline(run: Callable[..., None], folder: Path) -> dict[Moment, float]:
+    """The seconds that each piece of work takes in an unbroken run, in order."""
+    seconds: dict[Moment, float] = {}
+
+    @contextmanager
+    def watch(moment: Moment) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds.setdefault(moment, time.perf_counter() - start)
+
+    run(folder, watch)
+    return seconds
+
+
+def attempt(run: Callable[..., None], folder: Path, target: Moment | None, delay: float) -> None:
+    """Resumes in a new process, and kills it `delay` into the target; with no target, lets it finish."""
+    began, announce = os.pipe()
+
+    @contextmanager
+    def watch(moment: Moment) -> Iterator[None]:
+        if moment == target:
+            os.write(announce, b".")
+        yield
+        if moment == target:  # On a busy machine the kill is late, and the run must not get past the next target.
+            time.sleep(600)
+
+    if not (child := os.fork()):
+        try:
+            run(folder, watch)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    os.close(announce)
+    if os.read(began, 1):
+        time.sleep(delay)
+        os.kill(child, signal.SIGKILL)
+    os.close(began)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if code != (-signal.SIGKILL if target else 0):
+        sys.exit(f"The attempt that was to end at {target or 'the end'} exited with {code}.")
+
+
+def choose(moments: list[Moment], count: int, rng: random.Random) -> list[Moment]:
+    """`count` of them in order, taking each kind in turn."""
+    turns = {}
+    for place, kind in enumerate(WORK):
+        own = [moment for moment in moments if moment[0] == kind]
+        turns |= {moment: (turn, place) for turn, moment in enumerate(rng.sample(own, len(own)))}
+    return sorted(sorted(moments, key=turns.__getitem__)[:count], key=moments.index)
+
+
+def digests(folder: Path) -> dict[str, str]:
+    paths = sorted(path for pattern in COMPARED for path in folder.glob(pattern))
+    return {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+
+def check(model: str, method: str, options: argparse.Namespace, rng: random.Random) -> bool:
+    def run(folder: Path, watch: Callable[[Moment], Any]) -> None:
+        train(model, method, options.rows, folder, watch)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        unbroken, broken = Path(scratch, "unbroken"), Path(scratch, "broken")
+        seconds = timeline(run, unbroken)
+        targets, torn = choose(list(seconds), options.kills, rng), 0
+        for target in targets:
+            attempt(run, broken, target, rng.uniform(0, seconds[target]))
+            torn += any(broken.glob(".partial-*")) or any(broken.glob(".old-*"))
+        attempt(run, broken, None, 0)
+        expected, found = digests(unbroken), digests(broken)
+    differing = sorted(name for name in expected | found if expected.get(name) != found.get(name))
+    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(kind for kind, *_ in targets).most_common())
+    verdict = f"DIFFERENT {differing}" if differing else f"identical ({expected['last_model/model.safetensors'][:12]})"
+    print(
+        f"{model}, {method}: {len(targets)} kills ({kinds}), {torn} left a folder half written: {verdict}", flush=True
+    )
+    return not differing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=20, help="for each model and method")
+    parser.add_argument("--rows", type=int, default=96)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    rng = random.Random(options.seed)
+    verdicts = [check(model, method, options, rng) for model, method in product(MODELS, METHODS)]
+    sys.exit(not all(verdicts))
+
+
+if __name__ == "__main__":
+    main()
