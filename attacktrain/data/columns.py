@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from attacktrain.data import names
-from attacktrain.data.names import is_number, is_sentence, listing, plain
+from attacktrain.data.names import is_date, is_number, is_sentence, listing, plain
 from attacktrain.data.options import GENERATION_TASKS, DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table, spell
 from attacktrain.errors import UsageError
@@ -69,7 +69,8 @@ class _Chooser:
         self.prose = [name for name in self.worded if self._is_prose(self.cells[name])]
 
     def _is_index(self, name: str, cells: list[str]) -> bool:
-        if names.INDEX.fullmatch(plain(name).replace(":", "")):
+        """Row numbers, ids and dates, which are never taken for the text or the label unless they are named so."""
+        if names.INDEX.fullmatch(plain(name).replace(":", "")) or all(map(is_date, cells)):
             return True
         unnamed_first = name in ("", "0") and len(self.table.columns) > 2
         return unnamed_first and all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)

@@ -75,7 +75,8 @@ def read_delimited(path: Path, options: DataOptions) -> Table:
     rows = dialect.sample(head)
     if separator == ONE_COLUMN and path.suffix.lower() == ".txt" and named_header(rows[:1], options) is None:
         options = replace(options, no_header=True)
-    after_separator = [cell for row in rows for cell in row[1:] if cell]
+    # A cell that needs quotes is left out: some writers put no space before those.
+    after_separator = [cell for row in rows for cell in row[1:] if cell and separator not in cell and '"' not in cell]
     if sum(cell.startswith(" ") for cell in after_separator) > 0.9 * len(after_separator):
         dialect = replace(dialect, padded=True)
     if options.quote_char is None:

@@ -1,6 +1,7 @@
 """From labels as a source spells them to a model's targets."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -131,7 +132,9 @@ def _counts(examples: Examples) -> Counter[Any]:
 
 
 def _key(label: Any) -> str:
-    text = " ".join(str(label).casefold().split())
+    """The same for labels that differ in case, spacing, Unicode form or a closing full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    text = re.sub(r"(?<=[^\W\d])\.$", "", text)
     return str(spell(float(text))) if len(text) < 16 and re.fullmatch(NUMBER, text) else text
 
 

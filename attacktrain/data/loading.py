@@ -17,7 +17,7 @@ from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.names import NUMBER, listing
 from attacktrain.data.options import GENERATION_TASKS, DataOptions
 from attacktrain.data.sources import find_splits, splits_to_try
-from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings
+from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings, spell
 from attacktrain.errors import UsageError
 
 __all__ = ["Splits", "load_examples", "load_splits"]
@@ -107,7 +107,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
         if not len(examples) or (len(array) >= _NO_ACCIDENT and not pc.max(pc.binary_length(array)).as_py()):
             raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
     if table.layout is None:
-        examples = _without_total(examples)
+        examples = _without_total(examples, table)
     if options.labelled and options.task not in GENERATION_TASKS and pa.types.is_large_string(labels.type):
         if looks_like_text(examples) and label_column is not None:
             # A completion's leading space is part of it.
@@ -170,10 +170,13 @@ def _has_decimal_commas(spellings: pa.Array) -> bool:
     return any(pair and not 0 <= int(pair[1]) < int(pair[2]) for pair in pairs)
 
 
-def _without_total(examples: Examples) -> Examples:
+def _without_total(examples: Examples, table: Table) -> Examples:
     """A spreadsheet's closing sum would pass for an example of a class of its own."""
     text, label = examples[-1]
-    called = (text if isinstance(text, str) else " ".join(text)).strip(" :").casefold()
+    called = text if isinstance(text, str) else " ".join(text)
+    if not called.strip():  # The word stands in the first column, which may be an id's.
+        called = spell(table.arrow.column(0)[int(examples.row_ids[-1])].as_py()) or ""
+    called = called.strip(" :").casefold()
     if called not in ("total", "totals", "grand total", "sum") or not isinstance(label, int | float):
         return examples
     above = examples[:-1].label_values()

@@ -27,6 +27,14 @@ KNOWN = TEXTS | LABELS | OTHER_LABELS | TARGETS | {name for pair in TEXT_PAIRS f
 
 INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DAY}[ -]{_MONTH},?[ -]\d\d(\d\d)?|{_MONTH} {_DAY},? \d{{4}}"
+    r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
+    r"(,?[ t]\d\d?:\d\d[\d:.+\- ]*([ap]m|z|utc|gmt)?)?",
+    re.IGNORECASE,
+)
 
 
 def plain(name: object) -> str:
@@ -41,6 +49,10 @@ def expected_names(options: DataOptions) -> frozenset[str]:
 
 def is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell.strip().replace(",", ".")) is not None
+
+
+def is_date(cell: str) -> bool:
+    return _DATE.fullmatch(cell.strip()) is not None
 
 
 def is_sentence(cell: str) -> bool:

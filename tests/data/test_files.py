@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from attacktrain.data import DataOptions, describe, limits, load_examples, load_splits, read_table
+from attacktrain.data import DataOptions, class_names, describe, limits, load_examples, load_splits, read_table
 from attacktrain.errors import UsageError
 
 ROWS = [("a fine, warm café film", 1), ("NA", 0), ("it drags; it bores us", 0), ("007", 1), ("not one good scene", 0)]
@@ -127,6 +127,33 @@ def test_dropped_rows_are_counted_and_keep_the_numbering(load):
     assert examples.row_ids.tolist() == [0, 2, 5]
     assert examples.dropped == {"no label": 3, "repeated header": 1, "total row": 1}
     assert describe(examples)["dropped"] == 5
+
+
+def test_a_total_is_dropped_when_the_word_stands_in_another_column(load):
+    examples = load("id,text,stars\n1,fine,4\n2,dull,2\nTotal,,6\n")
+    assert (list(examples), examples.dropped) == ([("fine", 4), ("dull", 2)], {"total row": 1})
+
+
+@pytest.mark.parametrize("space", ["", " "])
+def test_a_space_after_each_separator_is_no_part_of_a_text(load, space):
+    examples = load(f'id, text, label\n1, fine, 1\n2,{space}"slow, dull", 0\n3,{space}"""so"" bad", 0\n')
+    assert list(examples) == [("fine", 1), ("slow, dull", 0), ('"so" bad', 0)]
+
+
+@pytest.mark.parametrize("form", ["{} Jan 2024", '"March {}, 2024"', "2024-03-0{}T10:30:00Z", "{}/3/24 9:15 AM"])
+def test_dates_are_neither_the_text_nor_the_label(load, form):
+    rows = "".join(f'{form.format(day)},"{text}",{label}\n' for day, (text, label) in enumerate(ROWS, 1))
+    assert list(load("posted,opinion,verdict\n" + rows)) == ROWS
+
+
+@pytest.mark.parametrize("typed", ["MITIGÉ", "mitige\u0301", "mitigé.", "ｍｉｔｉｇé"])
+def test_a_label_typed_another_way_is_no_new_class(load, typed):
+    assert class_names(load(f"text,label\na,bon\nb,mitigé\nc,mitigé\nd,{typed}\n")) == ["bon", "mitigé"]
+
+
+def test_more_classes_than_the_limit_are_refused():
+    with pytest.raises(UsageError, match="the limit is 50,000 classes"):
+        class_names(load_examples({"text": ["a"] * 50_001, "label": list(range(50_001))}))
 
 
 def test_decimal_commas(load):
