@@ -43,7 +43,8 @@ def with_config(parser: argparse.ArgumentParser, words: Sequence[str]) -> list[s
     options = read(path)
     if "format_version" in options:
         options = _options_of_run(parser, path, given)
-    actions, flags = _actions(parser), []
+    actions = _actions(parser)
+    flags: list[str] = []
     known = {flag.lstrip("-").replace("_", "-"): flag for flag in actions if flag not in ("--help", "-h", "--config")}
     for key, value in options.items():
         name = str(key).lstrip("-").replace("_", "-")

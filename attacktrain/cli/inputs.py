@@ -89,7 +89,9 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
             raise UsageError("Name the model with --model or with --model-from-file, not both.")
         path, _, name = args.model_from_file.partition("^")
         variables = run_file(path, name or "model")
-        found = {key: variables[key] for key in ("tokenizer", "pad_id", "embedding") if key in variables}
+        found: dict[str, Any] = {
+            key: variables[key] for key in ("tokenizer", "pad_id", "embedding") if key in variables
+        }
         return {"model": variables[name or "model"], **found, **shared}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")

@@ -17,7 +17,14 @@ from attacktrain.attacks.runs import AttackRun
 from attacktrain.compat import attack_results as results
 from attacktrain.compat import shared
 from attacktrain.compat.constraints import PreTransformationConstraint, constraint_parts
-from attacktrain.compat.goal_functions import GoalFunction, TextToTextGoalFunction, goal_function_of, goal_part, raw
+from attacktrain.compat.goal_functions import (
+    ClassificationGoalFunction,
+    GoalFunction,
+    TextToTextGoalFunction,
+    goal_function_of,
+    goal_part,
+    raw,
+)
 from attacktrain.compat.models import VictimWrapper
 from attacktrain.compat.search_methods import search_part
 from attacktrain.compat.shared import AttackedText
@@ -27,6 +34,7 @@ from attacktrain.engine import run_all
 from attacktrain.errors import RunError
 from attacktrain.evaluation.victims import load_victim
 from attacktrain.models.foreign import has_own
+from attacktrain.models.processes import Processes
 from attacktrain.models.victims import FunctionVictim, Victim
 from attacktrain.text import Text
 
@@ -101,14 +109,19 @@ class Attack:
             return wrapper.victim
         module = getattr(wrapper, "model", None)
         if isinstance(module, nn.Module) and all(p.device.type == "cpu" for p in module.parameters()):
-            module.to(shared.device)  # A wrapper's own `__call__` counts on this.
+            module.to(Processes.join().device or shared.device)  # A wrapper's own `__call__` counts on this.
         if callable(wrapper) and not isinstance(wrapper, nn.Module) and has_own(wrapper, "__call__"):
-            if isinstance(function, TextToTextGoalFunction) or any(isinstance(label, str) for label in labels):
+            has_texts, has_scores = (any(isinstance(label, kind) for label in labels) for kind in (str, float))
+            if isinstance(function, TextToTextGoalFunction) or (
+                has_texts and not isinstance(function, ClassificationGoalFunction)
+            ):
                 task = "seq2seq"
-            elif any(isinstance(label, float) for label in labels):
-                task = "regression"
             elif getattr(goal_part(function), "raw_runner", None):  # Its outputs need not be scores at all.
+                if has_scores:
+                    return FunctionVictim(wrapper, task="regression", num_outputs=1)
                 return FunctionVictim(wrapper, num_outputs=max(1, *labels) + 1)
+            elif has_scores and FunctionVictim(wrapper, task="regression").num_outputs == 1:
+                task = "regression"
         return load_victim(wrapper, task=task, precision=precision, batch_size=function.batch_size)
 
     def attack(self, example: str | Mapping[str, str] | AttackedText, ground_truth_output: Any) -> results.AttackResult:

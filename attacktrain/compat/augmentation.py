@@ -41,7 +41,9 @@ class Augmenter:
         self.pct_words_to_swap, self.transformations_per_example = pct_words_to_swap, transformations_per_example
         self.advanced_metrics = enable_advanced_metrics
         self._ours = transformation
-        if not isinstance(transformation, augmenters.Augmenter):
+        if isinstance(transformation, augmenters.Augmenter):
+            no_effect(type(self).__name__, "It rewrites whole sentences.", constraints=list(constraints) or None)
+        else:
             parts = transformation_part(transformation), constraint_parts(constraints, transformation)
             self._ours = augmenters.Augmenter(*parts, pct_words_to_swap, transformations_per_example)
             self._ours.check(["text"])

@@ -73,7 +73,8 @@ class _OwnConstraint(Adapter, attacks.Constraint):
     _attrs: dict[str, Any]
 
     def filter(self, candidates: list[Text]) -> list[Text]:
-        own, kept = self.own, set()
+        own = self.own
+        kept: set[Text] = set()
         against = "original" if own.compare_against_original else "previous"
         for reference, group in groupby(candidates, lambda text: getattr(text, against) or text):
             passed = own.call_many([AttackedText(text, self._attrs) for text in group], AttackedText(reference))

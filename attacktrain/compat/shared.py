@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from attacktrain.attacks.constraints.words import tags_of
 from attacktrain.errors import UsageError
-from attacktrain.models.precision import choose_device
 from attacktrain.text import Content, Text, split_words
 from attacktrain.text.lexicon import _VectorLexicon
 from attacktrain.text.text import Kind
@@ -20,7 +20,7 @@ from attacktrain.training.randomness import seed_globals as set_seed
 
 __all__ = ["AttackedText", "WordEmbedding", "device", "logger", "set_seed"]
 
-device = choose_device(None)
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 logger = logging.getLogger("attacktrain")
 
 

@@ -91,17 +91,17 @@ class Trainer(attacktrain.Trainer):
             warn(f"Training and its attacks run `.model` on `.tokenizer`'s ids, not {type(model_wrapper).__name__}.")
         if isinstance(attack, Attack):
             if budget := attack.query_budget:
-                budgets = {name: getattr(args, name) or budget for name in ("query_budget", "query_budget_train")}
+                budgets: dict[str, Any] = {
+                    name: getattr(args, name) or budget for name in ("query_budget", "query_budget_train")
+                }
                 args = replace(args, **budgets)
             attack = attack.native(task_type)
-        if train_dataset is None:  # A Trainer that only evaluates.
-            train_dataset, self._can_train = eval_dataset, False
+        self._can_train = train_dataset is not None
+        train_dataset = train_dataset if self._can_train else eval_dataset
         super().__init__(model_wrapper, task_type, attack, train_dataset, eval_dataset, args, **options)
         self.model_wrapper = model_wrapper
         self.loss_fct = (nn.MSELoss if task_type == "regression" else nn.CrossEntropyLoss)(reduction="none")
         self._give_hooks_their_datasets()
-
-    _can_train = True
 
     def _give_hooks_their_datasets(self) -> None:
         train_hook, eval_hook = self.get_train_dataloader, self.get_eval_dataloader

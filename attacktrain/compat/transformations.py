@@ -17,8 +17,9 @@ from attacktrain.compat.support import Adapter, Theirs, dropped, lone_probe, no_
 from attacktrain.engine import run_all
 from attacktrain.errors import UsageError
 from attacktrain.models.masked_lm import load_masked_lm
+from attacktrain.recipes.augmenters import build_augmenter
 from attacktrain.recipes.kit import BERT
-from attacktrain.reporting.terminal import warn
+from attacktrain.reporting.terminal import describe_provenance, warn
 from attacktrain.text import Text
 from attacktrain.text.lexicon import Lexicon, load_lexicon
 
@@ -237,9 +238,15 @@ def WordInsertionRandomSynonym() -> Any:
     return ours.NeighbourInsertion()
 
 
+def BackTranslation(*, translator: str | None = None, pivot: str | None = None, language: str | None = None) -> Any:
+    """For `Augmenter` only, with the arguments of our own back-translation."""
+    augmenter = build_augmenter("back-translation", translator=translator, pivot=pivot, language=language)
+    warn(f"BackTranslation is made by: {describe_provenance(augmenter.provenance())}.")
+    return augmenter
+
+
 _CHINESE = "Use ChineseWordSwapMaskedLM, or your own table with WordSwapEmbedding(embedding=FILE)."
 ChineseHomophoneCharacterSwap = dropped("ChineseHomophoneCharacterSwap", _CHINESE)
 ChineseMorphonymCharacterSwap = dropped("ChineseMorphonymCharacterSwap", _CHINESE)
 ChineseWordSwapHowNet = dropped("ChineseWordSwapHowNet", _CHINESE)
-BackTranslation = dropped("BackTranslation transformation", "Use BackTranslationAugmenter.")
 BackTranscription = dropped("BackTranscription", "The nearest is BackTranslationAugmenter.")

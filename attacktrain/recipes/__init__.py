@@ -69,7 +69,8 @@ def as_attacks(attacks: Sequence[str | Attack] | str, **options: Any) -> list[At
             attack = replace(kit.finish(build(kit)), name=name)
             unused &= kit.unused()
         if not isinstance(attack, Attack):
-            raise UsageError(f"An attack is a recipe's name or an Attack, not {type(attack).__name__}.")
+            hint = " For one of attacktrain.compat, pass attack.native()." * hasattr(attack, "native")
+            raise UsageError(f"An attack is a recipe's name or an Attack, not {type(attack).__name__}.{hint}")
         built.append(attack)
     if unused:
         names = ",".join(attack.name for attack in built) or "none"

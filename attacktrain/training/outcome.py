@@ -31,7 +31,11 @@ class TrainingSummary(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         clean, robust = (f"{side}_{self['metric']}" for side in ("clean", "robust"))
-        best = {"epoch": f"best ({self['best_epoch']}), on {self['split']}", "loss": "", "adversarial_rows": ""}
+        best: dict[str, Any] = {
+            "epoch": f"best ({self['best_epoch']}), on {self['split']}",
+            "loss": "",
+            "adversarial_rows": "",
+        }
         best |= {key: self.get(key) for key in (clean, robust)}
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
         if self["scored_by"]:

@@ -1,15 +1,17 @@
 import csv
 import io
 import json
+import re
 import sys
 from pathlib import Path
 from unittest.mock import MagicMock
 
 import pytest
-from stubs import demo_rows
+from stubs import TINY_BERT, demo_rows
 
 from attacktrain import read_results
 from attacktrain.cli import build_parser, main, parse, textattack_flags
+from attacktrain.cli.textattack_parts import _CLASSES
 
 FILES = {
     "mine.py": """
@@ -64,6 +66,26 @@ def test_attack_takes_textattacks_flags(flags, statuses, capsys):
     printed(capsys, f"attack {MINE} {flags} --log-to-csv log.csv")
     with open("log.csv", newline="") as file:
         assert [row["result_type"] for row in csv.DictReader(file)] == statuses.split()
+
+
+_NEED_A_MODULE = ("word-swap-gradient", "word-swap-masked-lm")
+_POPULATIONS = ("ga-word^4,2", "pso^4,2", "differential-evolution", "greedy-word-wir^wir_method='delete'")
+_RULES = "edit-distance^9 part-of-speech max-word-index^2 embedding^min_cos_sim=0.5"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *(f"--transformation {name}" for name in _CLASSES["transformations"] if name not in _NEED_A_MODULE),
+        *(f"--search {name}" for name in _POPULATIONS),
+        f"--constraints {_RULES} sbert^0.1,model_name='BERT' gpt2^'GPT',max_log_prob_diff=99",
+        "--transformation word-swap-masked-lm^masked_language_model='TINY',max_candidates=3",
+    ],
+)
+def test_each_named_part_runs(flags, capsys, bert_folder, tiny_gpt):
+    flags = re.sub("BERT|GPT|TINY", lambda m: {"BERT": bert_folder, "GPT": tiny_gpt, "TINY": TINY_BERT}[m[0]], flags)
+    found = printed(capsys, f"attack {MINE} -n 1 -o 0 {flags}")
+    assert found["errored"] == 0 and found["proposed"] > 0
 
 
 def test_flags_with_another_effect_here_say_so(capsys, monkeypatch):

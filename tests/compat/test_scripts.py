@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import datasets
 import pytest
 import torch
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from stubs import TINY_BERT, WeightedWords, demo_rows
 from toys import Bag, hashed_ids
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -85,6 +87,38 @@ def test_the_logs_have_textattacks_columns_and_keep_text_as_text(tmp_path, capsy
 )
 def test_rows_are_taken_in_order(args, indices):
     assert [result.record.index for result in attack(silent=True, **args)] == indices
+
+
+def test_a_wrapper_is_a_regressor_only_if_it_gives_one_number():
+    class Stars(wrappers.ModelWrapper):
+        def __call__(self, texts):
+            return [3.0 + 0.75 * ("good" in text) for text in texts]
+
+    moved = DeepWordBugGao2018.build(Stars()).attack("good film", 3.75)
+    assert (moved.record.status, moved.perturbed_result.output, moved.perturbed_result.score) == ("succeeded", 3, 0.75)
+    floats = attack([(text, float(label)) for text, label in ROWS], silent=True)
+    assert list(map(str, floats)) == list(map(str, attack(silent=True)))
+
+
+def test_a_scikit_learn_wrapper_and_a_maximizing_recipe():
+    texts, labels = zip(*demo_rows("train", 60))
+    vectorizer = CountVectorizer().fit(texts)
+    model = LogisticRegression().fit(vectorizer.transform(texts), labels)
+    recipe = textattack.attack_recipes.InputReductionFeng2018.build(wrappers.SklearnModelWrapper(model, vectorizer))
+    result = recipe.attack(texts[0], labels[0])
+    assert isinstance(result, textattack.attack_results.MaximizedAttackResult) and result.record.words_changed
+    expected = model.predict_proba(vectorizer.transform([result.perturbed_text()]))[0]
+    assert result.perturbed_result.raw_output.tolist() == pytest.approx(expected) and expected.argmax() == labels[0]
+
+
+def test_a_wrapper_that_writes_text_meets_a_text_recipe():
+    class Shout(wrappers.ModelWrapper):
+        def __call__(self, texts):
+            return [text.upper() for text in texts]
+
+    rows = Dataset([("the dog walks to a house", "THE DOG WALKS TO A HOUSE")])
+    (result,) = textattack.Attacker(textattack.attack_recipes.MorpheusTan2020.build(Shout()), rows).attack_dataset()
+    assert result.record.status == "succeeded" and result.perturbed_result.output == result.perturbed_text().upper()
 
 
 def test_a_checkpoint_is_a_result_file_that_resumes(tmp_path):
