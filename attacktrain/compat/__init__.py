@@ -47,7 +47,7 @@ _OTHER_PATHS = {
     attack_recipes: "attack_recipes.attack_recipe",
     attack_results: "goal_function_results goal_function_results.goal_function_result",
     attacker: "attack_args",
-    augmentation: "augmentation.augmenter augmentation.recipes",
+    augmentation: "augmentation.augmenter augmentation.recipes llms prompt_augmentation",
     constraints: "constraints.constraint constraints.pre_transformation constraints.pre_transformation_constraint "
     "constraints.overlap constraints.grammaticality constraints.grammaticality.language_models constraints.semantics "
     "constraints.semantics.sentence_encoders",

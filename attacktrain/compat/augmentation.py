@@ -89,3 +89,7 @@ SwapAugmenter = _named("SwapAugmenter", _single(ours.ExchangeWords))
 SynonymInsertionAugmenter = _named("SynonymInsertionAugmenter", _single(ours.NeighbourInsertion))
 WordNetAugmenter = _named("WordNetAugmenter", "wordnet")
 BackTranscriptionAugmenter = dropped("BackTranscriptionAugmenter", "The nearest is BackTranslationAugmenter.")
+ChatGptWrapper, HuggingFaceLLMWrapper, PromptAugmentationPipeline = (
+    dropped(name, "Call your model on each text of `augmenter.augment(prompt)`.")
+    for name in ("ChatGptWrapper", "HuggingFaceLLMWrapper", "PromptAugmentationPipeline")
+)
