@@ -22,7 +22,8 @@ def about_model(victim: Victim, examples: Examples, results: Sequence[AttackResu
     """`results` holds a classifier's first answer on each of the examples."""
     texts = [text for text, _ in examples[:_ROWS_ASKED_TWICE]]
     answered = [result for result in results if result.original_output is not None]
-    if len(answered) == len(results) and not np.allclose(*(victim.exact_scores(texts) for _ in range(2)), atol=1e-4):
+    ask = victim.exact_scores
+    if len(answered) == len(results) and not np.allclose(ask(texts), ask(texts), atol=1e-4):
         yield "The model is random: it scores the same text differently each time, which misleads every search."
     labels, right = Counter(result.label for result in results), [r for r in answered if r.original_output == r.label]
     if len(labels) > 1:

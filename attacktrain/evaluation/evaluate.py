@@ -29,6 +29,7 @@ from attacktrain.evaluation.validity import Judges
 from attacktrain.evaluation.victims import examples_for, load_victim
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
+from attacktrain.recipes import build_attack
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.tasks import get_task
 from attacktrain.tasks.classification import held
@@ -82,7 +83,7 @@ def evaluate(
         judges = Judges(args.validity_encoder, args.validity_language_model, args.nli_model, device)
 
     found = [subject.measure(number, judges) for number, subject in enumerate(subjects, 1)]
-    settings = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(first.examples)}
+    settings: dict[str, Any] = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(first.examples)}
     settings |= {"seed": args.random_seed, "query_budget": chosen.query_budget, "fail_under": args.fail_under}
     evaluation = Evaluation(found, _comparisons(found) if first.classifies else [], settings, profile.to_dict())
     if args.report:
@@ -94,7 +95,7 @@ def evaluate(
 
 def _named(models: Any) -> list[tuple[str | None, Any]]:
     listed = models if isinstance(models, list | tuple) else [models]
-    named = list(models.items()) if isinstance(models, Mapping) else [(None, model) for model in listed]
+    named: list[Any] = list(models.items()) if isinstance(models, Mapping) else [(None, model) for model in listed]
     if not named:
         raise UsageError("There is no model to evaluate.")
     return named
@@ -137,8 +138,6 @@ class _Subject:
             self.lineage = self.lineage._replace(rows=row_hashes(trained_on))
 
     def prepare(self, suite: Suite, profile: Profile) -> None:
-        from attacktrain.recipes import build_attack
-
         fields, seed = self.examples.text_columns, self.args.random_seed
         # An attack with one query asks about the original and stops, which gives the clean figures.
         attacks, budget = (suite.attacks, suite.query_budget) if suite.attacks else ([build_attack("pruthi")], 1)

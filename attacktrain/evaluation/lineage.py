@@ -73,5 +73,7 @@ class Lineage(NamedTuple):
         if self.trained_against is None:
             return None
         made_by = attack.provenance()
-        sources = {key: made_by[key] for key in ("lexicon", "masked_lm") if key in made_by} or {"recipe": attack.name}
-        return any(trained.get(key) == value for trained in self.trained_against for key, value in sources.items())
+        sources: list[str] = [key for key in ("lexicon", "masked_lm") if key in made_by]
+        return any(
+            trained.get(key) == made_by[key] for trained in self.trained_against for key in sources or ["recipe"]
+        )

@@ -27,7 +27,7 @@ class TextEncoder:
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.separator = f" {tokenizer.sep_token} " if tokenizer.sep_token else " "
-        self.backend = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None))
+        self.backend: Any = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None))
         self._splicer: _Splicer | None = None
         if self.backend is not None:
             self.backend.no_padding()

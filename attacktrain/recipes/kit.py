@@ -16,7 +16,6 @@ from attacktrain.attacks.constraints import (
     WordSimilarity,
 )
 from attacktrain.attacks.goals import RegressionError, Targeted, Untargeted
-from attacktrain.errors import UsageError
 from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL, LanguageModel, load_language_model
 from attacktrain.models.masked_lm import MaskedLM, load_masked_lm
 from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder

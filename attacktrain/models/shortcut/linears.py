@@ -39,7 +39,7 @@ def _prepacked(precision: str) -> LinearMaker:
     def make(weight: torch.Tensor, bias: torch.Tensor, gelu: bool) -> Linear:
         dtype = _TYPES[precision]
         packed, bias = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 1024), bias.to(dtype)
-        after = ("gelu", [], "none") if gelu else ("none", [], "")
+        after: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
         return lambda rows: torch.ops.mkldnn._linear_pointwise(rows.to(dtype), packed, bias, *after)
 
     return make
