@@ -114,6 +114,7 @@ class Stepper:
 
     def _backward(self, step: Step, weight: float) -> None:
         tally = self.trainer.tally
+        step.note = lambda name, mean: tally.note(name, mean * weight, weight)
         for loss in self.trainer.plan.method.losses(step):
             self.scaler.scale(loss * weight).backward()
             tally.note("loss", loss * weight, 0)
