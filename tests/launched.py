@@ -105,7 +105,7 @@ def train_all(gpt_folder):
             settings |= {"rows": [text for text, _ in demo_rows("train", 25)], "held_out": ["a film", "a good one"]}
         trainer = trainer_for(name, **settings)
         trainer.train()
-        weights[name] = weights_of(trainer.model).tolist()
+        weights[name] = {key: weight.tolist() for key, weight in trainer.model.named_parameters()}
     return weights
 
 

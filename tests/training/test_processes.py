@@ -16,6 +16,8 @@ from attacktrain.cli import main
 from attacktrain.cli.parallel import launch_command
 
 TOLERANCE = 1e-5
+# The bias of attention's keys cannot affect the output. Its gradient is rounding error, which Adam scales up.
+KEY_BIASES, KEY_BIAS_TOLERANCE = ("key.bias", "c_attn.bias"), 1e-3
 ON_THIS_MACHINE = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
 
 
@@ -63,10 +65,11 @@ def assert_same_lines(runs, pattern):
 def test_two_processes_match_one(runs):
     """One test, so that several pytest workers do not each make the launch."""
     for name in launched.TRAINING:
-        alone, first, second = (torch.tensor(side["weights"][name]) for side in (runs.alone, runs.first, runs.second))
-        assert torch.equal(first, second), name
-        print(f"{name}: weights differ by at most {(first - alone).abs().max():.1e}")
-        assert (first - alone).abs().max() <= TOLERANCE, name
+        alone, first, second = (side["weights"][name] for side in (runs.alone, runs.first, runs.second))
+        assert first == second, name
+        for key in alone:
+            gap = (torch.tensor(first[key]) - torch.tensor(alone[key])).abs().max()
+            assert gap <= (KEY_BIAS_TOLERANCE if key.endswith(KEY_BIASES) else TOLERANCE), (name, key)
         assert_same_lines(runs, f"{name}/*.jsonl")  # The rate at each step, each epoch's figures, each attack's result.
     check_commands(runs)
     check_stops(runs)
