@@ -11,8 +11,6 @@ from attacktrain.errors import UsageError
 from attacktrain.training.args import TrainingArgs
 
 _OF_THIS_START = ("output_dir", "resume")
-# The demo is only a hundred steps long, too few for the usual rate.
-_DEMO_LEARNING_RATE = 3e-4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +39,6 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     defaults = {"recipe": args.recipe}
     if not args.model and not args.model_from_file:
         args.model = defaults["model"] = DEFAULT_MODEL
-        if args.dataset == "demo" and training_args.learning_rate is None and training_args.optimizer == "adamw":
-            training_args.learning_rate = defaults["learning_rate"] = _DEMO_LEARNING_RATE
     trains_clean = args.recipe.lower() == "none"
     attacks = inputs.build_recipes(args, ["textfooler"] if trains_clean else inputs.recipe_names(args.recipe))
     trainer = Trainer(
