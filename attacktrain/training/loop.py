@@ -132,7 +132,7 @@ class Loop:
         if state.best_score is None or score > state.best_score:
             state.best_score, state.best_epoch = score, state.epoch
             self.best_weights = copy_weights(self.model)
-            self._export("best_model")
+            self._export("best_model", state.epoch)
         state.epoch, state.steps_in_epoch = state.epoch + 1, 0
         self._save_if_due(not self._epochs_remain() or _falls_on(state.epoch - 1, self.args.checkpoint_interval_epochs))
 
@@ -144,11 +144,12 @@ class Loop:
         trainer, test_scores = self.trainer, None
         self._training_is_over = True
         if self.args.save_last:
-            self._export("last_model")
+            self._export("last_model", self.state.epoch - 1)
         last_weights = copy_weights(self.model)
         put_weights(self.model, self.best_weights)
         try:
-            self._export("best_model")  # Again, in case a run that was killed had got further than this one did.
+            # Again, in case a run that was killed had got further than this one did.
+            self._export("best_model", self.state.best_epoch)
             if trainer.test_dataset is not None:
                 seed_globals(self.args.random_seed, "test")
                 with self._stoppable("eval"):
@@ -178,9 +179,9 @@ class Loop:
         self.trackers.numbers("train" if record["kind"] == "step" else "epoch", record, self.state.steps)
         return record
 
-    def _export(self, name: str) -> None:
+    def _export(self, name: str, epoch: int) -> None:
         def fill(folder: Path) -> None:
-            plan = self.trainer.plan.describe()
+            plan = self.trainer.plan.describe(attacked=epoch > self.args.num_clean_epochs)
             self.trainer.network.save(folder)
             lineage.write_lineage(folder, plan["method"], plan["trained_against"])
 

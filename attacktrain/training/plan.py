@@ -30,13 +30,14 @@ class Plan:
     def in_rounds(self) -> bool:
         return self.adversary is not None and self.window is None
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, attacked: bool) -> dict[str, Any]:
+        """A model from a clean epoch has not been `attacked`, whatever the run did later."""
         adversary = self.adversary
         return {
             "method": self.method.spec(),
             "train_search": adversary and adversary.search,
             "attack_every": self.window,
-            "trained_against": [run.attack.provenance() for run in adversary.runs] if adversary else [],
+            "trained_against": [run.attack.provenance() for run in adversary.runs] if adversary and attacked else [],
         }
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from attacktrain.training.trainer import Trainer
 
 _SHOWN_SUCCESSES = 3
+_CLEAN_EPOCH_WON = "The best model is from a clean epoch, so it was trained against no attack. Try more rows or epochs."
 _FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity")
 _SEARCHES = {
     "gradient": "one unverified gradient round over the recipe's edits, not by its own search",
@@ -84,6 +85,8 @@ def summarise(
     shown = [terminal.describe_result(result, trainer.network.label_names) for result in successes]
     scored = trainer.eval_dataset if trainer.test_dataset is None else trainer.test_dataset
     leaks = doubts.about_rows(scored, Lineage.of(trainer.output_dir).rows)
+    attacked = state.best_epoch > trainer.args.num_clean_epochs
+    unhardened = [_CLEAN_EPOCH_WON] if state.attacked_rows and not attacked else []
     logged = ("clean_loss", "clean_rows")
     return {
         "format_version": RUN_FORMAT,
@@ -102,13 +105,13 @@ def summarise(
         "steps": state.steps,
         "adversarial_examples": state.adversarial_examples,
         "attacked_training_rows": state.attacked_rows,
-        **trainer.plan.describe(),
+        **trainer.plan.describe(attacked),
         "precision": precision,
         "scored_by": scoring.evaluation_run(trainer).made_by() if totals.rows else None,
         "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
         "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
         "profile": trainer.profile.to_dict(),
-        "warnings": [*totals.warnings(), *leaks],
+        "warnings": [*totals.warnings(), *leaks, *unhardened],
         "examples": shown,
         "epochs": state.history,
     }

@@ -210,6 +210,14 @@ def test_the_best_epochs_weights_come_back_in_the_same_object(tmp_path, model):
     assert torch.equal(weights_of(reload(tmp_path / "last_model")), trainer.snapshots[2])
 
 
+def test_a_best_model_from_a_clean_epoch_does_not_claim_to_have_been_attacked(tmp_path):
+    scores = iter([0.9, 0.1])
+    summary = toy_trainer(tmp_path, kind=type("Scripted", (Trainer,), {"evaluate": lambda _: next(scores)})).train()
+    best, last = (json.loads((tmp_path / f"{n}_model/attacktrain_training.json").read_text()) for n in ("best", "last"))
+    assert best["trained_against"] == summary["trained_against"] == [] != last["trained_against"]
+    assert "from a clean epoch" in summary["warnings"][-1]
+
+
 def test_the_best_model_is_chosen_by_clean_and_robust_accuracy(tmp_path):
     for record in toy_trainer(tmp_path, learning_rate=0.05).train()["epochs"]:
         assert record["score"] == (record["clean_accuracy"] + record["robust_accuracy"]) / 2
