@@ -47,11 +47,10 @@ def attack(data: Path, model: dict[str, Any], **settings: Any) -> str:
     return f"{queries:,} queries, {attacker.summary()['profile']['tokens']:,} tokens"
 
 
-ROUND = {"method": "plain", "train_search": "gradient"}
 # Each case: what it runs on a file, and its sizes as (rows, words).
 CASES: dict[str, tuple[Callable[[Path], str], list[tuple[int, int]]]] = {
     "train-rows": (
-        lambda data: train(data, tiny_bert(), num_train_adv_examples=0.02, per_device_train_batch_size=256, **ROUND),
+        lambda data: train(data, tiny_bert(), num_train_adv_examples=0.2, per_device_train_batch_size=128),
         [(10_000, 12), (100_000, 12)],
     ),
     "attack-rows": (lambda data: attack(data, tiny_bert(), query_budget=4), [(10_000, 12), (100_000, 12)]),
