@@ -12,7 +12,7 @@ import torch
 
 from attacktrain.engine import Runner
 from attacktrain.errors import UsageError
-from attacktrain.models.batching import Batcher, evaluating
+from attacktrain.models.batching import Batcher, evaluating, is_out_of_memory
 from attacktrain.models.gradients import GradientRunner, PackedGradientRunner
 from attacktrain.models.network import Network
 from attacktrain.models.precision import autocast, check_precision, half_precision
@@ -213,9 +213,16 @@ class FunctionVictim(Victim):
         return self._num_outputs or super().num_outputs
 
     def _ask(self, contents: list[Content]) -> Any:
-        batches = []
-        for start in range(0, len(contents), self.batch_size):
-            output = self.function(contents[start : start + self.batch_size])
+        batches, start = [], 0
+        while batch := contents[start : start + self.batch_size]:
+            try:
+                output = self.function(batch)
+            except (RuntimeError, MemoryError) as error:
+                if len(batch) == 1 or not is_out_of_memory(error):
+                    raise
+                self.batch_size = len(batch) // 2
+                continue
+            start += len(batch)
             if torch.is_tensor(output):
                 output = (output.detach().float() if output.is_floating_point() else output).cpu()
             batches.append(self._as_logits(np.asarray(output)))

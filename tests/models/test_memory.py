@@ -59,3 +59,12 @@ def test_more_candidates_than_the_limit_are_refused_before_the_model_sees_one(mo
     (result,) = attack_rows(Attack(Untargeted(), [], Numbers(), WordImportanceSearch("random")), model, [("good", 1)])
     assert (result.status, result.queries) == ("errored", 1)
     assert "the limit is 1,000" in result.error
+
+
+def test_a_function_that_runs_out_of_memory_gets_smaller_batches():
+    def model(texts):
+        if len(texts) > 3:
+            raise MemoryError
+        return [[0.0, len(text)] for text in texts]
+
+    assert load_victim(model).scores(["x" * size for size in range(2, 12)])[:, 1].tolist() == list(range(2, 12))
