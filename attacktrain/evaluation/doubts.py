@@ -16,6 +16,15 @@ from attacktrain.reporting.results import AttackResult, Totals
 # Past these log-odds, a probability is exactly 1 in fp32.
 _SATURATED = 16.6
 _ROWS_ASKED_TWICE = 16
+_ROWS_TO_TELL_LEANING = 10
+
+
+def leans_to_one_class(results: Sequence[AttackResult]) -> bool:
+    """Whether a classifier has gone over half of the way from the labels' balance to always giving one class."""
+    if len(results) < _ROWS_TO_TELL_LEANING:
+        return False
+    given, times = Counter(result.original_output for result in results).most_common(1)[0]
+    return times > (sum(result.label == given for result in results) + len(results)) / 2
 
 
 def about_model(victim: Victim, examples: Examples, results: Sequence[AttackResult]) -> Iterator[str]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from attacktrain.training.trainer import Trainer
 
 _SHOWN_SUCCESSES = 3
+_LEANS = "The model gives one class to most rows, which inflates its robust accuracy. Train longer, or lower --alpha."
 _CLEAN_EPOCH_WON = "The best model is from a clean epoch, so it was trained against no attack. Try more rows or epochs."
 _FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity")
 _SEARCHES = {
@@ -87,6 +88,7 @@ def summarise(
     leaks = doubts.about_rows(scored, Lineage.of(trainer.output_dir).rows)
     attacked = state.best_epoch > trainer.args.num_clean_epochs
     unhardened = [_CLEAN_EPOCH_WON] if state.attacked_rows and not attacked else []
+    leaning = [_LEANS] if trainer.task.name == "classification" and doubts.leans_to_one_class(results) else []
     logged = ("clean_loss", "clean_rows")
     return {
         "format_version": RUN_FORMAT,
@@ -111,7 +113,7 @@ def summarise(
         "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
         "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
         "profile": trainer.profile.to_dict(),
-        "warnings": [*totals.warnings(), *leaks, *unhardened],
+        "warnings": [*totals.warnings(), *leaks, *leaning, *unhardened],
         "examples": shown,
         "epochs": state.history,
     }

@@ -14,6 +14,7 @@ from attacktrain.attacks import Attack
 from attacktrain.attacks.runs import warn_of_other_language
 from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError
+from attacktrain.evaluation.doubts import leans_to_one_class
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attack, as_attacks
@@ -121,6 +122,8 @@ class Trainer:
         """Scores the validation rows, clean and attacked. The epoch with the largest value is the best model."""
         self.scores = scoring.score(self, self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
         qualities = [self.task.quality(metrics) for metrics in (self.scores.clean, self.scores.robust) if metrics]
+        if self.task.name == "classification" and leans_to_one_class(self.scores.results):
+            qualities[1] = 0.0  # No attack can move a constant model, which would otherwise be the best.
         return sum(qualities) / len(qualities)
 
     def get_optimizer_and_scheduler(

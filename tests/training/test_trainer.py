@@ -218,6 +218,14 @@ def test_a_best_model_from_a_clean_epoch_does_not_claim_to_have_been_attacked(tm
     assert "from a clean epoch" in summary["warnings"][-1]
 
 
+def test_a_constant_model_gets_no_credit_for_robustness(tmp_path):
+    model, held_out = Bag(), [("good film", 1), ("bad film", 0)] * 6
+    model.head.bias.data = torch.tensor([0.0, 100.0])
+    trainer = toy_trainer(tmp_path, model, held_out=held_out, num_eval_adv_examples=-1)
+    assert (trainer.evaluate(), trainer.scores.robust["accuracy"]) == (0.25, 0.5)
+    assert any("one class to most rows" in warning for warning in trainer.train()["warnings"])
+
+
 def test_the_best_model_is_chosen_by_clean_and_robust_accuracy(tmp_path):
     for record in toy_trainer(tmp_path, learning_rate=0.05).train()["epochs"]:
         assert record["score"] == (record["clean_accuracy"] + record["robust_accuracy"]) / 2
