@@ -57,7 +57,7 @@ def as_attack(attack: str | Attack, device: str | None = None) -> Attack:
 def as_attacks(attacks: Sequence[str | Attack] | str, **options: Any) -> list[Attack]:
     """Builds those that are names. Each option goes to the recipes that have a use for it, and one must."""
     from attacktrain.attacks import Attack
-    from attacktrain.recipes.kit import Kit
+    from attacktrain.recipes.kit import Kit, refuse_unused
 
     built, unused = [], Kit(RecipeOptions(**options)).unused()
     for attack in attacks.split(",") if isinstance(attacks, str) else attacks:
@@ -72,7 +72,5 @@ def as_attacks(attacks: Sequence[str | Attack] | str, **options: Any) -> list[At
             hint = " For one of attacktrain.compat, pass attack.native()." * hasattr(attack, "native")
             raise UsageError(f"An attack is a recipe's name or an Attack, not {type(attack).__name__}.{hint}")
         built.append(attack)
-    if unused:
-        names = ",".join(attack.name for attack in built) or "none"
-        raise UsageError(f"The recipe `{names}` has no use for --{min(unused).replace('_', '-')}. Leave it out.")
+    refuse_unused(",".join(attack.name for attack in built) or "none", unused)
     return built

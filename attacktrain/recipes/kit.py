@@ -16,6 +16,7 @@ from attacktrain.attacks.constraints import (
     WordSimilarity,
 )
 from attacktrain.attacks.goals import RegressionError, Targeted, Untargeted
+from attacktrain.errors import UsageError
 from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL, LanguageModel, load_language_model
 from attacktrain.models.masked_lm import MaskedLM, load_masked_lm
 from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder
@@ -95,6 +96,11 @@ class Kit:
 
     def unused(self) -> set[str]:
         return {key for key, value in vars(self.options).items() if value not in (None, ()) and key not in self._used}
+
+
+def refuse_unused(recipe: str, unused: set[str]) -> None:
+    if unused:
+        raise UsageError(f"The recipe `{recipe}` has no use for --{min(unused).replace('_', '-')}. Leave it out.")
 
 
 def _protections(entries: list[str]) -> list[Constraint]:

@@ -13,7 +13,7 @@ from attacktrain.recipes import checklist, clare, deepwordbug
 from attacktrain.recipes.augmenters import AUGMENTERS
 from attacktrain.recipes.augmenters.augmenter import Augmenter
 from attacktrain.recipes.augmenters.translation import BackTranslation
-from attacktrain.recipes.kit import Kit
+from attacktrain.recipes.kit import Kit, refuse_unused
 from attacktrain.recipes.options import RecipeOptions
 from attacktrain.reporting.terminal import warn
 
@@ -94,8 +94,7 @@ def build_augmenter(
     _refuse(name, translator=translator, pivot=pivot, language=language, margin=kit.options.margin)
     transformations, constraints = _PARTS[name](kit)
     finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()))
-    if unused := kit.unused():
-        raise UsageError(f"The recipe `{name}` has no use for --{min(unused).replace('_', '-')}. Leave it out.")
+    refuse_unused(name, kit.unused())
     return Augmenter(
         transformations,
         finished.constraints,
