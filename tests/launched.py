@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 from stubs import demo_rows
-from toys import Bag, toy_trainer, weights_of
+from toys import Bag, OwnEvaluateStep, OwnTrainingStep, OwnTrainLoader, toy_trainer, weights_of
 
 from attacktrain import Trainer
 from attacktrain.attacks.runs import AttackRun
@@ -28,28 +28,9 @@ class OwnOptimizer(Trainer):
         return optimizer, torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, num_training_steps)
 
 
-class OwnTrainLoader(Trainer):
-    def get_train_dataloader(self, dataset, adv_dataset, batch_size):
-        rows = [(*row, False) for row in dataset] + [(*row, True) for row in adv_dataset or []]
-        return torch.utils.data.DataLoader(rows[::2], batch_size, shuffle=True)
-
-
-class OwnTrainingStep(Trainer):
-    def training_step(self, model, tokenizer, batch):
-        texts, targets, _ = batch
-        logits = model(tokenizer(texts))
-        return torch.nn.functional.cross_entropy(logits, targets, label_smoothing=0.3), logits.argmax(1), targets
-
-
 class OwnEvalLoader(Trainer):
     def get_eval_dataloader(self, dataset, batch_size):
         return [(texts, 1 - targets) for texts, targets in super().get_eval_dataloader(dataset, 3)]
-
-
-class OwnEvaluateStep(Trainer):
-    def evaluate_step(self, model, tokenizer, batch):
-        predictions, targets = super().evaluate_step(model, tokenizer, batch)
-        return 1 - predictions, targets
 
 
 HOOKS = (OwnOptimizer, OwnTrainLoader, OwnTrainingStep, OwnEvalLoader, OwnEvaluateStep)

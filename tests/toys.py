@@ -30,6 +30,25 @@ class Bag(nn.Module):
         return self.head(self.dropout(self.hidden(self.embedding(ids).sum(1) / 3).tanh()))
 
 
+class OwnTrainLoader(Trainer):
+    def get_train_dataloader(self, dataset, adv_dataset, batch_size):
+        rows = [(*row, False) for row in dataset] + [(*row, True) for row in adv_dataset or []]
+        return torch.utils.data.DataLoader(rows[::2], batch_size, shuffle=True)
+
+
+class OwnTrainingStep(Trainer):
+    def training_step(self, model, tokenizer, batch):
+        texts, targets, _ = batch
+        logits = model(tokenizer(texts))
+        return torch.nn.functional.cross_entropy(logits, targets, label_smoothing=0.3), logits.argmax(1), targets
+
+
+class OwnEvaluateStep(Trainer):
+    def evaluate_step(self, model, tokenizer, batch):
+        predictions, targets = super().evaluate_step(model, tokenizer, batch)
+        return 1 - predictions, targets
+
+
 def toy_trainer(folder, model=None, kind=Trainer, attack="synonyms", rows=None, held_out=None, keywords=None, **args):
     settings = {
         "num_epochs": 2,

@@ -6,7 +6,18 @@ import sys
 import pytest
 import torch
 from stubs import TINY_BERT, demo_rows
-from toys import Bag, hashed_ids, lines_of, logged, toy_trainer, trained_weights, weights_of
+from toys import (
+    Bag,
+    OwnEvaluateStep,
+    OwnTrainingStep,
+    OwnTrainLoader,
+    hashed_ids,
+    lines_of,
+    logged,
+    toy_trainer,
+    trained_weights,
+    weights_of,
+)
 from transformers import AutoModelForSequenceClassification
 
 from attacktrain import Trainer, UsageError, load_weights
@@ -19,28 +30,9 @@ class OwnOptimizer(Trainer):
         return torch.optim.SGD(model.parameters(), lr=0.5), None
 
 
-class OwnTrainLoader(Trainer):
-    def get_train_dataloader(self, dataset, adv_dataset, batch_size):
-        rows = [(*row, False) for row in dataset] + [(*row, True) for row in adv_dataset or []]
-        return torch.utils.data.DataLoader(rows[::2], batch_size, shuffle=True)
-
-
-class OwnTrainingStep(Trainer):
-    def training_step(self, model, tokenizer, batch):
-        texts, targets, _ = batch
-        logits = model(tokenizer(texts))
-        return torch.nn.functional.cross_entropy(logits, targets, label_smoothing=0.3), logits.argmax(1), targets
-
-
 class OwnEvalLoader(Trainer):
     def get_eval_dataloader(self, dataset, batch_size):
         return [(texts, 1 - targets) for texts, targets in super().get_eval_dataloader(dataset, batch_size)]
-
-
-class OwnEvaluateStep(Trainer):
-    def evaluate_step(self, model, tokenizer, batch):
-        predictions, targets = super().evaluate_step(model, tokenizer, batch)
-        return 1 - predictions, targets
 
 
 @METHODS
