@@ -1,11 +1,27 @@
-"""Dataclass fields that are also command-line flags, so that each option is declared once."""
+"""Options as users type them: dataclass fields that are also flags, and the arguments after a `^`."""
 
 from __future__ import annotations
 
+import ast
 from dataclasses import field
 from typing import Any
+
+from attacktrain.errors import UsageError
 
 
 def option(default: Any, help: str, kind: Any = None, metavar: str | None = None, aliases: tuple[str, ...] = ()) -> Any:
     """`kind` parses the flag's value, where the field's annotation does not say how."""
     return field(default=default, metadata={"help": help, "kind": kind, "metavar": metavar, "aliases": aliases})
+
+
+def name_and_arguments(typed: str) -> tuple[str, list[Any], dict[str, Any]]:
+    """Reads `name^1,key='value'`. The values are Python literals, and nothing is evaluated."""
+    name, _, arguments = typed.partition("^")
+    try:
+        call = ast.parse(f"f({arguments}\n)", mode="eval").body
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and all(k.arg for k in call.keywords):
+            keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+            return name.strip(), [ast.literal_eval(value) for value in call.args], keywords
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        pass
+    raise UsageError(f"Cannot read {typed!r}. After the ^ come plain values, as in \"name^count=3,kind='unk'\".")

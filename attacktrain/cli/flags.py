@@ -3,25 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import ast
 from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
-
-from attacktrain.errors import UsageError
-
-
-def name_and_arguments(typed: str) -> tuple[str, list[Any], dict[str, Any]]:
-    """Reads `name^1,key='value'`. The values are Python literals, and nothing is evaluated."""
-    name, _, arguments = typed.partition("^")
-    try:
-        call = ast.parse(f"f({arguments}\n)", mode="eval").body
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and all(k.arg for k in call.keywords):
-            keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-            return name.strip(), [ast.literal_eval(value) for value in call.args], keywords
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        pass
-    raise UsageError(f"Cannot read {typed!r}. After the ^ come plain values, as in \"name^count=3,kind='unk'\".")
 
 
 def count_or_fraction(typed: str) -> int | float:

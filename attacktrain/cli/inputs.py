@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attacktrain.cli.flags import add_options, given, name_and_arguments
+from attacktrain.cli.flags import add_options, given
 from attacktrain.data.options import TASKS, DataOptions
 from attacktrain.errors import UsageError
+from attacktrain.options import name_and_arguments
 from attacktrain.recipes.options import RecipeOptions
 
 if TYPE_CHECKING:

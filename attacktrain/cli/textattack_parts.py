@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.cli import inputs
-from attacktrain.cli.flags import given, name_and_arguments
+from attacktrain.cli.flags import given
 from attacktrain.errors import UsageError, unknown_name
 from attacktrain.evaluation.attack_args import AttackArgs
+from attacktrain.options import name_and_arguments
 from attacktrain.recipes.options import RecipeOptions
 
 if TYPE_CHECKING:

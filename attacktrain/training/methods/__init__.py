@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.errors import UsageError, unknown_name
+from attacktrain.options import name_and_arguments
 
 if TYPE_CHECKING:
     from attacktrain.training.methods.base import Method as Method
@@ -52,13 +52,12 @@ def __getattr__(name: str) -> Any:
 
 def build_method(spec: str) -> Method:
     """From a name, or a name with settings such as `freelb^steps=3,step_size=0.05`."""
-    name, _, typed = spec.partition("^")
-    name = name.strip().lower()
+    name = spec.partition("^")[0].strip().lower()
     if name not in METHODS:
         raise unknown_name("method", name, METHODS)
     kind = __getattr__(_CLASSES[name].split(".")[1])
     try:
-        pairs = [entry.split("=", 1) for entry in typed.split(",") if entry.strip()]
-        return kind(**{key.strip(): ast.literal_eval(value.strip()) for key, value in pairs})
-    except (TypeError, ValueError, SyntaxError) as error:
-        raise UsageError(f"Cannot read the method {spec!r}: {error}. Its defaults are {kind().spec()}.") from None
+        _, unnamed, named = name_and_arguments(spec)
+        return kind(*unnamed, **named)
+    except (TypeError, UsageError) as error:
+        raise UsageError(f"{spec} is no setting of `{name}`. Its defaults are {kind().spec()}.\n{error}") from None
