@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Literal
 
 from attacktrain.errors import UsageError
@@ -156,19 +157,17 @@ class Text:
                     return before[:start] + word + before[end:]
                 field = layout.field_of[slot]
                 return (*before[:field], before[field][:start] + word + before[field][end:], *before[field + 1 :])
-        return self._render()
+        return self._render()[0]  # Most candidates are only scored, and spans would be ten times their size.
 
-    def _render(self) -> Content:
-        rendered = [self._layout.render(field, self.words) for field in range(len(self.names))]
-        self._spans = [span for _, spans in rendered for span in spans]
-        return rendered[0][0] if isinstance(self._layout.content, str) else tuple(string for string, _ in rendered)
+    def _render(self) -> tuple[Content, list[tuple[int, int]]]:
+        strings, spans = zip(*(self._layout.render(field, self.words) for field in range(len(self.names))))
+        return strings[0] if isinstance(self._layout.content, str) else strings, list(chain.from_iterable(spans))
 
     @property
     def spans(self) -> list[tuple[int, int]]:
         """Each slot's (start, end) within its own field."""
         if self._spans is None:
-            self._content = self._render()
-        assert self._spans is not None
+            self._content, self._spans = self._render()
         return self._spans
 
     @property
