@@ -54,13 +54,14 @@ def as_attack(attack: str | Attack, device: str | None = None) -> Attack:
     return as_attacks([attack], device=device)[0]
 
 
-def as_attacks(attacks: Sequence[str | Attack] | str, **options: Any) -> list[Attack]:
+def as_attacks(attacks: Sequence[str | Attack] | str | Attack, **options: Any) -> list[Attack]:
     """Builds those that are names. Each option goes to the recipes that have a use for it, and one must."""
     from attacktrain.attacks import Attack
     from attacktrain.recipes.kit import Kit, refuse_unused
 
     built, unused = [], Kit(RecipeOptions(**options)).unused()
-    for attack in attacks.split(",") if isinstance(attacks, str) else attacks:
+    listed = attacks.split(",") if isinstance(attacks, str) else attacks
+    for attack in listed if isinstance(listed, Sequence) else [listed]:
         if isinstance(attack, str):
             name, kit = attack.strip().lower().replace("_", "-"), Kit(RecipeOptions(**options))
             if name not in RECIPES:
