@@ -132,10 +132,8 @@ class _Subject:
         self.examples: Examples = examples.sample(self.args.num_examples, self.args.random_seed)
         self.row_ids = self.examples.row_ids
         if train_dataset is not None:
-            is_folder = isinstance(train_dataset, str | os.PathLike) and not os.path.isfile(train_dataset)
             options = replace(options or DataOptions(), task=self.victim.task)
-            trained_on = load_examples(train_dataset, options, "train" if is_folder else None)
-            self.lineage = self.lineage._replace(rows=row_hashes(trained_on))
+            self.lineage = self.lineage._replace(rows=row_hashes(load_examples(train_dataset, options, "train")))
 
     def prepare(self, suite: Suite, profile: Profile) -> None:
         fields, seed = self.examples.text_columns, self.args.random_seed

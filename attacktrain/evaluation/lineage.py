@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from attacktrain.attacks import Attack
 from attacktrain.data import Examples
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import write_json, writing
+from attacktrain.reporting.files import read_json, write_json, writing
 from attacktrain.text import split_words
 
 LINEAGE_FORMAT = 1
@@ -39,9 +38,9 @@ def write_lineage(model_folder: Path, method: str, trained_against: list[dict[st
     write_json(model_folder / LINEAGE_FILE, record)
 
 
-def write_rows(run_folder: Path, examples: Examples) -> None:
+def write_rows(run_folder: Path, hashes: np.ndarray) -> None:
     with writing(run_folder / ROWS_FILE):
-        np.save(run_folder / ROWS_FILE, row_hashes(examples))
+        np.save(run_folder / ROWS_FILE, hashes)
 
 
 class Lineage(NamedTuple):
@@ -59,13 +58,11 @@ class Lineage(NamedTuple):
         if (folder := next(folders, None)) is None:
             return cls()
         rows = folder.resolve().parent / ROWS_FILE
+        record = read_json(folder / LINEAGE_FILE, LINEAGE_FORMAT)
         try:
-            record = json.loads((folder / LINEAGE_FILE).read_text(encoding="utf-8"))
             hashes = np.load(rows, allow_pickle=False) if rows.exists() else None
         except (ValueError, EOFError) as error:
-            raise UsageError(f"{folder / LINEAGE_FILE} or {rows} is damaged: {error}") from None
-        if record["format_version"] > LINEAGE_FORMAT:
-            raise UsageError(f"The model in {folder} was saved by a newer attacktrain. Upgrade to open it.")
+            raise UsageError(f"{rows} is damaged: {error}") from None
         return cls(record["method"], record["trained_against"], hashes)
 
     def has_seen(self, attack: Attack) -> bool | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ from attacktrain.models.network import Network
 from attacktrain.models.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, PlainNetwork
 from attacktrain.models.precision import choose_device
 from attacktrain.models.quiet import quiet_transformers
+from attacktrain.reporting.files import read_json
 
 __all__ = ["as_network", "load_network", "load_pretrained", "new_network"]
 
@@ -35,6 +35,8 @@ HEADS = {
 @contextmanager
 def _fetching(name: str, role: str) -> Iterator[None]:
     """Turns transformers' failures into one message."""
+    if (name.startswith((".", "~")) or Path(name).is_absolute() or name.count("/") > 1) and not Path(name).is_dir():
+        raise UsageError(f"Cannot load the {role}: there is no folder {name}. The working folder is {Path.cwd()}.")
     try:
         with quiet_transformers():
             yield
@@ -121,7 +123,7 @@ def stated_task(name: str) -> str | None:
     if name in BUILT_IN:
         return None
     if (Path(name) / MODEL_FILE).exists():
-        return _read_record(Path(name))["task"]
+        return read_json(Path(name) / MODEL_FILE, MODEL_FORMAT)["task"]
     config = _config(name)
     architecture = (config.architectures or [""])[0]
     if architecture.endswith("ForSequenceClassification"):
@@ -202,18 +204,8 @@ def new_network(
     return wrap(model.to(choose_device(device)), tokenizer, max_length, name)
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
-    try:
-        record = json.loads((folder / MODEL_FILE).read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise UsageError(f"{folder / MODEL_FILE} is damaged: {error}") from None
-    if record["format_version"] > MODEL_FORMAT:
-        raise UsageError(f"The model in {folder} was saved by a newer attacktrain. Upgrade to open it.")
-    return record
-
-
 def _load_built_in(folder: Path, device: str | None) -> Network:
-    record = _read_record(folder)
+    record = read_json(folder / MODEL_FILE, MODEL_FORMAT)
     if "architecture" not in record:
         raise UsageError(
             f"{folder} holds the weights of your own class {record['class']}, and stored code is never run. Build the "
@@ -232,7 +224,7 @@ def load_weights(module: nn.Module, folder: str | Path) -> nn.Module:
     folder = Path(_model_folder(str(folder)))
     if not (folder / MODEL_FILE).exists():
         raise UsageError(f"The folder {folder} holds no saved plain module: {MODEL_FILE} is missing.")
-    record = _read_record(folder)
+    record = read_json(folder / MODEL_FILE, MODEL_FORMAT)
     try:
         load_model(module, folder / WEIGHTS_FILE)
     except (OSError, RuntimeError, SafetensorError) as error:

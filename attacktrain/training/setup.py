@@ -134,9 +134,8 @@ def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: in
 
 
 def load_validation(source: Any, options: DataOptions) -> Examples:
-    """A folder of splits must have a validation split, since a test split never chooses a model."""
-    is_folder = isinstance(source, str | os.PathLike) and not os.path.isfile(source)
-    return load_examples(source, options, "validation" if is_folder else None)
+    """A source with splits must have one for validation, since a test split never chooses a model."""
+    return load_examples(source, options, "validation")
 
 
 def _place(network: Network, device: str | None) -> None:

@@ -88,6 +88,12 @@ def test_a_sound_evaluation_has_no_warning():
     assert run(WeightedWords(WEIGHTS), ROWS[:5] * 20).models[0].figures["warnings"] == []
 
 
+def test_overlap_is_with_the_train_split_of_a_dataset_that_has_several():
+    splits = {"train": [("x", 0), ("y", 1)], "test": ROWS[:5]}
+    evaluation = run(WeightedWords(WEIGHTS), ROWS[:5] * 20, keywords={"train_dataset": splits})
+    assert evaluation.models[0].figures["warnings"] == []
+
+
 def test_a_row_whose_attack_crashed_is_not_counted_as_robust():
     assert run(fragile, [("superb", 1), *[("bad", 0)] * 3]).models[0].figures["robust_accuracy"] == 0.75
 

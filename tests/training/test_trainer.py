@@ -281,3 +281,16 @@ def test_a_built_in_model_trains_on_pairs_and_reloads_in_a_new_process(tmp_path,
     (tmp_path / "last_model/attacktrain_model.json").unlink()
     with pytest.raises(UsageError, match="holds no model"):
         Trainer(str(tmp_path / "last_model"), train_dataset=rows)
+
+
+def test_of_several_splits_the_test_rows_never_choose_the_model(tmp_path):
+    splits = {"validation": demo_rows(count=5), "test": demo_rows(count=9)}
+    assert len(toy_trainer(tmp_path, held_out=splits).eval_dataset) == 5
+    with pytest.raises(UsageError, match="has no split 'validation'"):
+        toy_trainer(tmp_path, held_out={"test": splits["test"]})
+
+
+@pytest.mark.parametrize("name", ["./hardened", "/nowhere/run", "runs/mr/best_model"])
+def test_a_mistyped_folder_is_not_taken_for_a_hub_name(tmp_path, name):
+    with pytest.raises(UsageError, match=f"there is no folder {name}"):
+        toy_trainer(tmp_path, name)
