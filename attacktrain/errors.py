@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """A mistake in the input or the options. The message names the cause and the remedy."""
 
 
+class NoGradients(UsageError):
+    """The model cannot give gradients for its words."""
+
+
 class RunError(RuntimeError):
     """A run that was set up correctly cannot go on: a full disk, or a model that fails on most rows."""
 

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from attacktrain.errors import UsageError
+from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models import reformer
 from attacktrain.models.adapters import save_adapted
 from attacktrain.models.batching import evaluating, pad
@@ -119,7 +119,7 @@ class HuggingFaceNetwork(Network):
 
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
         if self.encoder.backend is None:
-            raise UsageError("Gradient attacks need a tokenizer that reports offsets. Load the model's fast tokenizer.")
+            raise NoGradients("Gradients need a tokenizer that reports offsets. Load the model's fast tokenizer.")
         return [(row, slots) if row.ids else (Tokens([self.pad_id]), [-1]) for row, slots in self._with_offsets(texts)]
 
     def _with_offsets(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import save_model
 from torch import nn
 
-from attacktrain.errors import UsageError
+from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.huggingface import slots_of_tokens
 from attacktrain.models.network import Batch, Network, logits_of
@@ -68,7 +68,7 @@ class PlainNetwork(Network):
         if self._embedding is None:
             found = [part for part in self.module.modules() if isinstance(part, nn.Embedding)]
             if len(found) != 1:
-                raise UsageError(
+                raise NoGradients(
                     f"Gradients need the word embedding layer, and {self.name} has {len(found)} of type nn.Embedding. "
                     "Name it with embedding=."
                 )
@@ -151,7 +151,7 @@ class PlainNetwork(Network):
         real = [position for position, token in enumerate(ids) if token != self.pad_id]
         real = real[: len(real) - len(self._frame[1])]
         if [ids[position] for position in real] != [token for token, _ in expected[: len(real)]]:
-            raise UsageError(
+            raise NoGradients(
                 "Gradients cannot be matched to words: this tokenizer gives a text other ids than it gives its words "
                 "one by one. Check pad_id=, or use a recipe or method that needs no gradients."
             )

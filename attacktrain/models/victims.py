@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from attacktrain.engine import Runner
-from attacktrain.errors import UsageError
+from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import Batcher, evaluating, is_out_of_memory
 from attacktrain.models.gradients import GradientRunner, PackedGradientRunner
 from attacktrain.models.network import Network
@@ -49,7 +49,7 @@ class Victim:
     @property
     def gradients(self) -> Runner:
         """A runner from `GradientQuery` to `WordGradients`."""
-        raise UsageError(f"This attack needs gradients, and {self.name} gives only scores. Use a black-box recipe.")
+        raise NoGradients(f"This attack needs gradients, and {self.name} gives only scores. Use a black-box recipe.")
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         return range(len(text.words))

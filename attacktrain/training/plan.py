@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from attacktrain.errors import UsageError
+from attacktrain.errors import NoGradients, UsageError
 from attacktrain.recipes import build_attack
 from attacktrain.reporting.terminal import warn
 from attacktrain.training.adversary import Adversary
@@ -68,8 +68,8 @@ def make_plan(trainer: Trainer) -> Plan:
             attacks, search, trainer.network, trainer.task, rows.text_columns, args, trainer.processes, trainer.profile
         )
         adversary.check(rows)
-    except UsageError as error:
-        if search not in ("gradient", "swift") or "radients" not in str(error):
+    except NoGradients as error:
+        if search not in ("gradient", "swift"):
             raise
         raise UsageError(f"{error}\nThe training search uses gradients; --train-search recipe needs none.") from None
     window = args.attack_every or (1 if method.search else None)
