@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
 from attacktrain.seeds import derive_seed
+from attacktrain.training.batches import Batch
 from attacktrain.training.methods.base import Method, Step, forward_hook
+
+T = TypeVar("T")
 
 
 class Perturbation:
-    """δ, added to the embedding layer's output inside `with`. Norms are taken for each example, without padding."""
+    """δ, added to the embedding layer's output during `run`. Norms are taken for each example, without padding."""
 
-    def __init__(self, step: Step, rows: int, noise: float = 0.0) -> None:
-        self.network = step.network
-        self.rows = rows
+    def __init__(self, step: Step, batch: Batch, noise: float = 0.0) -> None:
+        self.step, self.network = step, step.network
+        self.batch, self.rows = batch, len(batch.texts)
         self.noise, self.seed = noise, step.seed
         self.delta: torch.Tensor | None = None
 
-    def __enter__(self) -> None:
+    def run(self, forward: Callable[[Batch], T], batch: Batch) -> T:
         self._waiting = True
-        self._hook = forward_hook(self.network.embedding, self._add)
-        self._hook.__enter__()
+        with forward_hook(self.network.embedding, self._add):
+            return forward(batch)
 
-    def __exit__(self, *error: None) -> None:
-        self._hook.__exit__(None, None, None)
+    def loss(self) -> torch.Tensor:
+        return self.run(self.step.loss, self.batch)
 
     def _add(self, _: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor | None:
         if not self._waiting:  # A later call in the same pass is a decoder's, or a second tower's.
@@ -104,15 +108,10 @@ class FGM(EmbeddingMethod):
     name = "fgm"
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        rows = step.rows
-        perturbation = Perturbation(step, len(rows.texts))
-        with perturbation:
-            loss = step.loss(rows)
-        yield loss
+        perturbation = Perturbation(step, step.rows)
+        yield perturbation.loss()
         perturbation.ascend(self.epsilon)
-        with perturbation:
-            loss = step.loss(rows)
-        yield step.alpha * loss
+        yield step.alpha * perturbation.loss()
 
 
 @dataclass(frozen=True)
@@ -126,15 +125,10 @@ class PGD(EmbeddingMethod):
     name = "pgd"
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        rows = step.rows
-        perturbation = Perturbation(step, len(rows.texts), self.noise)
+        perturbation = Perturbation(step, step.rows, self.noise)
         for _ in range(self.steps):
-            with perturbation:
-                loss = step.loss(rows)
-            perturbation.ascend(self.step_size, self.max_norm, perturbation.gradient_of(loss))
-        with perturbation:
-            loss = step.loss(rows)
-        yield loss
+            perturbation.ascend(self.step_size, self.max_norm, perturbation.gradient_of(perturbation.loss()))
+        yield perturbation.loss()
 
 
 @dataclass(frozen=True)
@@ -148,14 +142,11 @@ class FreeLB(EmbeddingMethod):
     name = "freelb"
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        rows = step.rows
-        perturbation = Perturbation(step, len(rows.texts), self.noise)
+        perturbation = Perturbation(step, step.rows, self.noise)
         for done in range(self.steps):
             if done:
                 perturbation.ascend(self.step_size, self.max_norm)
-            with perturbation:
-                loss = step.loss(rows)
-            yield loss / self.steps
+            yield perturbation.loss() / self.steps
 
 
 @dataclass(frozen=True)

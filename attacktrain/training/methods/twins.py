@@ -46,9 +46,7 @@ class Consistency(Method):
         return loss, clean, step.loss_and_pass(step.batch.as_twins(step.twins))[1]
 
     def _embedding_passes(self, step: Step) -> tuple[torch.Tensor, Pass, Pass]:
-        perturbation = Perturbation(step, len(step.batch.texts))
-        with perturbation:
-            loss, clean = step.loss_and_pass(step.batch)
+        perturbation = Perturbation(step, step.batch)
+        loss, clean = perturbation.run(step.loss_and_pass, step.batch)
         perturbation.ascend(self.epsilon, gradient=torch.autograd.grad(loss, perturbation.delta, retain_graph=True)[0])
-        with perturbation:
-            return loss, clean, step.loss_and_pass(step.batch.as_twins(step.batch.texts))[1]
+        return loss, clean, perturbation.run(step.loss_and_pass, step.batch.as_twins(step.batch.texts))[1]
