@@ -37,9 +37,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.models.vocabulary import trim_vocabulary
     from attacktrain.models.vocabulary.weights import require_rows
     from attacktrain.reporting import terminal
-    from attacktrain.reporting.files import writing
+    from attacktrain.reporting.files import write_folder, writing
     from attacktrain.text.lexicon import load_lexicon
-    from attacktrain.training.checkpoints import write_folder
 
     lexicon = load_lexicon(args.lexicon) if args.keep_replacements or args.lexicon else None
     model: Any = given["model"]

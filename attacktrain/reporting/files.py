@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,30 @@ def write_json(path: Path, value: Any) -> None:
         finally:
             with suppress(FileNotFoundError):
                 partial.unlink()
+
+
+def write_folder(folder: Path, fill: Callable[[Path], None]) -> None:
+    """Fills a hidden folder, flushes it to the disk, and only then gives it its name."""
+    partial, old = (folder.with_name(f".{stage}-{folder.name}") for stage in ("partial", "old"))
+    with writing(folder):
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+        try:
+            partial.mkdir()
+            fill(partial)
+            for path in (*partial.rglob("*"), partial):
+                flush(path)
+            if folder.exists():
+                folder.rename(old)
+            partial.rename(folder)
+            flush(folder.parent)
+        except Exception as error:
+            if "(os error " in str(error):  # How safetensors and tokenizers report a full disk.
+                raise OSError(str(error)) from error
+            raise
+        finally:
+            for leftover in (partial, old):
+                shutil.rmtree(leftover, ignore_errors=True)
 
 
 def refuse_changes(stored: Mapping[str, Any], current: Mapping[str, Any], place: Path) -> None:

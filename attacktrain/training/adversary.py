@@ -7,9 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from attacktrain.attacks import Attack, Probe
 from attacktrain.attacks.constraints import LabelGuard
 from attacktrain.attacks.probe import Limits
@@ -26,38 +23,8 @@ from attacktrain.seeds import derive_seed
 from attacktrain.tasks import Task
 from attacktrain.text import Content, Text
 from attacktrain.training.args import TrainingArgs
-from attacktrain.training.batches import text_lengths
 
 _ERRORS_BEFORE_STOPPING = 4
-
-
-class AdversarialRows(Sequence[tuple[Content, Any]]):
-    """A round's slots, as (text, label). A slot that the attack has not filled holds its clean row."""
-
-    def __init__(self, clean: Examples, texts: pa.ChunkedArray | None = None) -> None:
-        self.clean = clean
-        self.texts = pa.chunked_array([], pa.list_(pa.large_string())) if texts is None else texts
-        """Each attacked slot's fields, or null where the attack failed. It grows as the round goes on."""
-
-    def extend(self, found: Sequence[Content | None]) -> None:
-        fields = [[text] if isinstance(text, str) else text for text in found]
-        self.texts = pa.chunked_array([*self.texts.chunks, pa.array(fields, self.texts.type)])
-
-    @property
-    def found(self) -> np.ndarray:
-        return np.pad(self.texts.is_valid().to_numpy(), (0, len(self) - len(self.texts))).astype(bool)
-
-    def lengths(self) -> np.ndarray:
-        return text_lengths(self.clean)
-
-    def __len__(self) -> int:
-        return len(self.clean)
-
-    def __getitem__(self, slot: int) -> tuple[Content, Any]:  # type: ignore[override]
-        text, label = self.clean[slot]
-        slot %= len(self)
-        fields = self.texts[slot].as_py() if slot < len(self.texts) else None
-        return (text if fields is None else fields[0] if isinstance(text, str) else tuple(fields)), label
 
 
 class Adversary:

@@ -108,8 +108,7 @@ class AdversarialCallback(TrainerCallback):
         network = wrap(trainer.model, tokenizer, dataset.max_length)
         task = get_task(network.task or "regression")
         self._processes = Processes.join(network.device.type)
-        mix = attack if isinstance(attack, str | list | tuple) else [attack]
-        attacks = as_attacks(mix, device=str(network.device))  # type: ignore[arg-type]
+        attacks = as_attacks(attack, device=str(network.device))
         search, fields = args.train_search or "recipe", examples.text_columns
         self._adversary = Adversary(attacks, search, network, task, fields, args, self._processes, Profile())
         self._adversary.check(examples)

@@ -6,24 +6,21 @@ import json
 import re
 import shutil
 import zlib
-from collections import Counter, OrderedDict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import torch
 from safetensors.torch import load_file, save_file
 
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import flush, writing
+from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.terminal import warn
+from attacktrain.training.flattening import flatten, unflatten, unshared
 
 CHECKPOINT_FORMAT = 1
 _NAME = re.compile(r"checkpoint-(\d+)-step-\d+")
-_MAPPINGS = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
 
 
 class Checkpoint(NamedTuple):
@@ -32,88 +29,12 @@ class Checkpoint(NamedTuple):
     adversarial_texts: pa.ChunkedArray | None
 
 
-class Live:
-    """Stands for an object that cannot be stored as data, such as a function in a scheduler's state."""
-
-
-def with_live_objects(stored: Any, live: Any) -> Any:
-    """`stored`, with each `Live` taken from the same place in a freshly built state."""
-    if isinstance(stored, Live):
-        return live
-    if type(stored) is dict and isinstance(live, dict):
-        return {key: with_live_objects(value, live.get(key)) for key, value in stored.items()}
-    if type(stored) is list and isinstance(live, list) and len(stored) == len(live):
-        return list(map(with_live_objects, stored, live))
-    return stored
-
-
-def _flatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
-    """To JSON, keeping tuples and keys that are not strings. Tensors are moved to `tensors`."""
-    if isinstance(value, torch.Tensor):
-        tensors[key := str(len(tensors))] = value.detach().cpu().contiguous()
-        return {"tensor": key}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return {"array": _flatten(torch.tensor(value), tensors)}
-    if isinstance(value, dict):
-        kind = type(value).__name__ if type(value).__name__ in _MAPPINGS else "dict"
-        return {kind: [[_flatten(key, tensors), _flatten(entry, tensors)] for key, entry in value.items()]}
-    if isinstance(value, list | tuple):
-        entries = [_flatten(entry, tensors) for entry in value]
-        return entries if isinstance(value, list) else {"tuple": entries}
-    if getattr(value, "shape", None) == ():  # A NumPy number.
-        return value.item()
-    return value if isinstance(value, bool | int | float | str | None) else {"live": None}
-
-
-def _unflatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
-    if isinstance(value, list):
-        return [_unflatten(entry, tensors) for entry in value]
-    if not isinstance(value, dict):
-        return value
-    ((kind, inner),) = value.items()
-    if kind == "array":
-        return _unflatten(inner, tensors).numpy()
-    if kind in _MAPPINGS:
-        return _MAPPINGS[kind](dict(_unflatten(inner, tensors)))
-    return tensors[inner] if kind == "tensor" else tuple(_unflatten(inner, tensors)) if kind == "tuple" else Live()
-
-
-def _unshared(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """safetensors refuses tensors that share memory, as cuDNN's RNN weights do."""
-    users = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
-    return {key: t.clone() if users[t.untyped_storage().data_ptr()] > 1 else t for key, t in tensors.items()}
-
-
 def _checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(1 << 22):
             checksum = zlib.crc32(block, checksum)
     return checksum
-
-
-def write_folder(folder: Path, fill: Callable[[Path], None]) -> None:
-    """Fills a hidden folder, flushes it to the disk, and only then gives it its name."""
-    partial, old = (folder.with_name(f".{stage}-{folder.name}") for stage in ("partial", "old"))
-    with writing(folder):
-        for leftover in (partial, old):
-            shutil.rmtree(leftover, ignore_errors=True)
-        try:
-            partial.mkdir()
-            fill(partial)
-            for path in (*partial.rglob("*"), partial):
-                flush(path)
-            if folder.exists():
-                folder.rename(old)
-            partial.rename(folder)
-            flush(folder.parent)
-        except Exception as error:
-            if "(os error " in str(error):  # How safetensors and tokenizers report a full disk.
-                raise OSError(str(error)) from error
-            raise
-        finally:
-            for leftover in (partial, old):
-                shutil.rmtree(leftover, ignore_errors=True)
 
 
 class Checkpoints:
@@ -128,8 +49,8 @@ class Checkpoints:
     def save(self, checkpoint: Checkpoint, step: int) -> None:
         def fill(folder: Path) -> None:
             tensors: dict[str, torch.Tensor] = {}
-            (folder / "state.json").write_text(json.dumps(_flatten(checkpoint.contents, tensors)), encoding="utf-8")
-            save_file(_unshared(tensors), folder / "tensors.safetensors")
+            (folder / "state.json").write_text(json.dumps(flatten(checkpoint.contents, tensors)), encoding="utf-8")
+            save_file(unshared(tensors), folder / "tensors.safetensors")
             if checkpoint.adversarial_texts is not None:
                 pa.feather.write_feather(
                     pa.table({"fields": checkpoint.adversarial_texts}), folder / "adversarial.arrow"
@@ -176,4 +97,4 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     tensors = {key: tensor.clone() for key, tensor in load_file(folder / "tensors.safetensors").items()}
     rows = folder / "adversarial.arrow"
     texts = pa.feather.read_table(rows, memory_map=False)["fields"] if rows.exists() else None
-    return Checkpoint(_unflatten(stored, tensors), texts)
+    return Checkpoint(unflatten(stored, tensors), texts)

@@ -16,8 +16,7 @@ from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content
-from attacktrain.training.adversary import AdversarialRows
-from attacktrain.training.batches import Batch
+from attacktrain.training.batches import AdversarialRows, Batch
 from attacktrain.training.randomness import seed_globals
 from attacktrain.training.run_folder import RunFolder
 from attacktrain.training.state import RunState

@@ -16,12 +16,15 @@ import torch
 from attacktrain.errors import RunError
 from attacktrain.evaluation import lineage
 from attacktrain.reporting import read_results, terminal
+from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.trackers import TensorBoardTracker, Trackers, WandbTracker
 from attacktrain.training import records, scoring, summary
-from attacktrain.training.adversary import AdversarialRows
-from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint, with_live_objects, write_folder
+from attacktrain.training.batches import AdversarialRows
+from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 from attacktrain.training.epochs import Epochs
+from attacktrain.training.flattening import with_live_objects
 from attacktrain.training.interrupts import Interrupts
+from attacktrain.training.outcome import describe, describe_epoch
 from attacktrain.training.randomness import seed_globals
 from attacktrain.training.run_folder import METRICS_FILE, RunFolder
 from attacktrain.training.state import RunState
@@ -75,7 +78,7 @@ class Loop:
         if self.args.load_best_model_at_end:
             put_weights(self.model, self.best_weights)
         if self.trainer.speaks:
-            print(summary.describe(outcome), file=sys.stderr)
+            print(describe(outcome), file=sys.stderr)
         return outcome
 
     def _start_trackers(self, settings: dict[str, Any]) -> None:
@@ -128,7 +131,7 @@ class Loop:
             splits = {"train": trained_on, "validation": scores.results if scores else ()}
             self.trackers.examples(splits, state.epoch, state.steps)
         if trainer.speaks:
-            print(summary.describe_epoch(state.history[-1], trainer.task.metric), file=sys.stderr)
+            print(describe_epoch(state.history[-1], trainer.task.metric), file=sys.stderr)
         if state.best_score is None or score > state.best_score:
             state.best_score, state.best_epoch = score, state.epoch
             self.best_weights = copy_weights(self.model)
@@ -163,9 +166,10 @@ class Loop:
 
     def _write_up(self, test_scores: scoring.Scores | None) -> dict[str, Any]:
         trainer, folder = self.trainer, self.folder.path
-        lineage.write_rows(folder, trainer.train_dataset)
+        hashes = lineage.row_hashes(trainer.train_dataset)
+        lineage.write_rows(folder, hashes)
         results = summary.final_results(trainer, self.state)
-        outcome = summary.summarise(trainer, self.state, self.stepper.precision, test_scores, results)
+        outcome = summary.summarise(trainer, self.state, self.stepper.precision, test_scores, results, hashes)
         evaluation = records.as_evaluation(outcome, results, trainer.network.label_names)
         evaluation.write_report(folder / records.REPORT_FILE)
         records.write_card(folder / "best_model", evaluation)

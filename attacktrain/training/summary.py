@@ -1,12 +1,13 @@
-"""What a run stores about itself, and the table that it ends with."""
+"""What a run stores about itself: its settings, and its summary."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from attacktrain.evaluation import doubts
-from attacktrain.evaluation.lineage import Lineage
 from attacktrain.evaluation.statistics import interval
 from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
@@ -23,13 +24,6 @@ if TYPE_CHECKING:
 _SHOWN_SUCCESSES = 3
 _LEANS = "The model gives one class to most rows, which inflates its robust accuracy. Train longer, or lower --alpha."
 _CLEAN_EPOCH_WON = "The best model is from a clean epoch, so it was trained against no attack. Try more rows or epochs."
-_FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity")
-_SEARCHES = {
-    "gradient": "one unverified gradient round over the recipe's edits, not by its own search",
-    "swift": "swift's gradient search over the recipe's edits, not by its own search",
-    "random": "a random choice among the recipe's edits",
-    "recipe": "the recipe's own search",
-}
 
 
 def settings_of(trainer: Trainer) -> dict[str, Any]:
@@ -77,7 +71,12 @@ def _intervals(figures: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def summarise(
-    trainer: Trainer, state: RunState, precision: str, test: scoring.Scores | None, results: list[AttackResult]
+    trainer: Trainer,
+    state: RunState,
+    precision: str,
+    test: scoring.Scores | None,
+    results: list[AttackResult],
+    training_rows: np.ndarray,
 ) -> dict[str, Any]:
     """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
     figures = test.to_dict() if test else state.history[state.best_epoch - 1]
@@ -85,7 +84,7 @@ def summarise(
     successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
     shown = [terminal.describe_result(result, trainer.network.label_names) for result in successes]
     scored = trainer.eval_dataset if trainer.test_dataset is None else trainer.test_dataset
-    leaks = doubts.about_rows(scored, Lineage.of(trainer.output_dir).rows)
+    leaks = doubts.about_rows(scored, training_rows)
     attacked = state.best_epoch > trainer.args.num_clean_epochs
     unhardened = [_CLEAN_EPOCH_WON] if state.attacked_rows and not attacked else []
     leaning = [_LEANS] if trainer.task.name == "classification" and doubts.leans_to_one_class(results) else []
@@ -117,40 +116,3 @@ def summarise(
         "examples": shown,
         "epochs": state.history,
     }
-
-
-def describe_epoch(record: Mapping[str, Any], metric: str) -> str:
-    shown = (key for key in ("loss", f"clean_{metric}", f"robust_{metric}") if key in record)
-    return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
-
-
-def describe(summary: Mapping[str, Any]) -> str:
-    clean, robust = (f"{side}_{summary['metric']}" for side in ("clean", "robust"))
-    rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", clean.replace("_", " "), robust.replace("_", " ")]]
-    for record in summary["epochs"]:
-        name = f"{record['epoch']} (best)" if record["epoch"] == summary["best_epoch"] else record["epoch"]
-        rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", clean, robust))])
-    if summary["split"] == "test":
-        rows.append(["best, on test", "", "", summary.get(clean), summary.get(robust)])
-    lines = [
-        "",
-        terminal.table(rows),
-        "",
-        *summary["examples"],
-        *(f"Warning: {text}" for text in summary["warnings"]),
-        "",
-    ]
-    for name in (name for name in _FURTHER_METRICS if name != summary["metric"] and f"clean_{name}" in summary):
-        clean, robust = (terminal.cell(summary.get(f"{side}_{name}")) for side in ("clean", "robust"))
-        lines.append(f"Best model's {name.replace('_', ' ')}: {clean} clean, {robust} attacked.")
-    search = f" Its rows were made by {_SEARCHES[summary['train_search']]}." if summary["train_search"] else ""
-    lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
-    if summary["scored_by"]:
-        attacked = f"{summary['attacked_rows']} of {summary['rows']} {summary['split']} rows"
-        attacked += " (95% interval {:.3f} to {:.3f})".format(*summary["interval"]) if "interval" in summary else ""
-        lines.append(f"Robustness on {attacked}: {terminal.describe_provenance(summary['scored_by'])}.")
-    lines.append("Time: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in summary["seconds"].items()) + ".")
-    if summary["profile"]["batches"]:
-        lines.append(terminal.describe_profile(summary["profile"]).replace("Time:", "Within attacks:"))
-    lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
-    return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

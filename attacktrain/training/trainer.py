@@ -71,8 +71,7 @@ class Trainer:
         self.speaks = self.processes.is_main and not args.silent
         self.output_dir = Path(self.processes.on_main(self._choose_folder))
         device = self.processes.device_name(args.device)
-        mix = attack if isinstance(attack, str | list | tuple) else [attack]
-        self.attacks = [] if attack in (None, "none") else as_attacks(mix, device=device)  # type: ignore[arg-type]
+        self.attacks = [] if attack is None or attack == "none" else as_attacks(attack, device=device)
         self.attack = self.attacks[0] if self.attacks else None
         self.eval_attack = self.attack if eval_attack is None else as_attack(eval_attack, device)
         with borrowed_globals(args.random_seed, "model"):

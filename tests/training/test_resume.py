@@ -16,8 +16,9 @@ from toys import Bag, hashed_ids, toy_trainer, weights_of
 
 from attacktrain import RunError, Trainer, UsageError
 from attacktrain.cli import main
+from attacktrain.reporting.files import write_folder
 from attacktrain.training.adversary import Adversary
-from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint, write_folder
+from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 
 KILL_SCRIPT = Path(__file__).parents[2] / "benchmarks" / "kill_and_resume.py"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and resource limits")
