@@ -169,7 +169,11 @@ class _Subject:
             "warnings": [
                 *(doubts.about_model(self.victim, self.examples, results) if self.classifies else ()),
                 *doubts.about_rows(self.examples, self.lineage.rows),
-                *(doubt for run, own, _ in stages for doubt in doubts.about_attack(run.attack.name, own)),
+                *(
+                    doubt
+                    for number, (run, own, _) in enumerate(stages)
+                    for doubt in doubts.about_attack(run.attack.name, own, on_survivors=number > 0)
+                ),
             ],
         }
         verdicts = {}

@@ -84,6 +84,13 @@ def test_each_warning_is_provoked(model, args, message):
     assert message in " ".join(run(model, ROWS[:5] * 20, **args).models[0].figures["warnings"])
 
 
+def test_finding_little_is_a_doubt_for_the_first_attack_alone():
+    evaluation = run(WeightedWords(WEIGHTS), [("superb", 1), ("bad", 0)] * 50, (FIRST, replace(FIRST, name="again")))
+    assert [warning.split(".")[0] for warning in evaluation.models[0].figures["warnings"]] == [
+        "first: The attack found little"
+    ]
+
+
 def test_a_sound_evaluation_has_no_warning():
     assert run(WeightedWords(WEIGHTS), ROWS[:5] * 20).models[0].figures["warnings"] == []
 
