@@ -14,6 +14,9 @@ from filelock import FileLock, Timeout
 
 from attacktrain.errors import RunError, UsageError
 
+# safetensors and tokenizers report a full disk as an error of their own, in one of Rust's two wordings.
+_OS_ERROR_MARKS = ("(os error ", "Os { code: ")
+
 
 class FolderLock:
     """The operating system holds the lock, so a killed run's lock is gone with it."""
@@ -99,7 +102,7 @@ def write_folder(folder: Path, fill: Callable[[Path], None]) -> None:
             partial.rename(folder)
             flush(folder.parent)
         except Exception as error:
-            if "(os error " in str(error):  # How safetensors and tokenizers report a full disk.
+            if any(mark in str(error) for mark in _OS_ERROR_MARKS):
                 raise OSError(str(error)) from error
             raise
         finally:

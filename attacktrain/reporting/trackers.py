@@ -52,7 +52,7 @@ class WandbTracker:
             id=self._run_id(folder / WANDB_FILE),
             resume="allow",
             name=os.environ.get("WANDB_NAME") or folder.resolve().name,
-            dir=os.environ.get("WANDB_DIR") or folder,
+            dir=os.environ.get("WANDB_DIR") or str(folder),
         )
         self._run.config.update(dict(settings), allow_val_change=True)
         # wandb drops a step that it has seen, and a resumed run repeats some. So ours is an ordinary field.

@@ -74,7 +74,7 @@ def test_an_edits_estimated_effect_is_the_slope_of_the_loss(family):
             return own_pass(model, tokenizer, "das: " + source, target)[0].loss.item()
 
     assert found.objective == pytest.approx(loss_at(0), rel=1e-4)
-    assert found.effects[0] == pytest.approx((loss_at(0.01) - loss_at(-0.01)) / 0.02, rel=0.05, abs=2e-4)
+    assert found.effects[0] == pytest.approx((loss_at(0.002) - loss_at(-0.002)) / 0.004, rel=0.05, abs=2e-4)
 
 
 @pytest.mark.parametrize("family", ["t5", "llama"])

@@ -89,7 +89,7 @@ def test_wandb_gets_curves_examples_and_settings_in_one_run_across_a_resume(tmp_
 
 
 def test_the_callers_own_wandb_run_is_used_and_left_open(tmp_path, wandb):
-    with wandb.init(dir=tmp_path) as own:
+    with wandb.init(dir=str(tmp_path)) as own:
         summary = toy_trainer(tmp_path / "run", attack=None, log_to_wandb=True).train()
         assert wandb.run is own
         assert own.summary["best/clean_accuracy"] == summary["clean_accuracy"]
