@@ -71,6 +71,7 @@ def as_dict(items):
 def test_wandb_gets_curves_examples_and_settings_in_one_run_across_a_resume(tmp_path, wandb, untracked, caplog):
     assert torch.equal(crash_and_resume(tmp_path, log_to_wandb=True, wandb_project="reviews"), untracked)
     assert "failed" not in caplog.text
+    wandb.teardown()  # Its service may still be writing.
     files = sorted(tmp_path.glob("wandb/offline-*/*.wandb"))
     records = [record for path in files for record in wandb_records(path)]
     runs = [(record.run.project, record.run.run_id) for record in records if record.HasField("run")]
