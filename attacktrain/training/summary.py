@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 _SHOWN_SUCCESSES = 3
 _LEANS = "The model gives one class to most rows, which inflates its robust accuracy. Train longer, or lower --alpha."
 _CLEAN_EPOCH_WON = "The best model is from a clean epoch, so it was trained against no attack. Try more rows or epochs."
+_STEPS_TOO_LONG = (
+    "The best model is from a clean epoch, so {method} did not shape it. If later epochs fell to chance, "
+    "the method's steps are too long for this model's embeddings: set shorter ones after a ^."
+)
 
 
 def settings_of(trainer: Trainer) -> dict[str, Any]:
@@ -70,6 +74,14 @@ def _intervals(figures: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _why_unhardened(trainer: Trainer, state: RunState) -> list[str]:
+    if state.attacked_rows:
+        return [_CLEAN_EPOCH_WON]
+    method = trainer.plan.method
+    perturbed = (method.perturbs_embeddings or method.search) and len(state.history) > trainer.args.num_clean_epochs
+    return [_STEPS_TOO_LONG.format(method=method.spec())] if perturbed else []
+
+
 def summarise(
     trainer: Trainer,
     state: RunState,
@@ -86,7 +98,6 @@ def summarise(
     scored = trainer.eval_dataset if trainer.test_dataset is None else trainer.test_dataset
     leaks = doubts.about_rows(scored, training_rows)
     attacked = state.best_epoch > trainer.args.num_clean_epochs
-    unhardened = [_CLEAN_EPOCH_WON] if state.attacked_rows and not attacked else []
     leaning = [_LEANS] if trainer.task.name == "classification" and doubts.leans_to_one_class(results) else []
     logged = ("clean_loss", "clean_rows")
     return {
@@ -112,7 +123,7 @@ def summarise(
         "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
         "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
         "profile": trainer.profile.to_dict(),
-        "warnings": [*totals.warnings(), *leaks, *leaning, *unhardened],
+        "warnings": [*totals.warnings(), *leaks, *leaning, *([] if attacked else _why_unhardened(trainer, state))],
         "examples": shown,
         "epochs": state.history,
     }

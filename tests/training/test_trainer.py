@@ -210,6 +210,14 @@ def test_a_best_model_from_a_clean_epoch_does_not_claim_to_have_been_attacked(tm
     assert "from a clean epoch" in summary["warnings"][-1]
 
 
+@pytest.mark.parametrize(("method", "warned"), [("freelb", True), ("consistency", True), ("plain", False)])
+def test_a_clean_best_epoch_is_warned_of_when_only_embeddings_were_attacked(tmp_path, method, warned):
+    scores = iter([0.9, 0.1])
+    scripted = type("Scripted", (Trainer,), {"evaluate": lambda _: next(scores)})
+    summary = toy_trainer(tmp_path, kind=scripted, attack=None, method=method).train()
+    assert any("from a clean epoch" in warning for warning in summary["warnings"]) == warned
+
+
 def test_a_constant_model_gets_no_credit_for_robustness(tmp_path):
     model, held_out = Bag(), [("good film", 1), ("bad film", 0)] * 6
     model.head.bias.data = torch.tensor([0.0, 100.0])
