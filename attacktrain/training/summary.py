@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from attacktrain.training.trainer import Trainer
 
 _SHOWN_SUCCESSES = 3
-_LEANS = "The model gives one class to most rows, which inflates its robust accuracy. Train longer, or lower --alpha."
+_LEANS = "The model gives one class to most rows, which inflates its robust accuracy. Raise --epochs, or lower --alpha."
 _CLEAN_EPOCH_WON = "The best model is from a clean epoch, so it was trained against no attack. Try more rows or epochs."
 _STEPS_TOO_LONG = (
     "The best model is from a clean epoch, so {method} did not shape it. If later epochs fell to chance, "
