@@ -27,6 +27,7 @@ nav:
       - Adafactor: adafactor.md
       - Several processes: processes.md
   - Reference:
+      - Results: results.md
       - Performance: performance.md
       - The lexicon: lexicon.md
       - Writing an attack: extending.md
