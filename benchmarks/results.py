@@ -93,7 +93,7 @@ def _without_paths(stages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [stage | {"made_by": {k: v for k, v in stage["made_by"].items() if k != "model"}} for stage in stages]
 
 
-def measure(cell: Cell, data: Path, work: Path, other_lexicon: Path) -> None:
+def measure(cell: Cell, data: Path, work: Path, other_table: Path) -> None:
     path, folder = STORE / f"{cell.name}.json", work / cell.name
     stored = cell.stored()
     if stored is None and path.exists():  # It was made with other settings.
@@ -102,7 +102,8 @@ def measure(cell: Cell, data: Path, work: Path, other_lexicon: Path) -> None:
     if stored and all(name in stored["attacked"] for name in cell.attacks):
         return
     print(cell.name, flush=True)
-    run = folder / "run"
+    folder.mkdir(exist_ok=True)
+    run, other_lexicon = folder / "run", without_shipped_pairs(other_table, folder)
     if not stored or not run.exists():
         stored = {"settings": cell.settings(), "trained": train(cell, data / cell.data, run), "attacked": {}}
         write_json(path, stored)
@@ -124,8 +125,7 @@ def main() -> None:
     STORE.mkdir(exist_ok=True)
     for cell in (cell for pattern in args.only for cell in CELLS if fnmatch(cell.name, pattern)):
         with suppress(Timeout), FileLock(args.work / f"{cell.name}.lock", timeout=0):
-            (args.work / cell.name).mkdir(exist_ok=True)
-            measure(cell, args.data, args.work, without_shipped_pairs(args.other_lexicon, args.work / cell.name))
+            measure(cell, args.data, args.work, args.other_lexicon)
     write_page()
 
 
