@@ -1,5 +1,6 @@
 """docs/results.md and its plot, from the stored cells. A cell that has not been measured is left out."""
 
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -55,19 +56,20 @@ def plot(cells: dict[str, Stored]) -> None:
     curve = {alpha: f"mr-tiny-alpha-{alpha:g}" for alpha in ALPHAS} | {1.0: "mr-tiny-method-consistency"}
     along = {f"--alpha {alpha:g}": _point(cells[name]) for alpha, name in sorted(curve.items()) if name in cells}
     others = {name: f"mr-tiny-method-{name}" for name in METHODS if name != "consistency"} | {
-        "clean": "mr-tiny-twin-786"
+        "twin": "mr-tiny-twin-786"
     }
     rivals = {label: _point(cells[name]) for label, name in others.items() if name in cells}
-    for points, style, label in ((along, "o-", "consistency (the default)"), (rivals, "s", "other methods")):
-        if points:
-            (line,) = axes.plot(*zip(*points.values()), style, label=label)
-            for name, point in points.items():
-                axes.annotate(name, point, (6, 3), textcoords="offset points", color=line.get_color(), fontsize=9)
+    if along:
+        axes.plot(*zip(*along.values()), "o-", label="consistency (the default)")
+    for label, point in along.items():
+        axes.annotate(label, point, (6, 3), textcoords="offset points", fontsize=9)
+    for (label, point), marker in zip(rivals.items(), cycle("sD^v<>PX")):
+        axes.plot(*point, marker, label=label)
     axes.margins(0.12)
     axes.set(xlabel="clean accuracy (%)", ylabel="accuracy under textfooler (%)", ylim=(0, None))
     axes.set_title("Tiny BERT on MR, at about equal training time")
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower left")
+    axes.legend(loc="lower left", ncols=2, fontsize=9)
     figure.savefig(DOCS / "results.png", dpi=110)
 
 
