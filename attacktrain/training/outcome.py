@@ -13,7 +13,6 @@ __all__ = ["TrainingSummary"]
 _SHOWN_SUCCESSES = 5
 _FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity")
 _SEARCHES = {
-    "words": "one unverified round over the recipe's edits, ranked by each word's own score, not by its own search",
     "gradient": "one unverified gradient round over the recipe's edits, not by its own search",
     "swift": "swift's gradient search over the recipe's edits, not by its own search",
     "random": "a random choice among the recipe's edits",
