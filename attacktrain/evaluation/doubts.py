@@ -50,13 +50,10 @@ def about_model(victim: Victim, examples: Examples, results: Sequence[AttackResu
 
 
 def about_attack(name: str, totals: Totals, on_survivors: bool) -> Iterator[str]:
-    """Among the survivors of another attack, finding little is to be expected."""
     failed, cut_short = totals.statuses["failed"], totals.cut_short
     if cut_short > failed / 2:
         yield f"{name}: the budget ended {cut_short} of {failed} failed searches, so a larger one may break more rows."
-    for warning in totals.warnings():
-        if "query budget" not in warning and not (on_survivors and "found little" in warning):
-            yield f"{name}: {warning}"
+    yield from (f"{name}: {warning}" for warning in totals.warnings(on_survivors) if "query budget" not in warning)
 
 
 def about_rows(examples: Examples, training_rows: np.ndarray | None) -> Iterator[str]:

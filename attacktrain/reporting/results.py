@@ -134,8 +134,8 @@ class Totals:
     def cut_short(self) -> int:
         return self.stop_reasons["query_budget"] + self.stop_reasons["time_limit"]
 
-    def warnings(self) -> list[str]:
-        """Reasons to doubt a low success rate."""
+    def warnings(self, on_survivors: bool = False) -> list[str]:
+        """Reasons to doubt a low success rate. Among the survivors of another attack, finding little is not one."""
         succeeded, failed, errored = (self.statuses[status] for status in ("succeeded", "failed", "errored"))
         attacked, found = succeeded + failed, []
         if errored:
@@ -148,7 +148,7 @@ class Totals:
                 found.append("The attack proposed no candidates. Check the lexicon, the language and protected words.")
             elif not self.moved_scores and self.proposed > self.rejected.total():
                 found.append("No edit moved the score. The model is constant, or gives only labels: try hard-label.")
-            if self.proposed:
+            if self.proposed and not on_survivors:
                 found.append(f"The attack found little. Of {self.proposed} candidates, rejected: {rejections}.")
         return found
 
