@@ -132,6 +132,13 @@ class WordSwap(Transformation):
 class Constraint(Part):
     """Rules out slots (`editable`), candidates (`allows`), or both."""
 
+    per_edit = False
+    """Edits that it allows alone are allowed together, so training can judge each one once, before the first epoch."""
+
+    def edit_budget(self, original: Text) -> tuple[float, float] | None:
+        """For a limit on edits together: the most words, and the most characters, that may change."""
+        return None
+
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
         return slots
 
@@ -148,6 +155,7 @@ class WordConstraint(Constraint):
     """Judges a swap by its two words. Deletions and insertions pass."""
 
     against_original = True
+    per_edit = True
 
     def allows_swap(self, old: str, new: str) -> bool:
         raise NotImplementedError

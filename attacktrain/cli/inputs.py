@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.cli.flags import add_options, given
-from attacktrain.data.options import TASKS, DataOptions
+from attacktrain.data.options import DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.options import name_and_arguments
 from attacktrain.recipes.options import RecipeOptions
+from attacktrain.task_specs import TASKS
 
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
@@ -34,7 +35,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--separator", metavar="CHAR", help="between cells; 'tab' for a tab")
     add("--quote-char", metavar="CHAR", help="around cells, or 'none'")
     add("--encoding", metavar="NAME", help="of a file that is not UTF-8, such as cp1252")
-    add("--task", choices=TASKS, help="inferred where the model and the labels settle it")
+    add("--task", choices=list(TASKS), help="inferred where the model and the labels settle it")
 
 
 def data_options(args: argparse.Namespace, labelled: bool = True) -> DataOptions:

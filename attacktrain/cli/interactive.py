@@ -9,9 +9,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.cli import inputs
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
 from attacktrain.evaluation.attack_args import AttackArgs
+from attacktrain.task_specs import spec_of
 
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
@@ -44,10 +44,10 @@ def typed_lines() -> Iterator[str]:
 def _example(line: str, victim: Victim) -> tuple[list[str], Any]:
     """A line's fields and its label: the model's own answer or, where the model writes text, the last field."""
     fields = line.split("\t")
-    if victim.task in GENERATION_TASKS:
+    if spec_of(victim.task).generative:
         return fields[:-1], fields[-1]
     (output,) = victim.exact_scores([fields[0] if len(fields) == 1 else tuple(fields)])
-    return fields, float(output[0]) if victim.task == "regression" else int(output.argmax())
+    return fields, float(output[0]) if spec_of(victim.task).has_scores else int(output.argmax())
 
 
 def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: d
     limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
     named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
     made_by = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits).made_by()
-    shape = "a text, a tab and its right output" if victim.task in GENERATION_TASKS else "a text (a tab parts a pair)"
+    shape = "a text, a tab and its right output" if spec_of(victim.task).generative else "a text (a tab parts a pair)"
     print(f"Type {shape}, or q to stop. Made by: {terminal.describe_provenance(made_by)}.", file=sys.stderr)
     totals, seconds = Totals(), 0.0
     for index, line in enumerate(typed_lines()):

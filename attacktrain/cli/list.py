@@ -11,7 +11,7 @@ _REGISTRIES = {
     "recipes": ("recipes", "RECIPES"),
     "augmenters": ("recipes.augmenters", "AUGMENTERS"),
     "methods": ("training.methods", "METHODS"),
-    "tasks": ("data.options", "TASKS"),
+    "tasks": ("task_specs", "TASKS"),
     "models": ("cli.textattack_models", "MODELS"),
 }
 _PARTS = ("searches", "transformations", "constraints", "goals")
@@ -41,7 +41,7 @@ def _descriptions(kind: str) -> dict[str, str]:
         return {name: (inspect.getdoc(getattr(parts, name)) or "").partition("\n")[0] for name in parts.__all__}
     module, name = _REGISTRIES[kind]
     registry = getattr(import_module(f"attacktrain.{module}"), name)
-    return dict(registry) if isinstance(registry, dict) else dict.fromkeys(registry, "")
+    return {name: entry if isinstance(entry, str) else "" for name, entry in registry.items()}
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:

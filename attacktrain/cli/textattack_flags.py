@@ -9,6 +9,7 @@ from typing import Any
 
 from attacktrain.cli import inputs, textattack_models
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import CLASSIFICATION, REGRESSION
 
 DROPPED_COMMANDS = {
     "attack-resume": "A pickled checkpoint can run code, so it is never loaded. Attack with --output results.jsonl, "
@@ -62,7 +63,7 @@ _FLAGS: dict[str, dict[str, dict[str, Any]]] = {
         "--model-name-or-path": {"dest": "model"},
         "--model-num-labels": {"type": int},
         "--attack": {"dest": "recipe"},
-        "--task-type": {"dest": "task", "choices": ("classification", "regression")},
+        "--task-type": {"dest": "task", "choices": (CLASSIFICATION.name, REGRESSION.name)},
         "--dataset-from-file": {},
         "--dataset-train-split": {"dest": "dataset_split"},
         "--dataset-eval-split": {},

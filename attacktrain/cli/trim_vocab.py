@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from attacktrain.cli import inputs
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import generative_task, spec_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if isinstance(model, str):
         model, tokenizer = load_as_saved(model)
     require_rows(model, tokenizer)
-    own_task = ("seq2seq" if model.config.is_encoder_decoder else "causal-lm") if model.can_generate() else None
+    own_task = generative_task(model.config.is_encoder_decoder) if model.can_generate() else None
     options = replace(inputs.data_options(args, labelled=False), task=args.task or own_task)
     split = args.dataset_split
     splits = [load_examples(args.dataset, options, split)] if split else load_splits(args.dataset, options)
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     def corpus() -> Iterator[Any]:
         for text, label in (row for examples in splits for row in examples or ()):
-            if options.task in GENERATION_TASKS:
+            if spec_of(options.task).generative:
                 yield prefix + (text if isinstance(text, str) else "\n".join(text)), label
             else:
                 yield text

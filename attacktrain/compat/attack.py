@@ -36,6 +36,7 @@ from attacktrain.evaluation.victims import load_victim
 from attacktrain.models.foreign import has_own
 from attacktrain.models.processes import Processes
 from attacktrain.models.victims import FunctionVictim, Victim
+from attacktrain.task_specs import REGRESSION, SEQ2SEQ, spec_of
 from attacktrain.text import Text
 
 __all__ = ["Attack"]
@@ -92,7 +93,7 @@ class Attack:
             # A figure may carry a recipe's name only while the attack is that recipe.
             same = list(attack.parts()) == list(recipe.parts())
             attack = replace(attack, name=recipe.name if same else f"{recipe.name} (changed)", splitter=recipe.splitter)
-        if task == "regression" and isinstance(attack.goal, goals.Untargeted):
+        if spec_of(task).has_scores and isinstance(attack.goal, goals.Untargeted):
             return replace(attack, goal=goals.RegressionError(_REGRESSION_MARGIN))
         return attack
 
@@ -115,13 +116,13 @@ class Attack:
             if isinstance(function, TextToTextGoalFunction) or (
                 has_texts and not isinstance(function, ClassificationGoalFunction)
             ):
-                task = "seq2seq"
+                task = SEQ2SEQ.name
             elif getattr(goal_part(function), "raw_runner", None):  # Its outputs need not be scores at all.
                 if has_scores:
-                    return FunctionVictim(wrapper, task="regression", num_outputs=1)
+                    return FunctionVictim(wrapper, task=REGRESSION.name, num_outputs=1)
                 return FunctionVictim(wrapper, num_outputs=max(1, *labels) + 1)
-            elif has_scores and FunctionVictim(wrapper, task="regression").num_outputs == 1:
-                task = "regression"
+            elif has_scores and FunctionVictim(wrapper, task=REGRESSION.name).num_outputs == 1:
+                task = REGRESSION.name
         return load_victim(wrapper, task=task, precision=precision, batch_size=function.batch_size)
 
     def attack(self, example: str | Mapping[str, str] | AttackedText, ground_truth_output: Any) -> results.AttackResult:

@@ -17,6 +17,7 @@ from attacktrain.compat.datasets import Dataset
 from attacktrain.compat.support import no_effect, overrides
 from attacktrain.models.foreign import has_own
 from attacktrain.reporting.terminal import warn
+from attacktrain.task_specs import CLASSIFICATION
 
 __all__ = ["Trainer", "TrainingArgs"]
 
@@ -76,7 +77,7 @@ class Trainer(attacktrain.Trainer):
     def __init__(
         self,
         model_wrapper: Any,
-        task_type: str = "classification",
+        task_type: str = CLASSIFICATION.name,
         attack: Any = None,
         train_dataset: Any = None,
         eval_dataset: Any = None,
@@ -100,7 +101,7 @@ class Trainer(attacktrain.Trainer):
         train_dataset = train_dataset if self._can_train else eval_dataset
         super().__init__(model_wrapper, task_type, attack, train_dataset, eval_dataset, args, **options)
         self.model_wrapper = model_wrapper
-        self.loss_fct = (nn.MSELoss if task_type == "regression" else nn.CrossEntropyLoss)(reduction="none")
+        self.loss_fct = (nn.MSELoss if self.task.spec.has_scores else nn.CrossEntropyLoss)(reduction="none")
         self._give_hooks_their_datasets()
 
     def _give_hooks_their_datasets(self) -> None:

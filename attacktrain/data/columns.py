@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from attacktrain.data import names
 from attacktrain.data.names import is_date, is_number, is_sentence, listing, plain
-from attacktrain.data.options import GENERATION_TASKS, DataOptions
+from attacktrain.data.options import DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table, spell
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 
 __all__ = ["Columns", "choose_columns"]
 
@@ -56,8 +57,8 @@ def _find(table: Table, wanted: str | int, flag: str) -> str:
 class _Chooser:
     def __init__(self, table: Table, options: DataOptions) -> None:
         self.table, self.options = table, options
-        self.generating = options.task in GENERATION_TASKS
-        self.label_needed = options.labelled and options.task != "causal-lm"
+        self.generating = spec_of(options.task).generative
+        self.label_needed = options.labelled and not spec_of(options.task).label_optional
         head = table.arrow.slice(0, SAMPLE_ROWS).to_pydict()
         cells = {name: [cell for cell in map(spell, values) if cell and cell.strip()] for name, values in head.items()}
         self.cells = {name: values for name, values in cells.items() if values and not self._is_index(name, values)}
@@ -92,7 +93,7 @@ class _Chooser:
 
     def named_label(self, taken: tuple[str, ...]) -> str | None:
         if self.generating:
-            groups = [names.TARGETS] if self.options.task == "causal-lm" else [names.TARGETS, names.LABELS]
+            groups = [names.TARGETS] if spec_of(self.options.task).label_optional else [names.TARGETS, names.LABELS]
         elif self.options.task is None:
             groups = [names.LABELS, names.OTHER_LABELS | names.TARGETS]
         else:

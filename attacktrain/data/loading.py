@@ -15,10 +15,11 @@ from attacktrain.data.examples import Examples
 from attacktrain.data.labels import looks_like_text
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.names import NUMBER, listing
-from attacktrain.data.options import GENERATION_TASKS, DataOptions
+from attacktrain.data.options import DataOptions
 from attacktrain.data.sources import find_splits, splits_to_try
 from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings, spell
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 
 __all__ = ["Splits", "load_examples", "load_splits"]
 
@@ -81,7 +82,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
     label_names = table.label_names.get(label_column or "")
     if label_column is None:
         labels = spellings = pa.nulls(len(table), pa.large_string())
-    elif options.task in GENERATION_TASKS:
+    elif spec_of(options.task).generative:
         labels = spellings = _blank_to_null(_label_cells(table, label_column))
         if label_names:
             labels = spellings = _named_ids(table, label_column)[1]
@@ -89,9 +90,9 @@ def _examples(table: Table, options: DataOptions) -> Examples:
         labels, spellings = _named_ids(table, label_column)
     else:
         spellings = _blank_to_null(pc.utf8_trim_whitespace(_label_cells(table, label_column)))
-        decimal_comma = options.task == "regression" or (options.task is None and _has_decimal_commas(spellings))
+        decimal_comma = spec_of(options.task).has_scores or (options.task is None and _has_decimal_commas(spellings))
         labels = _typed(spellings, decimal_comma)
-    names = tuple(label_names) if label_names and options.task not in GENERATION_TASKS else None
+    names = tuple(label_names) if label_names and not spec_of(options.task).generative else None
     rows = np.arange(len(table))
     examples = Examples(
         table.name, text_columns, label_column, rows, texts, labels, spellings, names, dict(table.dropped)
@@ -108,7 +109,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
             raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
     if table.layout is None:
         examples = _without_total(examples, table)
-    if options.labelled and options.task not in GENERATION_TASKS and pa.types.is_large_string(labels.type):
+    if options.labelled and not spec_of(options.task).generative and pa.types.is_large_string(labels.type):
         if looks_like_text(examples) and label_column is not None:
             # A completion's leading space is part of it.
             return replace(examples, label_array=_blank_to_null(_label_cells(table, label_column)))

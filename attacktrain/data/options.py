@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import TASKS
 
-__all__ = ["GENERATION_TASKS", "TASKS", "DataOptions"]
+__all__ = ["DataOptions"]
 
-TASKS = ("classification", "regression", "seq2seq", "causal-lm")
-GENERATION_TASKS = ("seq2seq", "causal-lm")
 _TYPED_SEPARATORS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 

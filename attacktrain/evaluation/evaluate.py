@@ -31,6 +31,7 @@ from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.recipes import build_attack
 from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.task_specs import spec_of
 from attacktrain.tasks import get_task
 from attacktrain.tasks.classification import held
 
@@ -125,7 +126,7 @@ class _Subject:
         self.victim = load_victim(model, **options)
         self.name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else self.victim.name)
         self.lineage = Lineage.of(model)
-        self.classifies = self.victim.task == "classification"
+        self.classifies = spec_of(self.victim.task).has_classes
 
     def read(self, dataset: Any, options: DataOptions | None, split: str | None, train_dataset: Any) -> None:
         examples = examples_for(self.victim, dataset, options, split)

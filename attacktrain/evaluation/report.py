@@ -18,6 +18,7 @@ from attacktrain.evaluation.charts import chart, standing_curve
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import writing
 from attacktrain.reporting.results import AttackResult
+from attacktrain.task_specs import spec_of
 
 if TYPE_CHECKING:
     from attacktrain.evaluation.findings import Evaluation, ModelFindings
@@ -65,7 +66,7 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
 
 def _attack_charts(models: list[ModelFindings]) -> list[Any]:
     attacked = [model for model in models if model.figures["attacks"]]
-    subject = "Accuracy" if models[0].figures["task"] == "classification" else "Share of rows unbroken"
+    subject = "Accuracy" if spec_of(models[0].figures["task"]).has_classes else "Share of rows unbroken"
     return [
         chart(
             f"{subject} against {name}",

@@ -9,7 +9,6 @@ from typing import Any
 from torch import nn
 
 from attacktrain.data import DataOptions, Examples, load_examples
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
 from attacktrain.models import foreign
 from attacktrain.models.generative_victims import FunctionWriter
@@ -17,6 +16,7 @@ from attacktrain.models.loading import as_network, load_network, set_source_pref
 from attacktrain.models.network import Network
 from attacktrain.models.victims import FunctionVictim, Victim
 from attacktrain.reporting.terminal import warn
+from attacktrain.task_specs import CLASSIFICATION, spec_of, task_of_outputs
 from attacktrain.tasks import get_task
 
 __all__ = ["load_victim"]
@@ -58,7 +58,7 @@ def load_victim(
         warn(f"The batch size has no effect on {network.name}: its batches are cut by tokens, to fit the memory.")
     set_source_prefix(network, source_prefix)
     network.check()
-    task = task or network.task or ("regression" if network.num_outputs == 1 else "classification")
+    task = task or network.task or task_of_outputs(network.num_outputs)
     return get_task(task).victim(network, precision)
 
 
@@ -74,11 +74,11 @@ def _black_box(
         raise UsageError(
             f"Cannot attack a {type(model).__name__}. Give a name, a torch module, a pipeline or a callable."
         )
-    if task is not None and task in GENERATION_TASKS:
+    if task is not None and spec_of(task).generative:
         return FunctionWriter(model, task)
     if hasattr(model, "model"):
-        return foreign.WrapperVictim(model, task or "classification", tokenizer, **plain_options)
-    return FunctionVictim(model, task=task or "classification")
+        return foreign.WrapperVictim(model, task or CLASSIFICATION.name, tokenizer, **plain_options)
+    return FunctionVictim(model, task=task or CLASSIFICATION.name)
 
 
 def examples_for(

@@ -9,11 +9,11 @@ from typing import Any
 from torch import nn
 
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 
 __all__ = ["add_lora", "set_embeddings_trainable"]
 
 ADAPTER_FOLDER = "adapter"
-_PEFT_TASKS = {"seq2seq": "SEQ_2_SEQ_LM", "causal-lm": "CAUSAL_LM"}
 
 
 def add_lora(model: Any, task: str, rank: int, alpha: float | None = None, targets: list[str] | None = None) -> Any:
@@ -34,11 +34,11 @@ def add_lora(model: Any, task: str, rank: int, alpha: float | None = None, targe
     names = [name for name in layers if not targets or f".{name}".endswith(tuple(f".{end}" for end in targets))]
     heads = [name for name, part in model.named_children() if part not in body and list(part.parameters())]
     config = LoraConfig(
-        task_type=_PEFT_TASKS.get(task, "SEQ_CLS"),
+        task_type=spec_of(task).peft_type,
         r=rank,
         lora_alpha=2 * rank if alpha is None else alpha,
         target_modules=names,
-        modules_to_save=None if task in _PEFT_TASKS else heads,
+        modules_to_save=None if spec_of(task).generative else heads,
         fan_in_fan_out=isinstance(layers[names[0]], Conv1D),
     )
     return get_peft_model(model, config)

@@ -16,6 +16,7 @@ from attacktrain.models.gradients import GradientQuery, WordGradients
 from attacktrain.models.huggingface import slots_of_tokens
 from attacktrain.models.loading import as_network
 from attacktrain.models.victims import FunctionVictim, NetworkVictim
+from attacktrain.task_specs import REGRESSION
 from attacktrain.text import Text
 
 __all__: list[str] = []
@@ -65,7 +66,7 @@ def estimator_victim(estimator: Any) -> FunctionVictim:
             "whose first step is a vectorizer."
         ) from error
     if not hasattr(estimator, "classes_"):
-        return FunctionVictim(estimator.predict, task="regression", name=name)
+        return FunctionVictim(estimator.predict, task=REGRESSION.name, name=name)
 
     def margins(texts: list[str]) -> np.ndarray:
         values = estimator.decision_function(texts)

@@ -143,7 +143,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         rows, most = self._prompts(contents)
         stated = self.base.generation_config
         limit = stated.max_new_tokens or (stated.max_length != _LEGACY_MAX_LENGTH and stated.max_length) or most
-        left = self.task == "causal-lm"
+        left = not self.config.is_encoder_decoder
 
         def run(positions: list[int]) -> list[str]:
             ids = pad([rows[i] for i in positions], self.pad_id, self.device, left)

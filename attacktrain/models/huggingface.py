@@ -21,6 +21,7 @@ from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.network import Batch, Network, logits_of
 from attacktrain.models.quiet import quiet_transformers
 from attacktrain.models.tokens import TextEncoder, Tokens
+from attacktrain.task_specs import CLASSIFICATION, TASKS, generative_task
 from attacktrain.text import Content, Text
 
 __all__ = ["HuggingFaceNetwork"]
@@ -193,5 +194,6 @@ def _task_of(model: Any) -> str | None:
         problem = getattr(model.config, "problem_type", None)
         if problem == "multi_label_classification":
             raise UsageError("This is a multi-label model. attacktrain takes one class or one score for each row.")
-        return "regression" if problem == "regression" else "classification" if model.config.num_labels > 1 else None
-    return "seq2seq" if model.config.is_encoder_decoder else "causal-lm"
+        stated = (spec.name for spec in TASKS.values() if problem and spec.problem_type == problem)
+        return next(stated, CLASSIFICATION.name if model.config.num_labels > 1 else None)
+    return generative_task(model.config.is_encoder_decoder)

@@ -21,15 +21,9 @@ from attacktrain.models.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, Pla
 from attacktrain.models.precision import choose_device
 from attacktrain.models.quiet import quiet_transformers
 from attacktrain.reporting.files import read_json
+from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, SEQ2SEQ, spec_of, task_of_outputs
 
 __all__ = ["as_network", "load_network", "load_pretrained", "new_network"]
-
-HEADS = {
-    "classification": "AutoModelForSequenceClassification",
-    "regression": "AutoModelForSequenceClassification",
-    "seq2seq": "AutoModelForSeq2SeqLM",
-    "causal-lm": "AutoModelForCausalLM",
-}
 
 
 @contextmanager
@@ -127,10 +121,10 @@ def stated_task(name: str) -> str | None:
     config = _config(name)
     architecture = (config.architectures or [""])[0]
     if architecture.endswith("ForSequenceClassification"):
-        return "regression" if config.num_labels == 1 else "classification"
+        return task_of_outputs(config.num_labels)
     if getattr(config, "is_encoder_decoder", False):
-        return "seq2seq"
-    return "causal-lm" if architecture.endswith(("ForCausalLM", "LMHeadModel", "WithLMHead")) else None
+        return SEQ2SEQ.name
+    return CAUSAL_LM.name if architecture.endswith(("ForCausalLM", "LMHeadModel", "WithLMHead")) else None
 
 
 def _config(name: str) -> Any:
@@ -156,9 +150,9 @@ def load_network(
         raise UsageError(f"`{name}` is untrained. Run `attacktrain train --model {name}`, then give its best_model.")
     if (Path(name) / MODEL_FILE).exists():
         return _load_built_in(Path(name), device)
-    task = task or stated_task(name) or "classification"
+    task = task or stated_task(name) or CLASSIFICATION.name
     with torch.random.fork_rng(devices=[]):
-        model, tokenizer, report = _load(name, HEADS[task], "model")
+        model, tokenizer, report = _load(name, spec_of(task).auto_class, "model")
     if missing := sorted(report["missing_keys"]):
         raise UsageError(
             f"{name} has no trained {task} head ({missing[0]} is missing), so its answers would be random. "
@@ -179,7 +173,7 @@ def new_network(
     name = _model_folder(name)
     outputs = len(label_names) if label_names else 1
     if name in BUILT_IN:
-        if task not in ("classification", "regression"):
+        if spec_of(task).generative:
             raise UsageError(
                 f"`{name}` does classification and regression only. Choose a Hugging Face model for {task}."
             )
@@ -190,15 +184,15 @@ def new_network(
     if (Path(name) / MODEL_FILE).exists():
         return _load_built_in(Path(name), device)
     options: dict[str, Any] = {}
-    if task in ("classification", "regression") and stated_task(name) != task:
+    if not spec_of(task).generative and stated_task(name) != task:
         names = list(label_names or ["score"])
         options = {
             "id2label": dict(enumerate(names)),
             "label2id": {label: index for index, label in enumerate(names)},
-            "problem_type": "regression" if task == "regression" else "single_label_classification",
+            "problem_type": spec_of(task).problem_type,
             "ignore_mismatched_sizes": True,
         }
-    model, tokenizer, _ = _load(name, HEADS[task], "model", **options)
+    model, tokenizer, _ = _load(name, spec_of(task).auto_class, "model", **options)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     return wrap(model.to(choose_device(device)), tokenizer, max_length, name)

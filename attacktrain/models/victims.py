@@ -18,6 +18,7 @@ from attacktrain.models.network import Network
 from attacktrain.models.precision import autocast, check_precision, half_precision
 from attacktrain.models.shortcut import Shortcut, ShortcutRunner
 from attacktrain.models.tokens import Tokens
+from attacktrain.task_specs import CLASSIFICATION, spec_of
 from attacktrain.text import Content, Text
 
 __all__ = ["FunctionVictim", "NetworkVictim", "Victim"]
@@ -30,7 +31,7 @@ class Victim:
     """`scores` and `exact_scores` are runners from texts to one row of logits each (one number, for regression)."""
 
     name: str
-    task = "classification"
+    task = CLASSIFICATION.name
     precision = "fp32"
     """What `scores` computes in. `exact_scores` is always the model as it is."""
     forward_pass = "plain"
@@ -74,7 +75,7 @@ class ScoreRunner:
 class NetworkVictim(Victim):
     """A classifier or regressor. It follows the weights as they are trained."""
 
-    def __init__(self, network: Network, task: str = "classification", precision: str = "fp32") -> None:
+    def __init__(self, network: Network, task: str = CLASSIFICATION.name, precision: str = "fp32") -> None:
         check_precision(precision)
         self.network = network
         self.task = task
@@ -158,7 +159,7 @@ class NetworkVictim(Victim):
 
     def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
         logits, truth = logits.float(), torch.tensor(labels, device=logits.device)
-        if self.task == "regression":
+        if spec_of(self.task).has_scores:
             return (logits[:, 0] - truth).abs()
         return logits.scatter(1, truth[:, None], -torch.inf).logsumexp(1) - logits.gather(1, truth[:, None])[:, 0]
 
@@ -194,7 +195,7 @@ class FunctionVictim(Victim):
         self,
         function: Callable[[list[Any]], Any],
         *,
-        task: str = "classification",
+        task: str = CLASSIFICATION.name,
         label_names: Sequence[str] | None = None,
         num_outputs: int | None = None,
         batch_size: int = 256,
@@ -229,7 +230,7 @@ class FunctionVictim(Victim):
         return np.concatenate(batches)
 
     def _as_logits(self, values: np.ndarray) -> np.ndarray:
-        if self.task == "regression":
+        if spec_of(self.task).has_scores:
             return values.astype(np.float64).reshape(len(values), -1)
         if values.ndim == 1 and values.dtype.kind != "f":
             return self._from_labels(values)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import torch
 
 from attacktrain.data import Examples
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
 from attacktrain.models.network import Network
 from attacktrain.models.victims import NetworkVictim, Victim
 from attacktrain.reporting.results import AttackResult
+from attacktrain.task_specs import TaskSpec, spec_of
 from attacktrain.text import Content
 
 
@@ -32,6 +32,7 @@ class Pass(NamedTuple):
 
 
 class Task(ABC):
+    spec: TaskSpec
     name: str
     metric: str
     """The key of `metrics` that stands for the model's quality."""
@@ -41,7 +42,7 @@ class Task(ABC):
         """The examples with their labels in the model's terms. Refuses labels that do not fit."""
 
     def refuse_writer(self, model: Network | Victim) -> None:
-        if model.task in GENERATION_TASKS:
+        if spec_of(model.task).generative:
             raise UsageError(
                 f"{model.name} has a {model.task} head, which cannot do {self.name}. Give the model's name, so that it "
                 f"gets a new head, or pass --task {model.task}."

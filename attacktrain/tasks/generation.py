@@ -19,6 +19,7 @@ from attacktrain.models.generative_victims import GenerativeVictim
 from attacktrain.models.network import Network
 from attacktrain.models.victims import Victim
 from attacktrain.reporting.results import AttackResult
+from attacktrain.task_specs import CAUSAL_LM, SEQ2SEQ
 from attacktrain.tasks.base import Forward, Pass, Task
 from attacktrain.text import Content
 
@@ -111,7 +112,8 @@ def _scored(network: GenerativeNetwork, pairs: Sequence[Pair]) -> list[Predictio
 
 
 class Seq2Seq(Generation):
-    name = "seq2seq"
+    spec = SEQ2SEQ
+    name = spec.name
     metric = "bleu"
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
@@ -141,7 +143,8 @@ class Seq2Seq(Generation):
 
 
 class CausalLM(Generation):
-    name = "causal-lm"
+    spec = CAUSAL_LM
+    name = spec.name
     metric = "perplexity"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:

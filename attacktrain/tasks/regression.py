@@ -13,12 +13,14 @@ from attacktrain.errors import UsageError
 from attacktrain.models.network import Network
 from attacktrain.models.victims import Victim
 from attacktrain.reporting.results import AttackResult
+from attacktrain.task_specs import REGRESSION
 from attacktrain.tasks.base import Forward, Pass, Task
 from attacktrain.text import Content
 
 
 class Regression(Task):
-    name = "regression"
+    spec = REGRESSION
+    name = spec.name
     metric = "pearson"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:

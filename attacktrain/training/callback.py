@@ -12,7 +12,6 @@ from transformers import TrainerCallback
 from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.objects import is_instance
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError, unknown_name
 from attacktrain.models.loading import wrap
 from attacktrain.models.processes import Processes
@@ -20,6 +19,7 @@ from attacktrain.profile import Profile
 from attacktrain.recipes import as_attacks
 from attacktrain.reporting import terminal
 from attacktrain.seeds import derive_seed
+from attacktrain.task_specs import spec_of, task_of_outputs
 from attacktrain.tasks import get_task
 from attacktrain.text import Content
 from attacktrain.training.adversary import Adversary
@@ -101,12 +101,12 @@ class AdversarialCallback(TrainerCallback):
             raise UsageError("Rows change between epochs: give a data set with a length, and no persistent workers.")
         if isinstance(trainer.train_dataset, _WithSlots):
             raise UsageError("This trainer already has an AdversarialCallback. Build a new trainer.")
-        if wrap(trainer.model, tokenizer).task in GENERATION_TASKS:
+        if spec_of(wrap(trainer.model, tokenizer).task).generative:
             raise UsageError("The callback is for classifiers and regressors. Use attacktrain.Trainer for this model.")
         self._dataset = dataset = _WithSlots(trainer.train_dataset, tokenizer)
         self._examples = examples = _texts_of(dataset, texts, text_columns)
         network = wrap(trainer.model, tokenizer, dataset.max_length)
-        task = get_task(network.task or "regression")
+        task = get_task(network.task or task_of_outputs(network.num_outputs))
         self._processes = Processes.join(network.device.type)
         attacks = as_attacks(attack, device=str(network.device))
         search, fields = args.train_search or "recipe", examples.text_columns

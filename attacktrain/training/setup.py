@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from attacktrain.data import DataOptions, Examples, Splits, class_names, load_examples, load_splits
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
 from attacktrain.models.adapters import add_lora, refuse_unsavable_adapter, set_embeddings_trainable
 from attacktrain.models.huggingface import HuggingFaceNetwork
@@ -16,6 +15,7 @@ from attacktrain.models.network import Network
 from attacktrain.models.precision import choose_device
 from attacktrain.models.vocabulary import replace_vocabulary
 from attacktrain.reporting.terminal import warn
+from attacktrain.task_specs import REGRESSION, spec_of
 from attacktrain.tasks import Task, get_task, infer_task
 from attacktrain.training.args import TrainingArgs
 
@@ -59,19 +59,19 @@ def set_up(
         network = as_network(model, tokenizer, **model_options)
         if network is None:
             raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
-        model_task = network.task or ("regression" if network.num_outputs == 1 else None)
+        model_task = network.task or (REGRESSION.name if network.num_outputs == 1 else None)
     task_name = task_name or options.task
-    if network is not None and model_task in GENERATION_TASKS:  # An object's head cannot be exchanged.
+    if network is not None and spec_of(model_task).generative:  # An object's head cannot be exchanged.
         task_name = task_name or model_task
     # A causal LM can learn from texts alone.
-    options = replace(options, task=task_name, labelled=(task_name or model_task) != "causal-lm")
+    options = replace(options, task=task_name, labelled=not spec_of(task_name or model_task).label_optional)
     splits = _load(*sources, options, args.random_seed)
     task = get_task(task_name or infer_task(model_task, splits.train))
-    if task.name != task_name and (task.name != "classification" or not options.labelled):
+    if task.name != task_name and (not task.spec.has_classes or not options.labelled):
         splits = _load(*sources, replace(options, task=task.name, labelled=True), args.random_seed)
     if len({part.label_column is None for part in splits if part}) > 1:
         raise UsageError("Some of the splits have a column of labels and some have none. Give them the same columns.")
-    names = class_names(*splits) if task.name == "classification" else None
+    names = class_names(*splits) if task.spec.has_classes else None
     if network is None:
         if tokenizer is not None:
             raise UsageError(
@@ -96,7 +96,7 @@ def set_up(
             warn(f"Dropped {count} rows of {part.name}: {reason}.")  # type: ignore[union-attr]
     if validation is None:
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
-        train, validation = train.split(held_out, args.random_seed, stratify=task.name == "classification")
+        train, validation = train.split(held_out, args.random_seed, stratify=task.spec.has_classes)
     return Setup(network, task, train, validation, test)
 
 

@@ -98,7 +98,7 @@ def summarise(
     scored = trainer.eval_dataset if trainer.test_dataset is None else trainer.test_dataset
     leaks = doubts.about_rows(scored, training_rows)
     attacked = state.best_epoch > trainer.args.num_clean_epochs
-    leaning = [_LEANS] if trainer.task.name == "classification" and doubts.leans_to_one_class(results) else []
+    leaning = [_LEANS] if trainer.task.spec.has_classes and doubts.leans_to_one_class(results) else []
     logged = ("clean_loss", "clean_rows")
     return {
         "format_version": RUN_FORMAT,

@@ -121,7 +121,7 @@ class Trainer:
         """Scores the validation rows, clean and attacked. The epoch with the largest value is the best model."""
         self.scores = scoring.score(self, self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
         qualities = [self.task.quality(metrics) for metrics in (self.scores.clean, self.scores.robust) if metrics]
-        if self.task.name == "classification" and leans_to_one_class(self.scores.results):
+        if self.task.spec.has_classes and leans_to_one_class(self.scores.results):
             qualities[1] = 0.0  # No attack can move a constant model, which would otherwise be the best.
         return sum(qualities) / len(qualities)
 

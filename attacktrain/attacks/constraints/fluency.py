@@ -22,6 +22,7 @@ class Fluency(ModelConstraint):
     The model reads `before` words of context. Each edit is judged alone in the original, so it is judged only once.
     """
 
+    per_edit = True
     language_model: LanguageModel
     max_drop: float
     before: int = 6

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,9 @@ class MaxEditDistance(Constraint):
 
     max_distance: int
 
+    def edit_budget(self, original: Text) -> tuple[float, float]:
+        return math.inf, self.max_distance
+
     def allows(self, candidate: Text) -> bool:
         pairs = zip(candidate.original.fields, candidate.fields)
         limit = self.max_distance
@@ -27,6 +31,7 @@ class MaxEditDistance(Constraint):
 class MinWordLength(Constraint):
     """Words of fewer than `min_length` characters are left alone."""
 
+    per_edit = True
     min_length: int
 
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 class EditOnce(Constraint):
     """A word that has been edited is left alone."""
 
+    per_edit = True
+
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
         changed = set(text.changed)
         return [slot for slot in slots if slot not in changed]
@@ -31,6 +33,7 @@ class EditOnce(Constraint):
 class Stopwords(Constraint):
     """These lower-case words are left alone, however the text capitalises them."""
 
+    per_edit = True
     words: frozenset[str] = field(default_factory=load_stopwords)
 
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
@@ -42,6 +45,7 @@ class Stopwords(Constraint):
 class FreezeFields(Constraint):
     """Fields, by name or position, that stay as they are. One that the data lacks is an error if `required`."""
 
+    per_edit = True
     fields: tuple[str | int, ...]
     required: bool = True
 
@@ -63,6 +67,8 @@ def _names_field(name: str | int, index: int, known: str) -> bool:
 
 class Protect(Constraint):
     """Words or phrases (in any case) and regular expressions. A word that a match touches is left alone."""
+
+    per_edit = True
 
     def __init__(self, words: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         self.words = (words,) if isinstance(words, str) else tuple(words)
@@ -110,6 +116,9 @@ class MaxWordsChanged(Constraint):
             share = round(self.max_fraction * num_words, 9)  # 0.2 * 15 is not quite 3.
             cap = min(cap, max(self.at_least, math.ceil(share) if self.round_up else math.floor(share)))
         return cap
+
+    def edit_budget(self, original: Text) -> tuple[float, float]:
+        return self.cap(len(original.words)), math.inf
 
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
         if len(text.changed) < self.cap(len(text.words)):

@@ -29,6 +29,10 @@ class SentenceSimilarity(ModelConstraint):
     against_original: bool = True
     skip_short: bool = False
 
+    @property
+    def per_edit(self) -> bool:  # type: ignore[override]
+        return self.window is not None
+
     def _pairs(self, candidate: Text) -> Iterator[tuple[str, str]]:
         before = candidate.original if self.against_original else candidate.previous
         if before is None:

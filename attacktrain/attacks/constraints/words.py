@@ -25,6 +25,8 @@ def tags_of(original: Text) -> tuple[str, ...]:
 class SamePartOfSpeech(Constraint):
     """A replacement has the part of speech and the inflection that the original word has in its sentence."""
 
+    per_edit = True
+
     def filter(self, candidates: list[Text]) -> list[Text]:
         words, tags = candidates[0].original.words, tags_of(candidates[0].original)
         return [
@@ -50,6 +52,8 @@ class WordSimilarity(WordConstraint):
 
 class LabelGuard(Constraint):
     """Refuses the edits that most often make the label wrong: an antonym, or a negation added, removed or altered."""
+
+    per_edit = True
 
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
         words = text.original.words

@@ -12,8 +12,8 @@ import numpy as np
 from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Goal, Scored
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
 
 class ClassificationGoal(Goal):
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
-        if victim.task != "classification":
+        if not spec_of(victim.task).has_classes:
             raise UsageError(f"The goal {type(self).__name__} is for classifiers, and this is a {victim.task} model.")
 
     def report(self, output: Any) -> int:
@@ -50,9 +50,9 @@ class Untargeted(ClassificationGoal):
     max_probability: float | None = None
 
     def adapt(self, victim: Victim) -> Goal:
-        if victim.task in GENERATION_TASKS:
+        if spec_of(victim.task).generative:
             return RaiseLoss()
-        return RegressionError() if victim.task == "regression" else self
+        return RegressionError() if spec_of(victim.task).has_scores else self
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         logits = np.asarray(outputs)

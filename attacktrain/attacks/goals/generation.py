@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacktrain.attacks.parts import Goal
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.engine import Request
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 from attacktrain.text import Content, Text, split_words
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 class GenerationGoal(Goal):
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
-        if victim.task not in GENERATION_TASKS:
+        if not spec_of(victim.task).generative:
             raise UsageError(
                 f"The goal {type(self).__name__} is for models that write text, and this is a {victim.task} model."
             )

@@ -10,8 +10,8 @@ import numpy as np
 
 from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.parts import Goal
-from attacktrain.data.options import GENERATION_TASKS
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ class RegressionError(Goal):
     margin: float = 1.0
 
     def adapt(self, victim: Victim) -> Goal:
-        return RaiseLoss(self.margin) if victim.task in GENERATION_TASKS else self
+        return RaiseLoss(self.margin) if spec_of(victim.task).generative else self
 
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
-        if victim.task != "regression":
+        if not spec_of(victim.task).has_scores:
             raise UsageError(f"A margin of error is for regression, and this is a {victim.task} model.")
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
