@@ -7,10 +7,10 @@ thread. It knows nothing of texts or models.
 from __future__ import annotations
 
 import types
-from collections.abc import Coroutine, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, Protocol, TypeVar
 
 from attacktrain.profile import spending
@@ -19,10 +19,17 @@ __all__ = ["Request", "Runner", "drive", "gather", "run_all"]
 
 T = TypeVar("T")
 Job = Coroutine[Any, Any, T]
+RETRY_PAUSE = 0.05
+"""Seconds before a runner that has failed is asked again. It doubles with each further failure."""
+_TRIES_IN_AN_OUTAGE = 5
 
 
 class Runner(Protocol):
-    """Maps a list of items to as many answers. An optional `category` attribute names its line in the profile."""
+    """Maps a list of items to as many answers.
+
+    An optional `category` attribute names its line in the profile. An optional `launch(items)` starts the work on a
+    device, and returns a function that waits for the answers.
+    """
 
     def __call__(self, items: list[Any], /) -> Sequence[Any]: ...
 
@@ -102,15 +109,59 @@ def timed(job: Job[T], clock: Clock) -> Generator[list[Request], None, T]:
         job.close()
 
 
-def drive(jobs: Iterable[Job[T]], capacity: int = 100_000, max_live: int = 512) -> Iterator[tuple[int, T]]:
-    """Yields (position, result) as each job ends. Jobs are admitted while their requests weigh under `capacity`."""
+class _Queue:
+    """The requests that wait for one runner, and the position of the job that made each."""
+
+    __slots__ = ("owners", "requests", "weight")
+
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        self.owners: list[int] = []
+        self.weight = 0
+
+
+def drive(
+    jobs: Iterable[Job[T]], capacity: int = 100_000, max_live: int = 512, groups: int = 1
+) -> Iterator[tuple[int, T]]:
+    """Runs jobs side by side. The schedule depends on the requests alone, never on timing.
+
+    Args:
+        jobs: Coroutines that await `Request`s. Each is started when there is room for it.
+        capacity: Jobs are admitted while the waiting requests weigh less than this.
+        max_live: The most jobs in flight.
+        groups: With two, one group's jobs are stepped while a device works on the other's requests.
+
+    Yields:
+        (position, result), as each job ends.
+    """
     waiting = enumerate(jobs)
+    turns = [_turns(waiting, -(-capacity // groups), -(-max_live // groups)) for _ in range(groups)]
+    try:
+        while turns:
+            for group in list(turns):
+                for ended in group:
+                    if ended is None:
+                        break
+                    yield ended
+                else:
+                    turns.remove(group)
+    finally:
+        for group in turns:
+            group.close()
+
+
+def _turns(
+    waiting: Iterator[tuple[int, Job[T]]], capacity: int, max_live: int
+) -> Generator[tuple[int, T] | None, None, None]:
+    """One group of jobs. Yields (position, result) as each ends, and None whenever it has launched a batch."""
     live: dict[int, Job[T]] = {}
+    unanswered: dict[int, int] = {}
+    queues: dict[Runner, _Queue] = {}
+    ready: list[tuple[int, Job[T]]] = []
+    weight = 0
     try:
         while True:
-            queues: dict[Runner, list[Request]] = {}
-            weight = 0
-            answered = iter(list(live.items()))
+            answered = iter(ready)
             while entry := next(answered, None) or (weight < capacity and len(live) < max_live and next(waiting, None)):
                 position, job = entry
                 live[position] = job
@@ -120,13 +171,29 @@ def drive(jobs: Iterable[Job[T]], capacity: int = 100_000, max_live: int = 512) 
                     del live[position]
                     yield position, stop.value
                     continue
+                unanswered[position] = len(requests)
                 for request in requests:
-                    queues.setdefault(request.runner, []).append(request)
+                    queue = queues.get(request.runner) or queues.setdefault(request.runner, _Queue())
+                    queue.requests.append(request)
+                    queue.owners.append(position)
+                    queue.weight += request.weight
                     weight += request.weight
             if not live:
                 return
-            for runner, queue in queues.items():
-                _answer(runner, queue)
+            # Only the fullest queue is served. The others go on filling, so jobs that were out of step fall into it.
+            runner = max(queues, key=lambda runner: queues[runner].weight)
+            queue = queues.pop(runner)
+            weight -= queue.weight
+            finish = _launch(runner, queue.requests)
+            yield None
+            if error := finish():
+                _recover(runner, queue.requests, error)
+            ready = []
+            for position in queue.owners:
+                unanswered[position] -= 1
+                if not unanswered[position]:
+                    del unanswered[position]
+                    ready.append((position, live[position]))
     finally:
         for job in live.values():
             job.close()
@@ -137,24 +204,60 @@ def run_all(jobs: Iterable[Job[T]]) -> list[T]:
     return [result for _, result in sorted(drive(jobs), key=lambda entry: entry[0])]
 
 
-def _answer(runner: Runner, requests: list[Request]) -> None:
-    items = list(chain.from_iterable(request.items for request in requests))
-    start = perf_counter()
+def _launch(runner: Runner, requests: list[Request]) -> Callable[[], Exception | None]:
+    """Starts one batch. The function returned hands out its answers, or gives the error that it met."""
+    items = list(chain.from_iterable([request.items for request in requests]))
+    category, start = getattr(runner, "category", "model"), perf_counter()
     try:
-        with spending(getattr(runner, "category", "model")):
-            answers = runner(items)
-        if len(answers) != len(items):
-            raise ValueError(f"the model gave {len(answers)} answers for {len(items)} texts")
+        with spending(category):
+            collect = runner.launch(items) if hasattr(runner, "launch") else lambda: runner(items)
     except Exception as error:
-        if len(requests) == 1:
-            requests[0].error = error
-        else:  # One example's crash must not take its batch mates with it.
-            _answer(runner, requests[: len(requests) // 2])
-            _answer(runner, requests[len(requests) // 2 :])
-        return
-    seconds_each = (perf_counter() - start) / len(items)
-    offset = 0
+        failure = error
+        return lambda: failure
+    launching = perf_counter() - start
+
+    def finish() -> Exception | None:
+        start = perf_counter()
+        try:
+            with spending(category):
+                answers = collect()
+            if len(answers) != len(items):
+                raise ValueError(f"the model gave {len(answers)} answers for {len(items)} texts")
+        except Exception as error:
+            return error
+        seconds_each = (launching + perf_counter() - start) / len(items)
+        offset = 0
+        for request in requests:
+            size = len(request.items)
+            request.answers, request.seconds, request.error = answers[offset : offset + size], seconds_each * size, None
+            offset += size
+        return None
+
+    return finish
+
+
+def _recover(runner: Runner, requests: list[Request], error: Exception) -> None:
+    """Finds the requests that made a batch fail, so that one example's crash does not take its batch mates with it.
+
+    A few from all over the batch are tried alone first. If they all fail, the runner is down and is spared the rest.
+    """
     for request in requests:
-        request.answers = answers[offset : offset + len(request.items)]
-        request.seconds = seconds_each * len(request.items)
-        offset += len(request.items)
+        request.error = error
+    if len(requests) == 1:
+        return
+    sample = requests[:: -(-len(requests) // _TRIES_IN_AN_OUTAGE)]
+    for tries, request in enumerate(sample):
+        sleep(RETRY_PAUSE * 2**tries)
+        request.error = _launch(runner, [request])()
+        if request.error is None:
+            _bisect(runner, [other for other in requests if other not in sample[: tries + 1]])
+            return
+
+
+def _bisect(runner: Runner, requests: list[Request]) -> None:
+    for half in filter(None, (requests[: len(requests) // 2], requests[len(requests) // 2 :])):
+        if error := _launch(runner, half)():
+            if len(half) == 1:
+                half[0].error = error
+            else:
+                _bisect(runner, half)

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
 
-__all__ = ["Profile", "count_batch", "spending"]
+__all__ = ["Profile", "count", "count_batch", "spending"]
 
 _active: ContextVar[Profile | None] = ContextVar("profile", default=None)
 
@@ -49,6 +49,7 @@ class Profile:
             "tokens_per_batch": round(self.counts["tokens"] / batches) if batches else None,
             "batch_fill": round(self.counts["tokens"] / self.counts["room"], 3) if batches else None,
             "padding": round(1 - self.counts["tokens"] / cells, 3) if cells else None,
+            **{name: self.counts[name] for name in ("texts_sent", "failed_calls") if self.counts["texts_sent"]},
         }
 
 
@@ -68,6 +69,12 @@ class spending:
     def __exit__(self, *_: object) -> None:
         if self.profile:
             self.profile.switch(self.outer)
+
+
+def count(name: str, amount: int = 1) -> None:
+    """Adds to one of the active profile's counts."""
+    if profile := _active.get():
+        profile.counts[name] += amount
 
 
 def count_batch(tokens: int, cells: int, room: int) -> None:

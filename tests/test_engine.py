@@ -91,3 +91,27 @@ def test_gathered_sub_searches_ask_together():
 def test_a_runner_that_loses_answers_is_an_error():
     with pytest.raises(ValueError, match="0 answers for 1"):
         run_all([double_repeatedly(lambda items: [], 1, 1)])
+
+
+def test_a_fuller_queue_is_served_first_while_the_other_fills():
+    first, second = Doubler(), Doubler()
+
+    async def job(times):
+        return await double_repeatedly(second, await double_repeatedly(first, 1, times), 1)
+
+    assert run_all(map(job, [1, 2, 2, 0])) == [4, 8, 8, 2]
+    assert len(second.batches) < 3
+
+
+def test_one_group_is_stepped_while_the_other_is_on_the_device():
+    events = []
+
+    class Device(Doubler):
+        def launch(self, items):
+            events.append(("launch", items))
+            return lambda: events.append(("wait", items)) or self(items)
+
+    device = Device()
+    results = dict(drive((double_repeatedly(device, value, 2) for value in (1, 10)), max_live=2, groups=2))
+    assert results == {0: 4, 1: 40}
+    assert events[:5] == [("launch", [1]), ("launch", [10]), ("wait", [1]), ("launch", [2]), ("wait", [10])]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from attacktrain.attacks.parts import Constraint, Goal, ModelConstraint, Part, Search, Transformation
+from attacktrain.attacks.parts import Constraint, Goal, ModelConstraint, Part, Search, Transformation, has_array_form
 from attacktrain.errors import UsageError
 from attacktrain.text import Splitter, split_words
 
@@ -76,6 +76,18 @@ class Attack:
     def cheap_constraints(self) -> list[Constraint]:
         inherited = (Constraint.allows, Constraint.filter)
         return [c for c in self.constraints if (type(c).allows, type(c).filter) != inherited]
+
+    @cached_property
+    def masking_constraints(self) -> int:
+        """How many of the cheap constraints, from the first, can judge `Candidates` as they are."""
+        able = [
+            has_array_form(constraint, "allows_candidates", "allows", "filter") for constraint in self.cheap_constraints
+        ]
+        return [*able, False].index(False)
+
+    @cached_property
+    def proposes_candidates(self) -> bool:
+        return self.transformation.proposes_candidates
 
     @cached_property
     def model_constraints(self) -> list[ModelConstraint]:

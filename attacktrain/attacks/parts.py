@@ -10,7 +10,7 @@ import numpy as np
 
 from attacktrain.engine import Request
 from attacktrain.errors import UsageError
-from attacktrain.text import Content, Text
+from attacktrain.text import Candidates, Content, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -62,6 +62,16 @@ def require_positive(part: Part, *names: str) -> None:
     for name in names:
         if not (value := getattr(part, name)) > 0:
             raise UsageError(f"The {name} of {type(part).__name__} must be above 0, not {value}.")
+
+
+def has_array_form(part: Part, method: str, *replaced: str) -> bool:
+    """Whether `method` can stand in for the `replaced` ones: no subclass has overridden those and left it behind."""
+    for kind in type(part).__mro__:
+        if method in vars(kind):
+            return True
+        if any(name in vars(kind) for name in replaced):
+            break
+    return False
 
 
 def _plain(value: Any) -> Any:
@@ -117,16 +127,43 @@ class Transformation(Part):
         """Texts one edit away from `text`, at these slots. Await `probe.ask` for a model, and draw from `probe.rng`."""
         raise NotImplementedError
 
+    def propose_candidates(self, text: Text, slots: Sequence[int], probe: Probe) -> Candidates:
+        """What `propose` gives, as arrays: all distinct, none equal to `text`. Only if `proposes_candidates`."""
+        return Candidates(text, [], [])
+
+    @property
+    def proposes_candidates(self) -> bool:
+        return False
+
 
 class WordSwap(Transformation):
     """A transformation that needs to see one word only."""
 
     def replacements(self, word: str, rng: np.random.Generator) -> Iterable[str]:
+        """The words that may stand for `word`. Draw from `rng`, and the attack repeats under a seed."""
         raise NotImplementedError
 
+    def _text_to_look_up(self, text: Text) -> Text:
+        """The text whose words `replacements` is asked about."""
+        return text
+
+    def propose_candidates(self, text: Text, slots: Sequence[int], probe: Probe) -> Candidates:
+        present, sources, rng = text.words, self._text_to_look_up(text).words, probe.rng
+        at: list[int] = []
+        words: list[str] = []
+        for slot in slots:
+            distinct = dict.fromkeys(self.replacements(sources[slot], rng))
+            distinct.pop(present[slot], None)
+            at += [slot] * len(distinct)
+            words += distinct
+        return Candidates(text, at, words)
+
+    @property
+    def proposes_candidates(self) -> bool:
+        return has_array_form(self, "propose_candidates", "propose")
+
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
-        words, rng = text.words, probe.rng
-        return [text.replace(slot, new) for slot in slots for new in self.replacements(words[slot], rng)]
+        return list(self.propose_candidates(text, slots, probe))
 
 
 class Constraint(Part):
@@ -150,6 +187,10 @@ class Constraint(Part):
         """`allows` for many candidates of one example. Override it to share work among them."""
         return list(filter(self.allows, candidates))
 
+    def allows_candidates(self, candidates: Candidates) -> Iterable[bool]:
+        """`allows` for each of a set of single swaps and deletions. Override it to spare making their texts."""
+        return map(self.allows, candidates)
+
 
 class WordConstraint(Constraint):
     """Judges a swap by its two words. Deletions and insertions pass."""
@@ -165,6 +206,10 @@ class WordConstraint(Constraint):
             return True
         words = (candidate.original if self.against_original else candidate.previous).words
         return all(self.allows_swap(words[slot], new) for slot, new in candidate.edits if new)
+
+    def allows_candidates(self, candidates: Candidates) -> Iterable[bool]:
+        words = (candidates.parent.original if self.against_original else candidates.parent).words
+        return [not new or self.allows_swap(words[slot], new) for slot, new in zip(candidates.slots, candidates.words)]
 
 
 class ModelConstraint(Constraint):

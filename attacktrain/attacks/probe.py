@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, UserDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from attacktrain.attacks.parts import Scored
+from attacktrain.attacks.parts import Goal, Scored
 from attacktrain.engine import Clock, Request, Runner, gather
 from attacktrain.errors import UsageError
 from attacktrain.profile import spending
-from attacktrain.text import Content, Text
+from attacktrain.text import Candidates, Content, Text
+from attacktrain.text.text import key_of
 
 if TYPE_CHECKING:
     from attacktrain.attacks.attack import Attack
@@ -27,8 +29,12 @@ __all__ = ["Limits", "Probe"]
 MAX_CANDIDATES = 500_000
 """The most candidates that one step of a search may propose."""
 _ITEMS_BETWEEN_CLOCK_CHECKS = 128
+# A step on a long text is asked in parts, so that memory grows with the length and not with its square.
+_WORDS_IN_A_REQUEST = 500_000
 
-T = TypeVar("T")
+Items = TypeVar("Items", list[Any], Candidates)
+Texts = TypeVar("Texts", list[Text], Candidates)
+_content, _score = attrgetter("content"), attrgetter("score")
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,31 @@ class StopSearch(Exception):
     """Unwinds a search whose limit is reached. Its argument is the result's `stop_reason`."""
 
 
+class _ByContent(UserDict[Any, float]):
+    """Holds a long content's digest in its place."""
+
+    def __setitem__(self, content: Content, value: float) -> None:
+        self.data[key_of(content)] = value
+
+    def __getitem__(self, content: Content) -> float:
+        return self.data[key_of(content)]
+
+    def __contains__(self, content: Any) -> bool:
+        return key_of(content) in self.data
+
+
 class Probe:
     """A search proposes through `candidates` and `admit`, and asks through `score`.
 
     Only admitted texts can succeed or be the result, so no search can get around a constraint.
+
+    Args:
+        attack: Its goal, constraints and transformation are used.
+        victim: None for augmentation.
+        original: The example's text.
+        label: Its class, value or target text.
+        seed: Of `rng`, this example's random stream.
+        limits: What it may spend.
     """
 
     gather = staticmethod(gather)
@@ -74,17 +101,21 @@ class Probe:
         """Confirmed at the model's own precision, in the order found."""
         self.proposed = 0
         self.rejected: Counter[str] = Counter()
-        self.similarity: dict[Content, float] = {}
+        self.similarity = _ByContent()
         """What a sentence encoder said of each candidate that it passed."""
         self.break_similarity_ties: Callable[[list[Text], Probe], Awaitable[None]] | None = None
         """Set by a constraint whose `similarity` is rough, since searches choose among successes by it."""
         self._victim = victim
         self._visible = range(len(original.words)) if victim is None else victim.visible_slots(original)
         self._weight = 2 + len(self._visible)
-        self._outputs: dict[Content, Any] = {}
+        self._outputs: dict[Hashable, Any] = {}
         self._answers: dict[Runner, dict[Hashable, Any]] = {}
-        self._exact: dict[Content, Scored] = {}
-        self._admitted: set[Content] = {original.content}
+        self._exact: dict[Hashable, Scored] = {}
+        self._admitted: set[Hashable] = {original.key}
+        self._part = max(1, _WORDS_IN_A_REQUEST // (2 + len(original.words)))
+        if self.limits.time_limit is not None:  # One step on a long text can take minutes.
+            self._part = min(self._part, _ITEMS_BETWEEN_CLOCK_CHECKS)
+        self._asks_plainly = type(attack.goal).request is Goal.request
 
     @property
     def victim(self) -> Victim:
@@ -100,7 +131,7 @@ class Probe:
         """`ask`, with the answers remembered until this example's search ends."""
         known = self._answers.setdefault(runner, {})
         new = list(dict.fromkeys(item for item in items if item not in known))
-        for part in self._in_time(new):
+        for part in self._in_parts(new):
             for item, answer in zip(part, await self.ask(runner, part)):
                 known.setdefault(item, answer)
         return [known[item] for item in items]
@@ -119,24 +150,43 @@ class Probe:
 
     async def proposals(self, text: Text, slots: Iterable[int] | None = None) -> list[Text]:
         """The transformation's texts that pass the cheap constraints. They are not admitted yet."""
+        return list(await self.lazy_proposals(text, slots))
+
+    async def lazy_proposals(self, text: Text, slots: Iterable[int] | None = None) -> Sequence[Text]:
+        """`proposals`, kept as arrays where the parts allow it, so that only the texts which are read get made.
+
+        Args:
+            text: What to edit.
+            slots: Where; by default, everywhere.
+
+        Returns:
+            A sequence to hand to `improvements` or `scores` as it is.
+        """
         editable = self.editable(text, slots)
         if not editable:
             return []
+        if self.attack.proposes_candidates:
+            swaps = self.attack.transformation.propose_candidates(text, editable, self)
+            self._count_proposed(len(swaps.words))
+            return self._mask_cheap(swaps) if self.attack.cheap_constraints else swaps
         words, open_slots = text.words, set(editable)
         proposed = await self.attack.transformation.propose(text, editable, self)
         distinct = {c.edits: c for c in proposed if any(words[slot] != new for slot, new in c.edits)}
-        if len(distinct) > MAX_CANDIDATES:
-            raise UsageError(f"One step proposed {len(distinct):,} candidates; the limit is {MAX_CANDIDATES:,}.")
-        self.proposed += len(distinct)
+        self._count_proposed(len(distinct))
         inside = [c for c in distinct.values() if len(c.edits) == 1 and c.edits[0][0] in open_slots]
         if len(inside) < len(distinct):
             inside = self._in_open_slots(list(distinct.values()))
         return self._pass_cheap(inside)
 
+    def _count_proposed(self, count: int) -> None:
+        if count > MAX_CANDIDATES:
+            raise UsageError(f"One step proposed {count:,} candidates; the limit is {MAX_CANDIDATES:,}.")
+        self.proposed += count
+
     async def candidates(self, text: Text, slots: int | Iterable[int] | None = None) -> list[Text]:
         """The admitted texts one edit away from `text`, at one slot, some, or all, in alphabetical order."""
         proposals = await self.proposals(text, [int(slots)] if isinstance(slots, int | np.integer) else slots)
-        return sorted(await self._pass_models(proposals), key=lambda candidate: candidate.content)
+        return sorted(await self._pass_models(proposals), key=_content)
 
     async def admit(self, texts: Iterable[Text]) -> list[Text]:
         """Those that pass every constraint, for texts that a search built itself from admitted ones.
@@ -156,9 +206,16 @@ class Probe:
 
         return self._tally("protected position", texts, list(filter(is_open, texts)))
 
-    def _pass_cheap(self, texts: list[Text]) -> list[Text]:
+    def _mask_cheap(self, swaps: Candidates) -> Sequence[Text]:
+        constraints, masking = self.attack.cheap_constraints, self.attack.masking_constraints
         with spending("constraints"):
-            for constraint in self.attack.cheap_constraints:
+            for constraint in constraints[:masking]:
+                swaps = self._tally(type(constraint).__name__, swaps, swaps.where(constraint.allows_candidates(swaps)))
+        return swaps if masking == len(constraints) else self._pass_cheap(list(swaps), masking)
+
+    def _pass_cheap(self, texts: list[Text], start: int = 0) -> list[Text]:
+        with spending("constraints"):
+            for constraint in self.attack.cheap_constraints[start:]:
                 if texts:
                     texts = self._tally(type(constraint).__name__, texts, constraint.filter(texts))
         return texts
@@ -166,17 +223,17 @@ class Probe:
     async def _pass_models(self, texts: list[Text]) -> list[Text]:
         for constraint in self.attack.model_constraints:
             if texts:
-                verdicts = [passed for part in self._in_time(texts) for passed in await constraint.judge(part, self)]
+                verdicts = [passed for part in self._in_parts(texts) for passed in await constraint.judge(part, self)]
                 kept = [text for text, passed in zip(texts, verdicts, strict=True) if passed]
                 texts = self._tally(type(constraint).__name__, texts, kept)
         admitted = []
         for text in texts:
-            if text.previous is None or text.previous.content in self._admitted:
-                self._admitted.add(text.content)
+            if text.previous is None or text.previous.key in self._admitted:
+                self._admitted.add(text.key)
                 admitted.append(text)
         return admitted
 
-    def _tally(self, name: str, before: list[Text], after: list[Text]) -> list[Text]:
+    def _tally(self, name: str, before: Texts, after: Texts) -> Texts:
         if len(after) < len(before):
             self.rejected[name] += len(before) - len(after)
         return after
@@ -195,7 +252,7 @@ class Probe:
         """Scores the original, at the model's own precision. This is the first query."""
         self.queries += 1
         self.first = self.best = await self.score_exactly(self.original)
-        self._outputs[self.original.content] = self.first.output
+        self._outputs[self.original.key] = self.first.output
         return self.first
 
     async def score(self, texts: Iterable[Text]) -> list[Scored]:
@@ -205,19 +262,72 @@ class Probe:
         """
         return await self._score(list(texts))
 
+    async def scores(self, texts: Sequence[Text]) -> np.ndarray:
+        """Only the goal's scores, to rank words by. Each text is a query.
+
+        Args:
+            texts: Texts that are not meant to become the result. Of `Candidates`, none is made.
+
+        Returns:
+            A score for each.
+        """
+        if isinstance(texts, Candidates) and self._can_score_arrays(texts):
+            return (await self._score_arrays(texts))[1]
+        return np.array([entry.score for entry in await self._score(list(texts))])
+
     async def improvements(self, current: Scored, proposals: Iterable[Text]) -> list[Scored]:
         """Admits and returns the `proposals` that a greedy step can use: successes, and the best to beat `current`.
 
         The victim is asked first, and a constraint's model judges only these few. That is far cheaper than
         `score(candidates(...))` where the constraint passes most texts, and costs a query for each that it would not.
         """
-        in_order = sorted(proposals, key=lambda proposal: proposal.content)
-        scored = await self._score(in_order, partial(self._admit_useful, floor=current.score))
-        return [entry for entry in scored if entry.text.content in self._admitted]
+        if isinstance(proposals, Candidates) and self._can_score_arrays(proposals):
+            scored = self._contenders(proposals, *await self._score_arrays(proposals), floor=current.score)
+            if not scored:
+                return scored
+            await self._admit_useful(scored, current.score)
+            scored = await self._settle(scored)
+        else:
+            scored = await self._score(
+                sorted(proposals, key=_content), partial(self._admit_useful, floor=current.score)
+            )
+        return [entry for entry in scored if entry.text.key in self._admitted]
+
+    def _can_score_arrays(self, candidates: Candidates) -> bool:
+        """A step that a limit may cut short goes text by text, in a defined order."""
+        limits, size = self.limits, len(candidates.words)
+        uncut = limits.time_limit is None and 0 < size <= (limits.query_budget or math.inf) - self.queries
+        return uncut and self._asks_plainly and hasattr(self.victim.scores, "takes_candidates")
+
+    async def _score_arrays(self, candidates: Candidates) -> tuple[Any, np.ndarray, np.ndarray]:
+        """Their outputs, scores and success flags."""
+        runner, size = self.victim.scores, len(candidates.words)
+        self.queries += size
+        if size <= self._part:
+            (outputs,) = await Request(runner, (candidates,), size * self._weight)
+        else:
+            parts = self._in_parts(candidates)
+            outputs = np.concatenate([(await Request(runner, (p,), len(p) * self._weight))[0] for p in parts])
+        return outputs, *self._judge(outputs, candidates)
+
+    def _contenders(
+        self, candidates: Candidates, outputs: Any, scores: np.ndarray, flags: np.ndarray, floor: float
+    ) -> list[Scored]:
+        """The few that a greedy step could choose, in alphabetical order. No other is ever made."""
+        values, won = scores.tolist(), flags.tolist()
+        if not self.attack.model_constraints:  # Nothing can refuse the best.
+            top = max([value for value, flag in zip(values, won) if not flag] if True in won else values, default=floor)
+            floor = max(floor, math.nextafter(top, -math.inf))
+        scored = [Scored(candidates[i], outputs[i], v, won[i]) for i, v in enumerate(values) if v > floor or won[i]]
+        for entry in scored:
+            if entry.succeeded:
+                self._outputs[entry.text.key] = entry.output
+        return scored if len(scored) < 2 else sorted(scored, key=lambda entry: entry.text.content)
 
     async def _admit_useful(self, scored: list[Scored], floor: float) -> None:
-        await self._pass_models([entry.text for entry in scored if entry.succeeded])
-        for entry in sorted(scored, key=lambda entry: -entry.score):
+        if successes := [entry.text for entry in scored if entry.succeeded]:
+            await self._pass_models(successes)
+        for entry in sorted(scored, key=_score, reverse=True):
             if entry.score <= floor or (not entry.succeeded and await self._pass_models([entry.text])):
                 break
 
@@ -238,7 +348,7 @@ class Probe:
                 waiting = waiting[size:]
 
         scored = await self._score(list(proposals), admit_best)
-        return ranked([entry for entry in scored if entry.text.content in self._admitted])[:count]
+        return ranked([entry for entry in scored if entry.text.key in self._admitted])[:count]
 
     async def _score(
         self, wanted: list[Text], admit: Callable[[list[Scored]], Awaitable[None]] | None = None
@@ -250,76 +360,84 @@ class Probe:
         outputs = self._outputs
         stop = StopSearch("query_budget")
         try:
-            for new in self._in_time(list(dict.fromkeys(t.content for t in afforded if t.content not in outputs))):
-                outputs.update(zip(new, await self._request(new, exact=False)))
+            for new in self._in_parts(list({text.key: text for text in afforded if text.key not in outputs}.values())):
+                answers = await self._request([text.content for text in new], exact=False)
+                outputs.update(zip([text.key for text in new], answers))
         except StopSearch as late:  # What was answered in time still counts.
-            answered = [text for text in afforded if text.content in outputs]
+            answered = [text for text in afforded if text.key in outputs]
             self.queries -= len(afforded) - len(answered)
             afforded, stop = answered, late
-        scored = self._assess([outputs[text.content] for text in afforded], afforded) if afforded else []
+        scored = self._assess([outputs[text.key] for text in afforded], afforded) if afforded else []
         if admit is not None:
             await admit(scored)
-        scored = await self._settle_successes(scored)
-        for entry in scored:
-            if self.best is not None and entry.score > self.best.score and entry.text.content in self._admitted:
-                self.best = entry
+        scored = await self._settle(scored)
         if len(afforded) < len(wanted):
             raise stop
         return scored
 
+    async def _settle(self, scored: list[Scored]) -> list[Scored]:
+        if hopeful := [i for i, entry in enumerate(scored) if entry.succeeded]:
+            await self._settle_successes(scored, sorted(hopeful, key=lambda i: -scored[i].score))
+        for entry in scored:
+            if self.best is not None and entry.score > self.best.score and entry.text.key in self._admitted:
+                self.best = entry
+        return scored
+
     async def confirm(self, scored: Scored) -> bool:
         """Whether an admitted text succeeds at the model's own precision. This costs no query."""
-        content = scored.text.content
-        if content in self._admitted and (exact := await self.score_exactly(scored.text)).succeeded:
-            self.successes.setdefault(content, exact)
-        return content in self.successes
+        text = scored.text
+        if text.key in self._admitted and (exact := await self.score_exactly(text)).succeeded:
+            self.successes.setdefault(text.content, exact)
+        return text.content in self.successes
 
-    async def _settle_successes(self, scored: list[Scored]) -> list[Scored]:
-        hopeful = sorted((i for i, entry in enumerate(scored) if entry.succeeded), key=lambda i: -scored[i].score)
+    async def _settle_successes(self, scored: list[Scored], hopeful: list[int]) -> None:
         settled = False
         for i in hopeful:
             entry = scored[i]
-            if entry.text.content not in self._admitted:
+            if entry.text.key not in self._admitted:
                 scored[i] = entry._replace(succeeded=False)
             elif settled:
                 continue
             elif not await self.confirm(entry):
-                scored[i] = self._exact[entry.text.content]
+                scored[i] = self._exact[entry.text.key]
             elif len(self.successes) >= self.limits.successes:
                 settled = True
             else:  # More are wanted: steer the search away from this one.
                 scored[i] = entry._replace(score=-1e9, succeeded=False)
         if self.break_similarity_ties and len(rivals := [scored[i].text for i in hopeful if scored[i].succeeded]) > 1:
             await self.break_similarity_ties(rivals, self)
-        return scored
 
     async def score_exactly(self, text: Text) -> Scored:
-        if text.content not in self._exact:
+        """The victim's answer at the model's own precision. This costs no query."""
+        key = text.key
+        if key not in self._exact:
             request = self._request([text.content], exact=True)
-            was_exact = text.content in self._outputs and request.runner is self._request([], exact=False).runner
-            outputs = [self._outputs[text.content]] if was_exact else await request
-            self._exact[text.content] = self._assess(outputs, [text])[0]
-        return self._exact[text.content]
+            was_exact = key in self._outputs and request.runner is self._request([], exact=False).runner
+            outputs = [self._outputs[key]] if was_exact else await request
+            self._exact[key] = self._assess(outputs, [text])[0]
+        return self._exact[key]
 
     def _request(self, contents: list[Content], exact: bool) -> Request:
         request = self.attack.goal.request(self.victim, contents, self.label, exact)
         request.weight *= self._weight
         return request
 
-    def _assess(self, outputs: Sequence[Any], texts: list[Text]) -> list[Scored]:
+    def _judge(self, outputs: Sequence[Any], texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         scores, flags = self.attack.goal.assess(outputs, texts, self)
         scores = np.asarray(scores, dtype=np.float64)
-        if np.isnan(scores).any():
+        if math.isnan(scores[scores.argmax()]):  # NaN counts as the largest.
             raise FloatingPointError("the model's output is not a number")
-        return list(map(Scored, texts, outputs, scores.tolist(), np.asarray(flags, dtype=bool).tolist()))
+        return scores, np.asarray(flags, dtype=bool)
 
-    def _in_time(self, items: list[T]) -> Iterator[list[T]]:
-        """All the items at once; or, under a time limit, in parts, since one step on a long text can take minutes."""
-        size = max(1, len(items)) if self.limits.time_limit is None else _ITEMS_BETWEEN_CLOCK_CHECKS
-        for start in range(0, len(items), size):
+    def _assess(self, outputs: Sequence[Any], texts: list[Text]) -> list[Scored]:
+        scores, flags = self._judge(outputs, texts)
+        return list(map(Scored, texts, outputs, scores.tolist(), flags.tolist()))
+
+    def _in_parts(self, items: Items) -> Iterator[Items]:
+        for start in range(0, len(items), self._part):
             if start:
                 self._check_clock()
-            yield items[start : start + size]
+            yield items[start : start + self._part]
 
     def _check_clock(self) -> None:
         if self.limits.time_limit is not None and self.clock.seconds >= self.limits.time_limit:

@@ -64,11 +64,17 @@ class AttackRun:
 
     def results(self, examples: Examples, start: int = 0) -> Iterator[AttackResult]:
         """Streams results in the examples' order, from position `start`. Every process gets them all."""
-        errors, seen = 0, 0
+        errors, seen, warned = 0, 0, False
         for first in range(start, len(examples), self.chunk_size):
             chunk = examples[first : first + self.chunk_size]
             rows = [(index, *example) for index, example in zip(chunk.row_ids.tolist(), chunk)]
             for result in self.chunk(rows):
+                if not warned and self.profile.counts["failed_calls"]:
+                    warned = True
+                    warn(
+                        f"Some calls of {self.victim.name} failed and were made again. `queries` counts what the "
+                        "searches asked; the summary's profile has `texts_sent`, with the repeats, and `failed_calls`."
+                    )
                 yield result
                 seen += 1
                 errors += result.status == "errored"
@@ -80,8 +86,8 @@ class AttackRun:
         return results if self.processes.count == 1 else iter(self.processes.unstripe(list(results)))
 
     def _in_order(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
-        capacity, max_live = (2_000_000, 2048) if self.victim.on_accelerator else (100_000, 256)
-        finished = drive(map(self.attack_row, rows), capacity, max_live)
+        capacity, max_live, groups = (4_000_000, 2048, 2) if self.victim.on_accelerator else (100_000, 256, 1)
+        finished = drive(map(self.attack_row, rows), capacity, min(max_live, len(rows)), groups)
         early = self.ahead = {}
         for position in range(len(rows)):
             with self.profile.recording():
@@ -156,8 +162,8 @@ async def _final_text(probe: Probe, chosen: Scored | None) -> Scored:
 
 
 def changes_of(text: Text) -> list[Change]:
-    original = text.original
-    return [Change(text.field_of(s), *original.spans[s], original.words[s], text.words[s]) for s in text.changed]
+    original, words = text.original, text.words
+    return [Change(text.field_of(s), *original.spans[s], original.words[s], words[s]) for s in text.changed]
 
 
 def warn_of_other_language(attack: Attack, examples: Examples) -> None:

@@ -14,6 +14,7 @@ from attacktrain.profile import count_batch
 
 __all__ = ["Batcher", "evaluating", "pad"]
 
+Lengths = Sequence[int] | np.ndarray
 # A CPU is fastest while a batch's activations fit its cache; a GPU wants far more work for each launch.
 _TOKENS_PER_BATCH = {"cpu": 2048, "mps": 8192, "cuda": 65_536}
 
@@ -37,26 +38,29 @@ class Batcher:
         # Padding costs a CPU as much as real tokens do; on a GPU another launch costs more.
         self.most_padding = 256 if device.type == "cpu" else self.tokens
 
-    def _next_batch(self, lengths: list[int], start: int) -> tuple[int, int, int]:
-        """The end of the batch that begins at `start` in the falling `lengths`, its tokens, and those plus padding."""
-        width = lengths[start]
-        end, tokens, cells = start + 1, width, width
-        while end < len(lengths):
-            length = lengths[end]
-            grown = cells + (length if self.packed else width)
-            padding = grown - tokens - length
-            if grown > self.tokens or padding > self.most_padding or (self.equal_lengths and length != width):
-                break
-            end, tokens, cells = end + 1, tokens + length, grown
-        return end, tokens, cells
+    def _next_batch(self, falling: np.ndarray, totals: np.ndarray, start: int) -> tuple[int, int, int]:
+        """The end of the batch that begins at `start`, its tokens, and those plus padding.
 
-    def batches(self, lengths: Sequence[int], run: Callable[[list[int]], Any]) -> tuple[list[int], list[Any]]:
+        `falling` has the lengths, and `totals[i]` is the sum of the first `i`.
+        """
+        if self.packed:
+            end = max(start + 1, int(totals.searchsorted(totals[start] + self.tokens, "right")) - 1)
+            tokens = int(totals[end] - totals[start])
+            return end, tokens, tokens
+        width = int(falling[start])
+        padding = (width - falling[start : start + max(1, self.tokens // max(1, width))]).cumsum()
+        end = start + int(padding.searchsorted(0 if self.equal_lengths else self.most_padding, "right"))
+        return end, int(totals[end] - totals[start]), width * (end - start)
+
+    def batches(self, lengths: Lengths, run: Callable[[list[int]], Any]) -> tuple[list[int], list[Any]]:
         """Calls `run` on the positions of each batch. Returns the positions in the order run, and the outputs."""
-        order = np.argsort(np.negative(lengths), kind="stable").tolist()
-        falling = [lengths[position] for position in order]
+        lengths = np.asarray(lengths, np.int64)
+        ranks = np.argsort(-lengths, kind="stable")
+        order, falling = ranks.tolist(), lengths[ranks]
+        totals = np.concatenate([[0], falling.cumsum()])
         outputs, start = [], 0
         while start < len(order):
-            end, tokens, cells = self._next_batch(falling, start)
+            end, tokens, cells = self._next_batch(falling, totals, start)
             try:
                 outputs.append(run(order[start:end]))
             except (RuntimeError, MemoryError) as error:
@@ -69,15 +73,30 @@ class Batcher:
             start = end
         return order, outputs
 
-    def array(self, lengths: Sequence[int], run: Callable[[list[int]], torch.Tensor]) -> np.ndarray:
-        """One row of float32 for each input row. The device is read once, after every batch has been launched."""
+    def launch(self, lengths: Lengths, run: Callable[[list[int]], torch.Tensor]) -> Callable[[], np.ndarray]:
+        """Starts every batch. The function returned waits for these alone, and gives a row of float32 for each row."""
         order, outputs = self.batches(lengths, run)
-        stacked = torch.cat(outputs).float().cpu().numpy()
-        answers = np.empty_like(stacked)
-        answers[order] = stacked
-        return answers
+        stacked, copied = torch.cat(outputs).float(), None
+        if stacked.is_cuda:
+            stream = torch.cuda.current_stream(stacked.device)
+            stacked = stacked.to("cpu", non_blocking=True)
+            copied = stream.record_event()
 
-    def objects(self, lengths: Sequence[int], run: Callable[[list[int]], Sequence[Any]]) -> list[Any]:
+        def collect() -> np.ndarray:
+            if copied is not None:
+                copied.synchronize()
+            values = stacked.cpu().numpy()
+            answers = np.empty_like(values)
+            answers[order] = values
+            return answers
+
+        return collect
+
+    def array(self, lengths: Lengths, run: Callable[[list[int]], torch.Tensor]) -> np.ndarray:
+        """`launch`, waited for at once."""
+        return self.launch(lengths, run)()
+
+    def objects(self, lengths: Lengths, run: Callable[[list[int]], Sequence[Any]]) -> list[Any]:
         """One answer of any kind for each input row."""
         order, outputs = self.batches(lengths, run)
         answers: list[Any] = [None] * len(order)
@@ -103,6 +122,16 @@ def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device, left: b
 
 
 @contextmanager
+def without_cudnn() -> Iterator[None]:
+    """Not `cudnn.flags`, which also reads the TF32 settings and raises if they were made through `fp32_precision`."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
+
+
+@contextmanager
 def evaluating(module: nn.Module, gradients: bool = False) -> Iterator[None]:
     """Dropout off. Afterwards each submodule's mode and torch's random state are as they were."""
     modes = [(part, part.training) for part in module.modules()]
@@ -110,13 +139,14 @@ def evaluating(module: nn.Module, gradients: bool = False) -> Iterator[None]:
     gpus = [device for device in devices if device.type == "cuda"]
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=gpus))
+        stack.enter_context(torch.inference_mode(False))  # What is made here may be kept, and differentiated later.
         stack.enter_context(torch.set_grad_enabled(gradients))
         if gpus:
             # cuDNN's attention plans each new batch shape at great cost, and its RNNs have no backward in eval mode.
             stack.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
             torch.backends.cuda.enable_cudnn_sdp(False)
-            if gradients:
-                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+        if gpus and gradients:
+            stack.enter_context(without_cudnn())
         try:
             if any(training for _, training in modes):
                 module.eval()

@@ -11,6 +11,7 @@ import torch
 from attacktrain.engine import Runner
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import evaluating
+from attacktrain.models.calls import call_in_batches
 from attacktrain.models.generation import GenerativeNetwork, Pair
 from attacktrain.models.gradients import GradientQuery, GradientRunner, WordGradients, frozen
 from attacktrain.models.precision import autocast
@@ -97,8 +98,7 @@ class FunctionWriter(Writer):
         self.generations = self.exact_generations = self._ask
 
     def _ask(self, contents: list[Content]) -> list[str]:
-        batches = (contents[start : start + self.batch_size] for start in range(0, len(contents), self.batch_size))
-        written = [text for batch in batches for text in self.function(batch)]
+        written = [text for batch in call_in_batches(self.function, contents, self.batch_size) for text in batch]
         if wrong := [text for text in written if not isinstance(text, str)]:
             raise UsageError(f"{self.name} must return one string for each text, not a {type(wrong[0]).__name__}.")
         return written

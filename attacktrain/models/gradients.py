@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
 from attacktrain.models.batching import Batcher, evaluating
 from attacktrain.models.network import Network
+from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast
-from attacktrain.models.shortcut import Shortcut
-from attacktrain.models.tokens import Tokens
+from attacktrain.models.splicing import TokenRows, Tokens
 from attacktrain.text import Text
 
 __all__ = ["GradientQuery", "GradientRunner", "PackedGradientRunner", "WordGradients"]
@@ -57,7 +56,14 @@ def embedding_leaves(embedding: nn.Module) -> Iterator[list[tuple[torch.Tensor, 
 
 @contextmanager
 def frozen(module: nn.Module) -> Iterator[None]:
-    """Spares the backward pass the activations that only weight gradients need."""
+    """Spares the backward pass the activations that only weight gradients need.
+
+    Autograd refuses tensors that were made under `torch.inference_mode`, so copies stand in for those meanwhile.
+    """
+    stores: list[Any] = [store for part in module.modules() for store in (part._parameters, part._buffers)]
+    replaced = [(store, name, t) for store in stores for name, t in store.items() if t is not None and t.is_inference()]
+    for store, name, tensor in replaced:
+        store[name] = tensor.detach().clone()
     trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
     for parameter in trainable:
         parameter.requires_grad = False
@@ -66,6 +72,8 @@ def frozen(module: nn.Module) -> Iterator[None]:
     finally:
         for parameter in trainable:
             parameter.requires_grad = True
+        for store, name, tensor in replaced:
+            store[name] = tensor
 
 
 class GradientRunner:
@@ -131,9 +139,12 @@ class GradientRunner:
                 ids = tensor(chain.from_iterable(row.ids for row, _ in aligned))
                 old = torch.zeros_like(word_gradient).index_add_(0, owners, table[ids].float()) / counts[:, None]
                 pieces = self.network.pieces([new for query in queries for _, new in query.edits])
-                offsets = tensor(accumulate(map(len, pieces[:-1]), initial=0))
-                new = functional.embedding_bag(tensor(chain.from_iterable(pieces)), table, offsets, mode="mean")
-                effects = (new.float() * word_gradient[edited]).sum(1) - (old * word_gradient).sum(1)[edited]
+                # Not `embedding_bag`, which has no kernel on a Mac's GPU.
+                sizes = np.fromiter(map(len, pieces), np.int64)
+                edit_of = torch.from_numpy(np.repeat(np.arange(len(pieces)), sizes)).to(device)
+                dots = (table[tensor(chain.from_iterable(pieces))].float() * word_gradient[edited[edit_of]]).sum(1)
+                new = dots.new_zeros(len(pieces)).index_add_(0, edit_of, dots) / tensor(sizes).clamp(min=1)
+                effects = new - (old * word_gradient).sum(1)[edited]
                 effects *= getattr(self.embedding, "embed_scale", 1.0)
             read = torch.cat([objective.float(), saliency, effects]).cpu().numpy()
         values, saliencies, changes = np.split(read, [len(queries), len(queries) + spare + 1])
@@ -145,26 +156,27 @@ class GradientRunner:
 
 
 class PackedGradientRunner(GradientRunner):
-    """The same answers through a `Shortcut`. `of_logits` is the objective, given the logits."""
+    """The same answers through a `PackedEncoder`. `of_logits` is the objective, given the logits."""
 
     def __init__(
         self,
-        shortcut: Shortcut,
+        packed: PackedEncoder,
         objective: Objective,
         of_logits: Callable[[torch.Tensor, Sequence[Any]], torch.Tensor],
         precision: str = "fp32",
     ) -> None:
-        super().__init__(shortcut.network, objective, precision)
-        self.shortcut = shortcut
+        super().__init__(packed.network, objective, precision)
+        self.packed = packed
         self.of_logits = of_logits
 
     def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
-        self.batcher.packed = self.shortcut.refresh()
+        self.batcher.packed = self.packed.refresh()
         return super().__call__(queries)
 
     def _token_gradients(self, rows: list[Tokens], labels: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
         if not self.batcher.packed:
             return super()._token_gradients(rows, labels)
-        words = self.embedding(torch.tensor([token for row in rows for token in row.ids])).detach().requires_grad_()
-        objective = self.of_logits(self.shortcut.outputs(rows, self.precision, words), labels)
+        tokens = TokenRows(rows).packed()
+        words = self.embedding(torch.from_numpy(tokens.ids).to(self.packed.device)).detach().requires_grad_()
+        objective = self.of_logits(self.packed.outputs(tokens, self.precision, words), labels)
         return objective.detach(), torch.autograd.grad(objective.sum(), words)[0]

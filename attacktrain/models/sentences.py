@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 import torch
 
 from attacktrain.engine import Runner
-from attacktrain.models.batching import Batcher, evaluating
+from attacktrain.models.batching import Batcher
 from attacktrain.models.huggingface import HuggingFaceNetwork
 from attacktrain.models.loading import load_pretrained
+from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import half_precision
-from attacktrain.models.shortcut import Shortcut, ShortcutRunner
+from attacktrain.models.runners import PackedRunner, ScoreRunner
+from attacktrain.models.tokens import Tokens
 
 __all__ = ["DEFAULT_ENCODER", "SentenceEncoder", "load_sentence_encoder"]
 
@@ -50,25 +53,19 @@ class SentenceEncoder(Cosines):
     def __init__(self, name: str = DEFAULT_ENCODER, device: str | None = None) -> None:
         self.name = name
         self.network = HuggingFaceNetwork(*load_pretrained(name, "AutoModel", "sentence encoder", device))
-        self.batcher = Batcher(self.network.device, counted=False)
-        shortcut = Shortcut.of(self.network)
-        super().__init__(ShortcutRunner(shortcut, "fp32", self._plain, counted=False) if shortcut else self._plain)
+        plain = ScoreRunner(self.network, self._summed, Batcher(self.network.device, counted=False))
+        packed = PackedEncoder.of(self.network)
+        super().__init__(PackedRunner(packed, "fp32", plain) if packed else plain)
         self.rough: Runner | None = None
         """Cheaper cosines, where there are any. Ask again for one that is within `rough_error` of what matters."""
         # Not int8: its cosines stray so far that measuring the close ones again costs what it saved.
-        pays = shortcut and shortcut.reduced_precision_pays and half_precision(self.network.device) == "bf16"
-        if shortcut and pays and shortcut.supports("bf16"):
-            self.rough = Cosines(ShortcutRunner(shortcut, "bf16", self._plain, counted=False))
+        half = half_precision(self.network.device)
+        if packed and packed.reduced_precision_pays and half != "fp32" and packed.supports(half):
+            self.rough = Cosines(PackedRunner(packed, half, plain))
 
-    def _plain(self, strings: list[str]) -> Any:
-        rows = self.network.encode(strings)
-
-        def run(positions: list[int]) -> torch.Tensor:
-            batch = self.network.collate([rows[i] for i in positions])
-            return (self.network.forward(batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
-
-        with evaluating(self.network.module):
-            return self.batcher.array([len(row.ids) for row in rows], run)
+    def _summed(self, rows: Sequence[Tokens]) -> torch.Tensor:
+        batch = self.network.collate(rows)
+        return (self.network.forward(batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
 
 
 @lru_cache(maxsize=4)

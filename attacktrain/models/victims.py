@@ -11,13 +11,15 @@ import numpy as np
 import torch
 
 from attacktrain.engine import Runner
-from attacktrain.errors import NoGradients, UsageError
-from attacktrain.models.batching import Batcher, evaluating, is_out_of_memory
+from attacktrain.errors import NoGradients, RunError, UsageError
+from attacktrain.models.batching import Batcher, is_out_of_memory
+from attacktrain.models.calls import call_in_batches
 from attacktrain.models.gradients import GradientRunner, PackedGradientRunner
 from attacktrain.models.network import Network
+from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast, check_precision, half_precision
-from attacktrain.models.shortcut import Shortcut, ShortcutRunner
-from attacktrain.models.tokens import Tokens
+from attacktrain.models.runners import PackedRunner, ScoreRunner
+from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.task_specs import CLASSIFICATION, spec_of
 from attacktrain.text import Content, Text
 
@@ -25,6 +27,8 @@ __all__ = ["FunctionVictim", "NetworkVictim", "Victim"]
 
 # Below this many weights outside the embeddings, converting to 16 bits costs a CPU more than it saves.
 _WEIGHTS_FOR_HALF_PRECISION = 5_000_000
+# How far each class's probability may be off: it is rounded to two decimals at worst.
+_ROUNDING = 0.00501
 
 
 class Victim:
@@ -60,18 +64,6 @@ class Victim:
         return None
 
 
-class ScoreRunner:
-    def __init__(self, network: Network, forward: Callable[[Sequence[Tokens]], torch.Tensor], batcher: Batcher) -> None:
-        self.network = network
-        self.forward = forward
-        self.batcher = batcher
-
-    def __call__(self, contents: list[Content]) -> Any:
-        rows = self.network.encode(contents)
-        with evaluating(self.network.module):
-            return self.batcher.array([len(row.ids) for row in rows], lambda at: self.forward([rows[i] for i in at]))
-
-
 class NetworkVictim(Victim):
     """A classifier or regressor. It follows the weights as they are trained."""
 
@@ -82,10 +74,13 @@ class NetworkVictim(Victim):
         self.name = network.name
         self.label_names = network.label_names
         self.max_length = network.max_length
+        self._encoder: TextEncoder | None = getattr(network, "encoder", None) or getattr(network, "_encoder", None)
         self.unknown_token = getattr(network.tokenizer, "unk_token", None) or "[UNK]"
+        if self._encoder:
+            self.unknown_token = self._encoder.spelling(self.unknown_token)
         self.on_accelerator = network.device.type != "cpu"
         self._asked_precision = precision
-        if precision == "int8" and not (self._shortcut and self._shortcut.supports("int8")):
+        if precision == "int8" and not (self._packed and self._packed.supports("int8")):
             raise UsageError(
                 f"{self.name} cannot be run in int8 here. That takes a CPU with VNNI instructions, and a BERT, "
                 "DistilBERT or RoBERTa classifier without adapters or hooks whose outputs survive the rounding. "
@@ -93,13 +88,13 @@ class NetworkVictim(Victim):
             )
 
     @cached_property
-    def _shortcut(self) -> Shortcut | None:
-        shortcut = Shortcut.of(self.network)
-        return shortcut if shortcut and shortcut.anatomy.head else None
+    def _packed(self) -> PackedEncoder | None:
+        packed = PackedEncoder.of(self.network)
+        return packed if packed and packed.anatomy.head else None
 
     @property
     def forward_pass(self) -> str:  # type: ignore[override]
-        return "packed" if isinstance(self.scores, ShortcutRunner) else "plain"
+        return "packed" if isinstance(self.scores, PackedRunner) else "plain"
 
     @property
     def num_outputs(self) -> int:
@@ -124,17 +119,17 @@ class NetworkVictim(Victim):
     @cached_property
     def exact_scores(self) -> Runner:  # type: ignore[override]
         plain = self._plain_runner("fp32")
-        return ShortcutRunner(self._shortcut, "fp32", plain) if self._shortcut else plain
+        return PackedRunner(self._packed, "fp32", plain) if self._packed else plain
 
     @cached_property
     def _search(self) -> tuple[Runner, str]:
-        shortcut, precision = self._shortcut, self._asked_precision
+        packed, precision = self._packed, self._asked_precision
         if precision == "auto":
-            precision = shortcut.fastest_precision() if shortcut else self.plain_precision
+            precision = packed.fastest_precision() if packed else self.plain_precision
         if precision == "fp32":
             return self.exact_scores, precision
-        if shortcut and shortcut.supports(precision):
-            return ShortcutRunner(shortcut, precision, self.exact_scores), precision
+        if packed and packed.supports(precision):
+            return PackedRunner(packed, precision, self._plain_runner("fp32")), precision
         return self._plain_runner(precision), precision
 
     @property
@@ -149,8 +144,8 @@ class NetworkVictim(Victim):
     def gradients(self) -> Runner:
         # Gradients underflow in fp16 without loss scaling.
         precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
-        if self._shortcut:
-            return PackedGradientRunner(self._shortcut, self.objective, self._objective_of, precision)
+        if self._packed:
+            return PackedGradientRunner(self._packed, self.objective, self._objective_of, precision)
         return GradientRunner(self.network, self.objective, precision, self.network.feels_padding)
 
     def objective(self, rows: Sequence[Tokens], labels: Sequence[Any]) -> torch.Tensor:
@@ -186,9 +181,16 @@ def automatic_precision(network: Network) -> str:
 
 
 class FunctionVictim(Victim):
-    """Any callable from a list of texts to logits, to probabilities, or to one label each.
+    """Any callable, plain or `async`, from a list of texts to logits, to probabilities, or to one label each.
 
-    A function that returns labels needs `label_names`, unless they are class ids below `num_outputs`.
+    Args:
+        function: Gets strings, or a tuple of strings for each text that has several fields. Its scores are read as
+            probabilities unless it has given a row that does not sum to 1, rounding aside.
+        task: "classification" or "regression".
+        label_names: The classes. A function that returns labels needs them, unless they are ids below `num_outputs`.
+        num_outputs: The number of classes, which is otherwise learnt from one call.
+        batch_size: The most texts in one call. Up to 16 calls of an `async` function run side by side.
+        name: What results call it.
     """
 
     def __init__(
@@ -208,26 +210,37 @@ class FunctionVictim(Victim):
         self.batch_size = batch_size
         self.name = name or getattr(function, "__name__", type(function).__name__)
         self.scores = self.exact_scores = self._ask
+        self._gives_logits = False
 
     @property
     def num_outputs(self) -> int:
-        return self._num_outputs or super().num_outputs
+        return self._num_outputs or self._probed_outputs
+
+    @cached_property
+    def _probed_outputs(self) -> int:
+        errors = []
+        for content in ("a short text", ("a short text", "another"), ("a short text", "another", "a third")):
+            try:
+                return len(self.exact_scores([content])[0])
+            except UsageError:
+                raise
+            except Exception as error:  # It may take texts of more fields.
+                errors.append(error)
+        raise RunError(f"{self.name} failed on a first text, with {type(errors[0]).__name__}: {errors[0]}") from errors[
+            0
+        ]
 
     def _ask(self, contents: list[Content]) -> Any:
-        batches, start = [], 0
-        while batch := contents[start : start + self.batch_size]:
+        while True:
             try:
-                output = self.function(batch)
+                outputs = call_in_batches(self.function, contents, self.batch_size)
             except (RuntimeError, MemoryError) as error:
-                if len(batch) == 1 or not is_out_of_memory(error):
+                size = min(self.batch_size, len(contents))
+                if size == 1 or not is_out_of_memory(error):
                     raise
-                self.batch_size = len(batch) // 2
-                continue
-            start += len(batch)
-            if torch.is_tensor(output):
-                output = (output.detach().float() if output.is_floating_point() else output).cpu()
-            batches.append(self._as_logits(np.asarray(output)))
-        return np.concatenate(batches)
+                self.batch_size = size // 2
+            else:
+                return self._as_logits(np.concatenate(list(map(_as_array, outputs))))
 
     def _as_logits(self, values: np.ndarray) -> np.ndarray:
         if spec_of(self.task).has_scores:
@@ -239,9 +252,10 @@ class FunctionVictim(Victim):
             raise UsageError(
                 f"{self.name} returns one number for each text. Return one for each class, or pass task='regression'."
             )
-        # Judged row by row, so that an answer never depends on its batch.
-        probabilities = (values.min(1) >= 0) & (np.abs(values.sum(1) - 1) < 1e-5)
-        return np.where(probabilities[:, None], np.log(np.maximum(values, 1e-300)), values)
+        if not self._gives_logits:  # Settled for the victim, so that all its rows are on one scale.
+            slack = min(0.1, _ROUNDING * values.shape[1])
+            self._gives_logits = bool((values < 0).any() or (np.abs(values.sum(1) - 1) > slack).any())
+        return values if self._gives_logits else np.log(np.maximum(values, 1e-300))
 
     def _from_labels(self, labels: np.ndarray) -> np.ndarray:
         known = {name.lower(): index for index, name in enumerate(self.label_names or ())}
@@ -250,3 +264,9 @@ class FunctionVictim(Victim):
         if unknown := [label for label in classes if not isinstance(label, int) or not 0 <= label < size]:
             raise UsageError(f"{self.name} returned the label {unknown[0]!r}. List every class with label_names=.")
         return np.where(np.arange(size) == np.array(classes)[:, None], 0.0, -20.0)
+
+
+def _as_array(output: Any) -> np.ndarray:
+    if torch.is_tensor(output):
+        output = (output.detach().float() if output.is_floating_point() else output).cpu()
+    return np.asarray(output)

@@ -12,7 +12,7 @@ import regex
 
 from attacktrain.attacks.parts import Constraint
 from attacktrain.errors import UsageError
-from attacktrain.text import Text
+from attacktrain.text import Candidates, Text
 from attacktrain.text.wordlists import load_stopwords
 
 if TYPE_CHECKING:
@@ -128,3 +128,10 @@ class MaxWordsChanged(Constraint):
     def filter(self, candidates: list[Text]) -> list[Text]:
         cap = self.cap(len(candidates[0].original.words))
         return [candidate for candidate in candidates if len(candidate.changed) <= cap]
+
+    def allows_candidates(self, candidates: Candidates) -> Iterable[bool]:
+        words, changed = candidates.parent.original.words, set(candidates.parent.changed)
+        room = self.cap(len(words)) - len(changed)
+        return [
+            (new != words[slot]) - (slot in changed) <= room for slot, new in zip(candidates.slots, candidates.words)
+        ]

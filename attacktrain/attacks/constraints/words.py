@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from attacktrain.attacks.parts import Constraint, WordConstraint
-from attacktrain.text import Text, grammar
+from attacktrain.text import Candidates, Text, grammar
 from attacktrain.text.lexicon import Lexicon
 from attacktrain.text.wordlists import are_antonyms, is_negation
 
@@ -35,6 +35,11 @@ class SamePartOfSpeech(Constraint):
             if candidate.kind != "swap"
             or all(grammar.fits(words[slot], new, tags[slot]) for slot, new in candidate.edits if new)
         ]
+
+    def allows_candidates(self, candidates: Candidates) -> Iterable[bool]:
+        original = candidates.parent.original
+        words, tags, edits = original.words, tags_of(original), zip(candidates.slots, candidates.words)
+        return [not new or grammar.fits(words[slot], new, tags[slot]) for slot, new in edits]
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,10 @@ class LabelGuard(Constraint):
     def filter(self, candidates: list[Text]) -> list[Text]:
         words = candidates[0].original.words
         return [c for c in candidates if not any(_reverses(words[slot], new) for slot, new in c.edits)]
+
+    def allows_candidates(self, candidates: Candidates) -> Iterable[bool]:
+        words = candidates.parent.original.words
+        return [not _reverses(words[slot], new) for slot, new in zip(candidates.slots, candidates.words)]
 
 
 @lru_cache(maxsize=1 << 17)

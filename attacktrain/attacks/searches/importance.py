@@ -10,7 +10,7 @@ import numpy as np
 
 from attacktrain.attacks.parts import Scored, Search
 from attacktrain.errors import UsageError
-from attacktrain.text import Text
+from attacktrain.text import Candidates, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -42,15 +42,16 @@ class WordImportanceSearch(Search):
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         slots = probe.editable(first.text)
         importance = await self._importance(first.text, slots, probe)
-        current = first
-        for rank in np.argsort(-importance, kind="stable"):
-            if self.judge_last:
-                scored = await probe.improvements(current, await probe.proposals(current.text, [slots[rank]]))
+        current, judge_last = first, self.judge_last or not probe.attack.model_constraints
+        for rank in np.argsort(-importance, kind="stable").tolist():
+            if judge_last:
+                scored = await probe.improvements(current, await probe.lazy_proposals(current.text, [slots[rank]]))
             else:
                 scored = await probe.score(await probe.candidates(current.text, slots[rank]))
             if successes := [entry for entry in scored if entry.succeeded]:
                 return max(successes, key=lambda entry: (probe.similarity.get(entry.text.content, 0), entry.score))
-            current = best_of([current, *scored])
+            if scored:
+                current = best_of([current, *scored])
         return None
 
     async def _importance(self, text: Text, slots: list[int], probe: Probe) -> np.ndarray:
@@ -59,7 +60,7 @@ class WordImportanceSearch(Search):
         if self.ranking == "gradient":
             return (await probe.gradients(text)).saliency[slots]
         blank = "" if self.ranking == "delete" else probe.victim.unknown_token
-        scores = np.array([entry.score for entry in await probe.score([text.replace(slot, blank) for slot in slots])])
+        scores = await probe.scores(Candidates(text, slots, [blank] * len(slots)))
         if self.ranking != "weighted-saliency":
             return scores
 

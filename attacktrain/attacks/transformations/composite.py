@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from attacktrain.attacks.parts import Transformation
+from attacktrain.attacks.parts import Transformation, has_array_form
 from attacktrain.attacks.surroundings import continuation
-from attacktrain.text import Text
+from attacktrain.text import Candidates, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -25,6 +25,17 @@ class AnyOf(Transformation):
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
         return chain.from_iterable(
             await probe.gather(part.propose(text, slots, probe) for part in self.transformations)
+        )
+
+    def propose_candidates(self, text: Text, slots: Sequence[int], probe: Probe) -> Candidates:
+        found = [part.propose_candidates(text, slots, probe) for part in self.transformations]
+        edits = dict.fromkeys(edit for own in found for edit in zip(own.slots, own.words))
+        return Candidates(text, [slot for slot, _ in edits], [word for _, word in edits])
+
+    @property
+    def proposes_candidates(self) -> bool:
+        return has_array_form(self, "propose_candidates", "propose") and all(
+            part.proposes_candidates for part in self.transformations
         )
 
 

@@ -30,9 +30,8 @@ class NeighbourSwap(WordSwap):
         neighbours = self.lexicon.neighbours(word.lower(), self.limit)
         return neighbours if word.islower() else [match_case(neighbour, word) for neighbour in neighbours]
 
-    async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
-        words, rng = text.original.words, probe.rng
-        return [text.replace(slot, new) for slot in slots for new in self.replacements(words[slot], rng)]
+    def _text_to_look_up(self, text: Text) -> Text:
+        return text.original
 
 
 @dataclass(frozen=True)

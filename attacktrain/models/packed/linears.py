@@ -1,4 +1,4 @@
-"""One affine map, in the forms that a CPU computes fastest. Each takes and gives fp32 rows, unless it is bf16."""
+"""One affine map, in the forms that are computed fastest. Each takes and gives fp32 rows, unless it is in 16 bits."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Linear = Callable[[torch.Tensor], torch.Tensor]
 LinearMaker = Callable[[torch.Tensor, torch.Tensor, bool], Linear]
 """From a weight, a bias, and whether GELU follows."""
 
-_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 @cache
@@ -24,7 +24,7 @@ def differentiable(precision: str) -> LinearMaker:
     """Public operations only. Gradients reach the input, and never the weights."""
 
     def make(weight: torch.Tensor, bias: torch.Tensor, gelu: bool) -> Linear:
-        weight, bias = weight.to(_TYPES[precision]), bias.to(_TYPES[precision])
+        weight, bias = (part.to(_TYPES[precision], copy=part.is_inference()) for part in (weight, bias))
 
         def linear(rows: torch.Tensor) -> torch.Tensor:
             output = functional.linear(rows.to(weight.dtype), weight, bias)
@@ -67,12 +67,14 @@ def _int8(weight: torch.Tensor, bias: torch.Tensor, gelu: bool) -> Linear:
 
 
 @cache
-def prepared(precision: str) -> LinearMaker | None:
-    """The fastest inference-only form that works in this torch on this processor, if there is one."""
+def prepared(precision: str, device: str = "cpu") -> LinearMaker | None:
+    """The fastest inference-only form that works in this torch on this type of device, if there is one."""
+    if device != "cpu":
+        return differentiable(precision) if precision in _TYPES else None
     if precision == "int8":
         # Without VNNI, sums of byte products saturate at 16 bits.
         return _int8 if cpu_has("avx512_vnni", "avx_vnni", "amx_int8") and _works(_int8) else None
-    if precision not in _TYPES:
+    if precision not in ("fp32", "bf16"):
         return None
     return _prepacked(precision) if _works(_prepacked(precision)) else differentiable(precision)
 

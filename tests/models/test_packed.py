@@ -7,8 +7,9 @@ import transformers
 from stubs import TINY_BERT, attack_rows, demo_rows
 
 from attacktrain import UsageError, build_attack, load_victim
+from attacktrain.models.batching import without_cudnn
 from attacktrain.models.gradients import GradientQuery, GradientRunner
-from attacktrain.models.shortcut.linears import prepared
+from attacktrain.models.packed.linears import prepared
 from attacktrain.text import Text
 
 TEXTS = [text for text, _ in demo_rows(count=12)] + ["", ("A dog runs.", "An animal moves."), "word " * 80]
@@ -49,7 +50,7 @@ def test_a_model_whose_forward_pass_differs_is_run_by_its_own_code():
 
 
 @pytest.mark.parametrize("change", ["weights", "hook"])
-def test_the_shortcut_follows_later_changes_to_the_model(change):
+def test_the_packed_encoder_follows_later_changes_to_the_model(change):
     model, tokenizer = random_model("bert")
     victim, layer = load_victim(model, tokenizer), model.bert.encoder.layer[1].output.dense
     before = victim.scores(TEXTS)
@@ -66,12 +67,57 @@ def assert_successes_hold(victim, recipe="synonyms"):
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_successes_in_reduced_precision_hold_in_the_models_own(bert_folder, precision):
     if prepared(precision) is None:
-        with pytest.raises(UsageError, match="cannot be run in int8"):
-            load_victim(bert_folder, precision=precision, device="cpu")
-        return
+        pytest.skip("int8 needs a CPU with VNNI")
     victim = load_victim(bert_folder, precision=precision, device="cpu")
     assert victim.precision == precision and 0 < np.abs(victim.scores(TEXTS) - victim.exact_scores(TEXTS)).max() < 0.5
     assert_successes_hold(victim)
+
+
+@pytest.mark.skipif(prepared("int8") is not None, reason="this CPU has VNNI")
+def test_int8_is_refused_without_vnni(bert_folder):
+    with pytest.raises(UsageError, match="cannot be run in int8"):
+        load_victim(bert_folder, precision="int8", device="cpu")
+
+
+@pytest.mark.parametrize("packed", [True, False])
+@pytest.mark.parametrize(("built", "asked"), [(True, True), (True, False), (False, True)])
+def test_inference_mode_changes_no_answer(packed, built, asked):
+    def answers(built, asked):
+        with torch.inference_mode(built):
+            model, tokenizer = random_model("bert")
+        if not packed:
+            model.register_forward_hook(lambda *call: None)
+        with torch.inference_mode(asked):
+            victim = load_victim(model, tokenizer)
+            scores, (gradients,) = (
+                victim.scores(TEXTS),
+                victim.gradients([GradientQuery(Text("a dog"), 1, [(1, "cat")])]),
+            )
+        assert model.classifier.weight.is_inference() == built and (victim.forward_pass == "packed") == packed
+        return np.hstack([scores.ravel(), *gradients])
+
+    np.testing.assert_allclose(answers(built, asked), answers(False, False), atol=1e-5)
+
+
+def test_an_edits_effect_is_its_mean_embeddings_along_the_gradient_without_embedding_bag(monkeypatch):
+    monkeypatch.delattr(torch, "embedding_bag")  # A Mac's GPU has none.
+    model, tokenizer = random_model("bert")
+    table, words = model.get_input_embeddings().weight.detach(), ["unforgettably", "cat", ""]
+    embedded = table[tokenizer("a dog")["input_ids"]].requires_grad_()
+    logits = model(inputs_embeds=embedded[None]).logits[0]
+    (logits[[0, 2]].logsumexp(0) - logits[1]).backward()
+    means = [table[ids].mean(0) if ids else 0 for ids in tokenizer(words, add_special_tokens=False)["input_ids"]]
+    expected = [float((mean - embedded[2].detach()) @ embedded.grad[2]) for mean in means]
+    (found,) = load_victim(model, tokenizer).gradients([GradientQuery(Text("a dog"), 1, [(1, w) for w in words])])
+    np.testing.assert_allclose(found.effects, expected, atol=1e-4)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
+def test_cudnn_is_turned_off_and_on_under_the_newer_precision_settings(monkeypatch):
+    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
+    with without_cudnn():
+        assert not torch.backends.cudnn.enabled
+    assert torch.backends.cudnn.enabled
 
 
 @needs_gpu

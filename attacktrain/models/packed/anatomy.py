@@ -27,10 +27,10 @@ class Block(NamedTuple):
     query: nn.Linear
     key: nn.Linear
     value: nn.Linear
-    mix: nn.Linear
+    out_proj: nn.Linear
     attention_norm: nn.LayerNorm
-    widen: nn.Linear
-    narrow: nn.Linear
+    ffn_up: nn.Linear
+    ffn_down: nn.Linear
     output_norm: nn.LayerNorm
 
 
@@ -49,7 +49,7 @@ class Anatomy(NamedTuple):
 
 
 def anatomy_of(model: Any) -> Anatomy | None:
-    """None unless this is an unaltered fp32 encoder or sequence classifier of a known family, on the CPU."""
+    """None unless this is an unaltered fp32 encoder or sequence classifier of a known family, on the CPU or one GPU."""
     config: Any = getattr(model, "config", None)
     family = _FAMILIES.get(getattr(config, "model_type", ""))
     owner = type(model).forward.__qualname__.removesuffix(".forward")
@@ -61,7 +61,8 @@ def anatomy_of(model: Any) -> Anatomy | None:
         return None
     if not all(map(_is_stock, model.modules())) or is_hooked(model):
         return None
-    if any(weight.dtype != torch.float32 or weight.device.type != "cpu" for weight in model.parameters()):
+    (dtype, device), *others = {(weight.dtype, weight.device) for weight in model.parameters()}
+    if others or dtype != torch.float32 or device.type not in ("cpu", "cuda"):
         return None
     base = model.base_model
     if family == "DistilBert":
