@@ -14,7 +14,7 @@ from attacktrain.attacks.parts import Goal
 from attacktrain.engine import Request
 from attacktrain.errors import UsageError
 from attacktrain.task_specs import spec_of
-from attacktrain.text import Content, Text, split_words
+from attacktrain.text import Content, Text, split_all_words
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -102,4 +102,4 @@ class NonOverlappingOutput(WrittenGoal):
 
 
 def _words(text: str) -> list[str]:
-    return [text[start:end] for start, end in split_words(text)]
+    return [text[start:end] for start, end in split_all_words(text)]
