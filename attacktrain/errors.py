@@ -1,10 +1,60 @@
-"""The errors that attacktrain raises on purpose."""
+"""The errors that attacktrain raises on purpose, and their wording for each kind of caller."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 
+_ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+# A command in backticks, and a value in quotes, are matched only so that they are passed over.
+_FLAG = re.compile(
+    r"`[^`\n]*`|(?<!\w)'[^'\n]*'(?!\w)|(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)"
+    r"(?: (?P<value>classification|regression|seq2seq|causal-lm|none|space|auto|fp32|cpu)\b)?"
+)
+_ARGUMENTS = {
+    "batch-size": "per_device_train_batch_size",
+    "dataset-split": "split",
+    "epochs": "num_epochs",
+    "model-max-length": "max_length",
+    "recipe": "attack",
+    "text-column": "text_columns",
+}
+_SWITCHES = {"attack_n", "keep_worst", "log_to_tb", "log_to_wandb", "new_head", "no_header", "resume"}
+_DATA_OPTIONS = {"encoding", "label_column", "no_header", "quote_char", "separator", "subset", "task", "text_columns"}
+_COMMAND_LINE_ONLY = {"interactive", "model-from-file", "overwrite", "parallel"}
 
-class UsageError(ValueError):
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    """Inside, messages keep their flags."""
+    token = _ON_COMMAND_LINE.set(True)
+    try:
+        yield
+    finally:
+        _ON_COMMAND_LINE.reset(token)
+
+
+def in_callers_terms(message: str) -> str:
+    """Messages are written with flags. A Python caller gets the arguments that those flags stand for."""
+
+    def argument(match: re.Match[str]) -> str:
+        flag, value = match["name"], match["value"]
+        if flag is None or flag in _COMMAND_LINE_ONLY:
+            return match[0]
+        name = _ARGUMENTS.get(flag, flag.replace("-", "_"))
+        given = f'="{value}"' if value else "=True" if name in _SWITCHES else ""
+        return f"`DataOptions({name}{given or '=...'})`" if name in _DATA_OPTIONS else f"`{name}{given}`"
+
+    return message if _ON_COMMAND_LINE.get() else _FLAG.sub(argument, message)
+
+
+class _Advising(Exception):
+    def __str__(self) -> str:
+        return in_callers_terms(super().__str__())
+
+
+class UsageError(_Advising, ValueError):
     """A mistake in the input or the options. The message names the cause and the remedy."""
 
 
@@ -12,7 +62,7 @@ class NoGradients(UsageError):
     """The model cannot give gradients for its words."""
 
 
-class RunError(RuntimeError):
+class RunError(_Advising, RuntimeError):
     """A run that was set up correctly cannot go on: a full disk, or a model that fails on most rows."""
 
 

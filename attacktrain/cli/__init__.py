@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -11,9 +12,9 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 
-from attacktrain.cli import config, textattack_flags
+from attacktrain.cli import config, inputs, textattack_flags
 from attacktrain.data.writing import terminal_safe
-from attacktrain.errors import RunError, UsageError
+from attacktrain.errors import RunError, UsageError, on_command_line
 
 __all__ = ["main"]
 
@@ -62,13 +63,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+@on_command_line()
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 2 for a user's mistake, 1 for a run that could not go on, and 130 when interrupted."""
     argv = [*(sys.argv[1:] if argv is None else argv)]  # Here `list` is the command's module, once imported.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it has no code for most of Unicode.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("attacktrain"), logging.StreamHandler(sys.stderr)
     logger.addHandler(handler)
     try:
         args = parse(argv)
+        inputs.refuse_output_over_input(args)
         if getattr(args, "parallel", False):
             from attacktrain.cli.parallel import relaunch
 

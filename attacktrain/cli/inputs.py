@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -18,6 +20,9 @@ from attacktrain.task_specs import TASKS
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
 
+_OUTPUTS = "output report log_to_csv log_to_txt log_summary_to_json"
+_INPUTS = "dataset eval_dataset test_dataset train_dataset lexicon stopwords config model_from_file dataset_from_file"
+
 
 def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
@@ -32,7 +37,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--text-column", metavar="A[,B]", help="names, or positions from 0")
     add("--label-column", metavar="C", help="a name, or a position from 0")
     add("--no-header", action="store_true", help="the first row is data")
-    add("--separator", metavar="CHAR", help="between cells; 'tab' for a tab")
+    add("--separator", metavar="CHAR", help="between cells; 'tab' or 'space' for those")
     add("--quote-char", metavar="CHAR", help="around cells, or 'none'")
     add("--encoding", metavar="NAME", help="of a file that is not UTF-8, such as cp1252")
     add("--task", choices=list(TASKS), help="inferred where the model and the labels settle it")
@@ -49,6 +54,22 @@ def data_options(args: argparse.Namespace, labelled: bool = True) -> DataOptions
     )
 
 
+def refuse_output_over_input(args: argparse.Namespace) -> None:
+    """Whatever the command, and by whatever path or link the two are named."""
+
+    def paths(names: str) -> list[tuple[str, Path]]:
+        typed = ((name, getattr(args, name, None)) for name in names.split())
+        return [(name, Path(os.path.expanduser(value))) for name, value in typed if value and isinstance(value, str)]
+
+    for output, written in paths(_OUTPUTS):
+        for source, read in paths(_INPUTS) if os.path.isfile(written) else ():
+            is_split = os.path.isdir(read) and re.match(r"(?i)train|val|dev|eval|test", written.name)
+            if os.path.exists(read) and os.path.samefile(read, written.parent if is_split else written):
+                raise UsageError(
+                    f"{written} already exists, and {flag(source)} reads it. Choose another {flag(output)}."
+                )
+
+
 def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> None:
     group = parser.add_argument_group("model")
     source = group.add_mutually_exclusive_group()
@@ -60,13 +81,14 @@ def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> Non
         "--model-max-length", type=int, metavar="N", help="cut texts at this many tokens (default: the model's limit)"
     )
     group.add_argument(
-        "--source-prefix", metavar="TEXT", help="goes before each input of a model that writes, as T5's task does"
+        "--source-prefix", metavar="TEXT", help="goes before each input of a generative model, as T5's task does"
     )
     group.add_argument("--parallel", action="store_true", help="start one process for each GPU")
 
 
 def run_file(path: str, required: str) -> dict[str, Any]:
     """Runs a Python file that the user named for the purpose, and returns its variables."""
+    path = os.path.expanduser(path)
     if not Path(path).is_file():
         raise UsageError(f"There is no file {path}.")
     sys.path.append(str(Path(path).resolve().parent))

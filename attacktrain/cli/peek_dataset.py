@@ -16,10 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.data import describe, load_examples
-    from attacktrain.reporting.terminal import table
+    from attacktrain.reporting.terminal import table, warn
 
     examples = load_examples(args.dataset, inputs.data_options(args), args.dataset_split)
     found = describe(examples)
+    for note in examples.notes:
+        warn(note)
     if not args.json:
         rows = [("source", examples.name), ("rows", found["rows"]), ("text", ", ".join(found["text_columns"]))]
         rows += [("label", found["label_column"])]

@@ -71,7 +71,7 @@ class _Chooser:
 
     def _is_index(self, name: str, cells: list[str]) -> bool:
         """Row numbers, ids and dates, which are never taken for the text or the label unless they are named so."""
-        if names.INDEX.fullmatch(plain(name).replace(":", "")) or all(map(is_date, cells)):
+        if names.INDEX.fullmatch(plain(name).replace(":", "")) or sum(map(is_date, cells)) > 0.8 * len(cells):
             return True
         unnamed_first = name in ("", "0") and len(self.table.columns) > 2
         return unnamed_first and all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
@@ -84,11 +84,18 @@ class _Chooser:
         return [name for name in self.table.columns if plain(name) in known and name not in taken]
 
     def _doubt(self, what: str, flag: str, candidates: Collection[str]) -> UsageError:
-        advice = " If the cells were cut wrongly, pass --separator." if len(self.table.columns) == 1 else ""
         return UsageError(
             f"{self.table.name}: cannot tell which column is the {what}, of "
             f"{listing(candidates or self.table.columns, 30)}. Pass {flag} with a name or a position from 0."
-            + (advice if self.table.separator else "")
+            + self._on_separators()
+            * (len(self.table.columns) == 1)
+        )
+
+    def _on_separators(self) -> str:
+        if not self.table.separator:
+            return ""
+        return (
+            " If a space parts each line's label from its text, pass --separator space; name any other mark likewise."
         )
 
     def named_label(self, taken: tuple[str, ...]) -> str | None:
@@ -111,7 +118,7 @@ class _Chooser:
             first, second = (self._called({name}, [label]) for name in pair)
             if len(first) == len(second) == 1:
                 return first[0], second[0]
-        if len(exact := self._called({"text"}, [label])) == 1:
+        if len(exact := self._called({"text", "data.text"}, [label])) == 1:
             return (exact[0],)
         prose = [name for name in self.prose if name != label]
         candidates = prose or self._called(names.TEXTS, [label]) or [name for name in self.worded if name != label]
@@ -138,9 +145,8 @@ class _Chooser:
                 "An example takes one label: choose a column with --label-column."
             )
         if len(self.table.columns) == len(taken):
-            advice = " If the cells were cut wrongly, pass --separator." if self.table.separator else ""
             raise UsageError(
                 f"{self.table.name} has no label column beside {listing(taken)}. Add one (--label-column names it), "
-                f"or pass --task causal-lm to model plain text.{advice}"
+                f"or pass --task causal-lm to model plain text.{self._on_separators()}"
             )
         raise self._doubt("label", "--label-column", left)

@@ -1,5 +1,6 @@
 """CSV and TSV: finding the separator, and whether quotes are marks or text."""
 
+import codecs
 import csv
 import re
 from collections import Counter
@@ -9,12 +10,17 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from attacktrain.data.grid import Line, grid_to_table, named_header, usual
+from attacktrain.data.labelled_lines import line_pattern, read_labelled_lines
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.names import expected_names, is_sentence, plain
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table
 from attacktrain.data.textfiles import open_lines
+from attacktrain.data.writing import FORMULA_START
 from attacktrain.errors import UsageError
 
 __all__: list[str] = []
@@ -67,6 +73,8 @@ def read_delimited(path: Path, options: DataOptions) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
     with open_lines(path, options.encoding) as lines:
         head = list(islice(lines, SAMPLE_ROWS))
+    if pattern := line_pattern(head, options):
+        return read_labelled_lines(path, pattern, options)
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
     head = head[bool(hint) :]
     quote = None if options.quote_char == "none" else options.quote_char or '"'
@@ -89,9 +97,30 @@ def read_delimited(path: Path, options: DataOptions) -> Table:
     with open_lines(path, options.encoding) as lines:
         try:
             parsed = islice(dialect.parse(lines, strict=True), bool(hint), None)
-            return grid_to_table(parsed, str(path), options, separator)
+            table = grid_to_table(parsed, str(path), options, separator)
         except csv.Error as error:
             raise UsageError(f"{path}, {error}") from None
+    return _without_apostrophes(table) if _is_ours(path, table) else table
+
+
+def _is_ours(path: Path, table: Table) -> bool:
+    """Whether `TableWriter` guarded cells here: it starts with a BOM and a quote, and leaves no formula unguarded."""
+    with path.open("rb") as file:
+        if file.read(4) != codecs.BOM_UTF8 + b'"':
+            return False
+
+    def holds(pattern: str) -> bool:
+        return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in table.arrow.columns)
+
+    return holds(r"^'\s*[=+\-@＝＋－＠]") and not holds(r"^([=@]|[+\-]($|[^0-9.]))")
+
+
+def _without_apostrophes(table: Table) -> Table:
+    def restored(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        guarded = pc.match_substring_regex(cells, f"^'{FORMULA_START}")
+        return pc.if_else(guarded, pc.utf8_slice_codeunits(cells, 1), cells)
+
+    return replace(table, arrow=pa.table([*map(restored, table.arrow.columns)], names=table.columns))
 
 
 def _find_separator(head: list[str], quote: str | None, path: Path, options: DataOptions) -> str:

@@ -38,6 +38,8 @@ class Examples(Sequence[Example]):
     #: Where labels are class ids that have names.
     label_names: tuple[str, ...] | None = None
     dropped: Mapping[str, int] = field(default_factory=dict)
+    #: What a reader of a figure should know of how the rows and their labels were read.
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.row_ids)
@@ -83,6 +85,9 @@ class Examples(Sequence[Example]):
             return self
         dropped = {**self.dropped, reason: self.dropped.get(reason, 0) + int(unwanted.sum())}
         return replace(self, row_ids=self.row_ids[~unwanted], dropped=dropped)
+
+    def noting(self, note: str) -> "Examples":
+        return self if note in self.notes else replace(self, notes=(*self.notes, note))
 
     def sample(self, n: int, seed: int = 0) -> "Examples":
         """`n` rows drawn from the whole, in their own order; -1 for all. A larger sample holds the smaller ones."""

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from attacktrain.data.examples import Examples
 from attacktrain.data.limits import MAX_CLASSES
-from attacktrain.data.names import NUMBER, TARGETS, is_sentence, listing, plain
+from attacktrain.data.names import NUMBER, TARGETS, is_number, is_sentence, listing, plain
 from attacktrain.data.table import spell
 from attacktrain.errors import UsageError
 
@@ -22,6 +22,10 @@ UNLABELLED = -1
 #: Beside 0 and 1, -1 is a class from this share of the rows up; below it, it marks rows that nobody labelled.
 SIGNED_CLASS_SHARE = 0.1
 _SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
+
+
+class LabelsDoNotFit(UsageError):
+    """The labels are sound, but the model's head is for other classes."""
 
 
 def looks_like_scores(examples: Examples) -> bool:
@@ -70,12 +74,14 @@ def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs:
     elif all(isinstance(label, int) for label in counts):
         ids = _signed_ids(counts, outputs, num_outputs) or _own_ids(examples, counts, num_outputs)
         _refuse_crossed_names(examples, ids, keys, outputs)
+        if 1 < len(ids) < num_outputs and sorted(ids.values()) == list(range(len(ids))) and len(examples) >= 10:
+            examples = examples.noting(_fewer_classes(examples.name, len(ids), names, num_outputs))
     elif set(keys.values()) <= {"false", "true"} and num_outputs == 2:
         ids = {label: int(key == "true") for label, key in keys.items()}
     else:
         _refuse_stray_words(counts, examples.name)
         known = f"whose labels are {listing(names)}" if names else "which have no names"
-        raise UsageError(
+        raise LabelsDoNotFit(
             f"{examples.name} has the label {listing(unknown)}, but the model has {num_outputs} outputs, {known}. "
             f"Use the model's label names, or class ids from 0 to {num_outputs - 1}."
         )
@@ -86,6 +92,25 @@ def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs:
         label_names=tuple(names) if names and len(names) == num_outputs else None,
     )
     return encoded.drop(encoded.label_values().is_null().to_numpy(zero_copy_only=False), "labelled -1")
+
+
+def _fewer_classes(source: str, classes: int, names: Sequence[str] | None, num_outputs: int) -> str:
+    meaning = (
+        f", so they are read as {listing(names[:classes])}, and none as {listing(names[classes:])}" if names else ""
+    )
+    return (
+        f"{source} has the class ids 0 to {classes - 1}, and the model has {num_outputs} outputs{meaning}. "
+        "If that is not what they mean, write the model's own labels in their place."
+    )
+
+
+def has_two_classes(examples: Examples) -> bool:
+    """Whether the labels are 0 and 1, -1 and 1, true and false, or two words, as a model with one logit takes them."""
+    if examples.label_column is None:
+        return False
+    keys = {_key(label) for label in examples.label_values().drop_null().unique()[:100].to_pylist()}
+    worded = len(keys) == 2 and not any(is_number(key) for key in keys)
+    return worded or keys <= {"0", "1"} or keys <= {"true", "false"} or keys == {"-1", "1"}
 
 
 def encode_scores(examples: Examples) -> Examples:
@@ -164,7 +189,7 @@ def _signed_ids(counts: Counter[Any], outputs: dict[str, int], num_outputs: int)
 def _own_ids(examples: Examples, counts: Counter[Any], num_outputs: int) -> dict[Any, int]:
     labels = sorted(set(counts) - ({UNLABELLED} if _marks_unlabelled(counts) else set()))
     if misfits := [label for label in labels if not 0 <= label < num_outputs]:
-        raise UsageError(
+        raise LabelsDoNotFit(
             f"{examples.name} has the label {listing(misfits)}, which does not fit a model with {num_outputs} outputs. "
             f"Number the classes from 0 to {num_outputs - 1}, or use a model with a head for {listing(labels)}."
         )
@@ -176,7 +201,7 @@ def _refuse_crossed_names(
 ) -> None:
     """Where only some names match, ids may stand in for them, unless the names that do match say otherwise."""
     if examples.label_names and any(outputs.get(keys[label], index) != index for label, index in ids.items()):
-        raise UsageError(
+        raise LabelsDoNotFit(
             f"{examples.name} has the labels {listing(examples.label_names)}, but the model's are {listing(outputs)}: "
             "they agree neither by name nor by order. Rename the labels to the model's."
         )

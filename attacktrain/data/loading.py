@@ -48,7 +48,11 @@ def load_examples(source: Any, options: DataOptions | None = None, split: str | 
     for name in preferred:
         if (examples := _unless_unlabelled(readers[name](), options)) is not None:
             return examples
-    return _examples(readers[last](), options)
+    examples = _examples(readers[last](), options)
+    if split is None and last == "train" and len(readers) > 1:
+        others = listing(name for name in readers if name != last)
+        return examples.noting(f"These are the rows of the split 'train', not of {others}. --dataset-split chooses.")
+    return examples
 
 
 def load_splits(source: Any, options: DataOptions | None = None) -> Splits:
@@ -95,7 +99,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
     names = tuple(label_names) if label_names and not spec_of(options.task).generative else None
     rows = np.arange(len(table))
     examples = Examples(
-        table.name, text_columns, label_column, rows, texts, labels, spellings, names, dict(table.dropped)
+        table.name, text_columns, label_column, rows, texts, labels, spellings, names, dict(table.dropped), table.notes
     )
     if label_column is not None and options.labelled:
         examples = examples.drop(_is_null(labels), "no label")
@@ -107,6 +111,8 @@ def _examples(table: Table, options: DataOptions) -> Examples:
     for column, array in zip(text_columns, texts):
         if not len(examples) or (len(array) >= _NO_ACCIDENT and not pc.max(pc.binary_length(array)).as_py()):
             raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
+    if options.labelled and options.label_column is None:
+        examples = _noting_one_class(examples, table)
     if table.layout is None:
         examples = _without_total(examples, table)
     if options.labelled and not spec_of(options.task).generative and pa.types.is_large_string(labels.type):
@@ -115,6 +121,21 @@ def _examples(table: Table, options: DataOptions) -> Examples:
             return replace(examples, label_array=_blank_to_null(_label_cells(table, label_column)))
         _refuse_multi_label(examples)
     return examples
+
+
+def _noting_one_class(examples: Examples, table: Table) -> Examples:
+    """A column called `label` may hold the question that was asked, and another the answers."""
+    labels = examples.spelling_array.unique().drop_null()
+    if len(labels) != 1 or len(examples) < _NO_ACCIDENT:
+        return examples
+    head = table.arrow.slice(0, SAMPLE_ROWS).drop_columns(list(examples.text_columns)).to_pydict()
+    varied = [name for name, cells in head.items() if 1 < len(set(map(spell, cells))) <= len(cells) / 5]
+    if not varied:
+        return examples
+    return examples.noting(
+        f"Every row of {table.name} has the label {listing(labels.to_pylist())}. "
+        f"If the classes are in {listing(varied)}, name that column with --label-column."
+    )
 
 
 def _span(numbers: pa.Array) -> list[float]:

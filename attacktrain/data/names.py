@@ -29,10 +29,12 @@ INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
+_TIME = r"\d\d?:\d\d[\d:.+\- ]*([ap]m|z|[a-z]{2,3}t|utc)?"
 _DATE = re.compile(
-    rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DAY}[ -]{_MONTH},?[ -]\d\d(\d\d)?|{_MONTH} {_DAY},? \d{{4}}"
-    r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
-    r"(,?[ t]\d\d?:\d\d[\d:.+\- ]*([ap]m|z|utc|gmt)?)?",
+    rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DAY}[ -]{_MONTH},?[ -]\d\d(\d\d)?|{_MONTH} ({_DAY},? )?\d{{4}}"
+    rf"|{_MONTH} {_DAY} {_TIME} \d{{4}}|{_MONTH}-\d\d"
+    r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[/.]\d\d?[/.]\d\d|\d{4}年\d\d?月\d\d?日)"
+    rf"((,? |t| at ){_TIME})?",
     re.IGNORECASE,
 )
 

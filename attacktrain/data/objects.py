@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +25,8 @@ def object_to_table(source: Any, options: DataOptions) -> Table:
         return Table(source.flatten(), "the table")
     if is_instance(source, "datasets", "Dataset"):
         return dataset_to_table(source, "the data set")
+    if is_instance(source, "datasets", "IterableDataset"):
+        return replace(items_to_table(source, "the data set"), label_names=_class_names(source))
     if is_instance(source, "pandas", "DataFrame"):
         columns = [to_array(_frame_cells(source.iloc[:, position])) for position in range(source.shape[1])]
         named = not all(isinstance(name, int) for name in source.columns)
@@ -41,10 +44,13 @@ def _frame_cells(series: Any) -> Any:
     return series.astype(object).where(series.notna(), None) if series.dtype.name in ("object", "category") else series
 
 
+def _class_names(dataset: Any) -> dict[str, list[str]]:
+    return {column: kind.names for column, kind in (dataset.features or {}).items() if hasattr(kind, "names")}
+
+
 def dataset_to_table(dataset: Any, name: str) -> Table:
-    names = {column: kind.names for column, kind in dataset.features.items() if hasattr(kind, "names")}
     # Slicing honours an earlier shuffle or select; `dataset.data` does not.
-    return Table(dataset.with_format("arrow")[:].flatten(), name, label_names=names)
+    return Table(dataset.with_format("arrow")[:].flatten(), name, label_names=_class_names(dataset))
 
 
 def mapping_to_table(mapping: Mapping[Any, Any], name: str, options: DataOptions) -> Table:

@@ -10,9 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from attacktrain.data.exports import unpack
 from attacktrain.data.files import READERS, read_file
 from attacktrain.data.names import listing
-from attacktrain.data.objects import dataset_to_table, object_to_table
+from attacktrain.data.objects import dataset_to_table, is_instance, object_to_table
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table
 from attacktrain.errors import UsageError
@@ -47,7 +48,8 @@ def splits_to_try(readers: Readers, split: str | None, source: Any) -> list[str]
     if not found:
         where = source if isinstance(source, str | os.PathLike) else "The data"
         raise UsageError(
-            f"{where} has no split {listing(wanted)}; it has {listing(readers)}. Name one, or give a file."
+            f"{where} has no split {listing(wanted)}; it has {listing(readers)}. "
+            "Name one with --dataset-split, or give a file."
         )
     return found
 
@@ -56,7 +58,29 @@ def find_splits(source: Any, options: DataOptions) -> Readers:
     """A reader for each split, by name. A source that has no splits gives one reader, named ""."""
     if isinstance(source, Table):
         return {"": lambda: source}
-    if isinstance(source, Mapping) and any(split_name(key) in EVALUATION_ORDER for key in source):
+
+    def read(split: str, note: str | None = None) -> Table:
+        table = unpack(found[split](), options)
+        return replace(table, notes=(*table.notes, note)) if note else table
+
+    found = _stored_splits(source, options)
+    readers: Readers = {split: partial(read, split) for split in found}
+    if not found.keys() & {"validation", "test"}:  # As in MNLI, whose splits are `validation_matched` and the like.
+        for kind in ("validation", "test"):
+            if alike := [split for split in found if _kind_of(split) == kind]:
+                note = f"Of the splits {listing(alike)}, the first was read. --dataset-split names another."
+                readers[kind] = partial(read, alike[0], note if len(alike) > 1 else None)
+    return readers
+
+
+def _kind_of(split: object) -> str:
+    return split_name(re.split(r"[_\-. ]", str(split))[0])
+
+
+def _stored_splits(source: Any, options: DataOptions) -> Readers:
+    if isinstance(source, Mapping) and (
+        any(split_name(key) in EVALUATION_ORDER for key in source) or is_instance(source, "datasets", "DatasetDict")
+    ):
         return {split_name(key): partial(read_table, part, options) for key, part in source.items()}
     if not isinstance(source, str | os.PathLike):
         return {"": partial(object_to_table, source, options)}
@@ -91,7 +115,7 @@ def _folder_splits(folder: Path, options: DataOptions) -> Readers:
     if (folder / "dataset_dict.json").exists() or any(folder.glob("data-*.arrow")):
         from datasets import load_from_disk
 
-        return find_splits(load_from_disk(str(folder)), options)
+        return _stored_splits(load_from_disk(str(folder)), options)
     files = _split_files(folder)
     if not files and (folder / "data").is_dir():
         files = _split_files(folder / "data")

@@ -20,6 +20,7 @@ def describe(examples: Examples) -> dict[str, Any]:
         "dropped_reasons": dict(examples.dropped),
         "text_columns": list(examples.text_columns),
         "label_column": examples.label_column,
+        "warnings": list(examples.notes),
         "label_kind": kind,
         "label_counts": {} if texts else examples.label_counts(),
         "examples": [

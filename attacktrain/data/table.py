@@ -31,6 +31,8 @@ class Table:
     label_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: Text columns and label column, where the form of the source settles them.
     layout: tuple[tuple[str, ...], str | None] | None = None
+    #: What a reader of a figure should know of how the source was read.
+    notes: tuple[str, ...] = ()
 
     @property
     def columns(self) -> list[str]:

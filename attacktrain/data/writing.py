@@ -12,7 +12,9 @@ from attacktrain.errors import UsageError
 
 __all__ = ["TableWriter", "spreadsheet_safe", "terminal_safe"]
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+# A text's own apostrophes before a formula get one more too, so that a reader can take exactly one off.
+FORMULA_START = r"'*([\t\r]|\s*[=+\-@＝＋－＠])"
+_FORMULA = re.compile(FORMULA_START)
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}

@@ -42,6 +42,7 @@ RECIPES = {
     "synonyms": "greedy search over word neighbours, with stopwords as the only constraint",
     "textbugger": "typos, look-alike letters and word neighbours (Li et al. 2018)",
     "textfooler": "word neighbours that keep the part of speech and the sentence's meaning (Jin et al. 2019)",
+    "textfooler-beam": "textfooler's edits under a beam search of width 2, as in the standard suite",
 }
 
 

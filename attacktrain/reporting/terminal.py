@@ -9,6 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from attacktrain.data.writing import terminal_safe
+from attacktrain.errors import in_callers_terms
 from attacktrain.reporting.results import AttackResult
 
 logger = logging.getLogger("attacktrain")
@@ -17,7 +18,7 @@ _CONTEXT_CHARACTERS = 120
 
 
 def warn(message: str) -> None:
-    logger.warning("Warning: %s", terminal_safe(message))
+    logger.warning("Warning: %s", terminal_safe(in_callers_terms(message)))
 
 
 def progress(total: int, description: str, unit: str, shown: bool = True, initial: int = 0) -> Any:

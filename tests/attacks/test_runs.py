@@ -194,7 +194,7 @@ def test_a_torn_result_file_resumes_to_the_same_bytes(tmp_path, suffix):
     whole = path.read_bytes()
     path.write_bytes(whole[: len(whole) // 2 + 7])
 
-    with pytest.raises(UsageError, match="--resume"):
+    with pytest.raises(UsageError, match="resume=True"):
         attacker(SYNONYMS, rows, WeightedWords(WEIGHTS), output=str(path)).attack_dataset()
     with pytest.raises(UsageError, match="query_budget was None and is now 5"):
         attacker(SYNONYMS, rows, WeightedWords(WEIGHTS), output=str(path), resume=True, query_budget=5).attack_dataset()

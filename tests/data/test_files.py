@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from attacktrain.data import DataOptions, class_names, describe, limits, load_examples, load_splits, read_table
-from attacktrain.errors import UsageError
+from attacktrain.errors import UsageError, on_command_line
 
 ROWS = [("a fine, warm café film", 1), ("NA", 0), ("it drags; it bores us", 0), ("007", 1), ("not one good scene", 0)]
 
@@ -96,7 +96,7 @@ def test_what_pandas_writes(tmp_path, form):
     ],
 )
 def test_a_doubtful_file_gets_a_message(load, content, name, message):
-    with pytest.raises(UsageError, match=message):
+    with on_command_line(), pytest.raises(UsageError, match=message):
         load(content, name)
 
 
@@ -140,7 +140,13 @@ def test_a_space_after_each_separator_is_no_part_of_a_text(load, space):
     assert list(examples) == [("fine", 1), ("slow, dull", 0), ('"so" bad', 0)]
 
 
-@pytest.mark.parametrize("form", ["{} Jan 2024", '"March {}, 2024"', "2024-03-0{}T10:30:00Z", "{}/3/24 9:15 AM"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *["{} Jan 2024", '"March {}, 2024"', "2024-03-0{}T10:30:00Z", "{}/3/24 9:15 AM", "0{}.03.24", "March 202{}"],
+        *["Mon Apr 0{} 22:19:45 PDT 2009", '"Tue, {} Jun 2003 04:00:00 +0000"', '"May {}, 2024 at 9:15 PM"'],
+    ],
+)
 def test_dates_are_neither_the_text_nor_the_label(load, form):
     rows = "".join(f'{form.format(day)},"{text}",{label}\n' for day, (text, label) in enumerate(ROWS, 1))
     assert list(load("posted,opinion,verdict\n" + rows)) == ROWS
@@ -177,7 +183,7 @@ def test_a_workbook_with_two_tables_needs_a_choice(tmp_path):
         sheet.append(["text", "label"])
         sheet.append([text, 1])
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(UsageError, match="--subset"):
+    with pytest.raises(UsageError, match="subset="):
         load_examples(tmp_path / "a.xlsx")
     assert list(load_examples(tmp_path / "a.xlsx", DataOptions(subset="more"))) == [("second", 1)]
 

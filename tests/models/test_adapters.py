@@ -107,7 +107,7 @@ def test_adapters_that_cannot_work_are_refused_before_training(tmp_path):
         tiny_trainer(tmp_path, *tiny_model("gpt2"), lora_rank=2, lora_targets="query")
     with pytest.raises(UsageError, match="Hugging Face"):
         toy_trainer(tmp_path, lora_rank=2)
-    with pytest.raises(UsageError, match="--lora-rank"):
+    with pytest.raises(UsageError, match="lora_rank"):
         toy_trainer(tmp_path, lora_alpha=2)
     model, tokenizer = tiny_model("gpt2")
     with pytest.raises(UsageError, match="cannot be merged"):

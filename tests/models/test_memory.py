@@ -45,7 +45,7 @@ def test_a_text_that_does_not_fit_alone_is_an_error_for_its_row_only():
 
 
 def test_out_of_memory_in_training_names_the_remedy(tmp_path):
-    with pytest.raises(RunError, match="half the --batch-size"):
+    with pytest.raises(RunError, match="half the `per_device_train_batch_size`"):
         toy_trainer(tmp_path, cramped(40, ERRORS[0])[0], attack=None).train()
 
 

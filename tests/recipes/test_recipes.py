@@ -153,7 +153,7 @@ def check_rules(result, rules, tiny_gpt):
 
 
 def test_every_recipe_has_its_rules_here():
-    assert set(RULES) == set(RECIPES) - FOR_GENERATION
+    assert set(RULES) == set(RECIPES) - FOR_GENERATION - {"textfooler-beam"}  # It has textfooler's.
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -237,7 +237,7 @@ def test_a_wrong_model_or_a_useless_option_is_refused(bert_folder):
         build_attack("bae", masked_lm=bert_folder, encoder=TINY_BERT)
     with pytest.raises(UsageError, match="does not read left to right"):
         build_attack("kuleshov", language_model=TINY_BERT)
-    with pytest.raises(UsageError, match="no use for --masked-lm"):
+    with pytest.raises(UsageError, match="no use for `masked_lm`"):
         build_attack("pwws", masked_lm=TINY_BERT)
     with pytest.raises(UsageError, match="needs gradients"):
         attack_rows(build_attack("hotflip"), WeightedWords(), [("good", 1)])
