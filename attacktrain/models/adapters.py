@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from attacktrain.errors import UsageError
+from attacktrain.models.saving import save_pretrained
 from attacktrain.task_specs import spec_of
 
 __all__ = ["add_lora", "set_embeddings_trainable"]
@@ -64,7 +65,7 @@ def refuse_unsavable_adapter(model: Any) -> None:
 
 def save_adapted(model: Any, folder: Path) -> None:
     """The merged model, which needs neither peft nor the base, and beside it the adapter on its own."""
-    _merged(model).save_pretrained(folder)
+    save_pretrained(_merged(model), folder)
     table = model.get_input_embeddings()
     # Left to itself, peft saves embeddings only when their number has changed.
     changed = getattr(model.config, "attacktrain_new_embeddings", False) or table.weight.requires_grad
@@ -75,11 +76,11 @@ def _merged(model: Any) -> Any:
     """Merging and unmerging in place would round the weights that are being trained. Only adapted ones are copied."""
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    twin = copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
-    for layer in [part.get_base_layer() for part in twin.modules() if isinstance(part, BaseTunerLayer)]:
+    duplicate = copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
+    for layer in [part.get_base_layer() for part in duplicate.modules() if isinstance(part, BaseTunerLayer)]:
         for name, parameter in list(layer.named_parameters(recurse=False)):
             setattr(layer, name, nn.Parameter(parameter.detach().clone(), requires_grad=False))
-    merged = twin.merge_and_unload()
+    merged = duplicate.merge_and_unload()
     head = merged.get_output_embeddings()
     if head is not None and head.weight is not merged.get_input_embeddings().weight:
         merged.config.tie_word_embeddings = False

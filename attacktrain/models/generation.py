@@ -1,4 +1,4 @@
-"""Models that write text: how a text and its target become tokens, their loss, and generation."""
+"""Generative models: how a text and its target become tokens, their loss, and generation."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -166,15 +165,15 @@ class GenerativeNetwork(HuggingFaceNetwork):
     def _prompts(self, contents: Sequence[Content]) -> tuple[list[list[int]], int]:
         """The ids to generate from, and the most tokens that may follow."""
 
-    def save(self, folder: Path) -> None:
-        settings = vars(self.config)
-        before = settings.pop("attacktrain_source_prefix", None)
-        settings.update({"attacktrain_source_prefix": self.prefix} if self.prefix else {})
-        try:
-            super().save(folder)
-        finally:
-            settings.pop("attacktrain_source_prefix", None)
-            settings.update({} if before is None else {"attacktrain_source_prefix": before})
+    def count_truncated(self, contents: Sequence[Content]) -> int:
+        strings = [self._string(content) for content in contents]
+        if self.encoder.max_length == self.max_length:
+            return super().count_truncated(strings)
+        return sum(len(row.ids) > self.max_length for row in self.encoder(strings))
+
+    def _saved_settings(self) -> dict[str, Any]:
+        stated = self.prefix or hasattr(self.config, "attacktrain_source_prefix")
+        return super()._saved_settings() | ({"attacktrain_source_prefix": self.prefix} if stated else {})
 
 
 class Seq2SeqNetwork(GenerativeNetwork):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from attacktrain.models.adapters import save_adapted
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.network import Batch, Network, logits_of
 from attacktrain.models.quiet import quiet_transformers
+from attacktrain.models.saving import save_pretrained
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.task_specs import CLASSIFICATION, TASKS, generative_task
 from attacktrain.text import Content, Text
@@ -27,6 +29,7 @@ from attacktrain.text import Content, Text
 __all__ = ["HuggingFaceNetwork"]
 
 _LENGTH_IF_UNSTATED = 512
+_SIGMOID_HEAD = "multi_label_classification"  # With one output, it is how transformers spells a binary classifier.
 
 
 class HuggingFaceNetwork(Network):
@@ -38,13 +41,15 @@ class HuggingFaceNetwork(Network):
         self.tokenizer = tokenizer
         self.config = self.base.config
         self.name = name or self.config.name_or_path or type(self.base).__name__
-        self.max_length: int = _max_length(self.base, tokenizer, max_length)
+        self.max_length: int = length_limit(self.base, tokenizer, max_length)
         self.encoder = TextEncoder(tokenizer, self.max_length)
         pad_ids = (getattr(self.config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
         self.pads_left = self.config.model_type == "xlnet"
         self.task = _task_of(self.base)
+        self.one_logit = self.task == CLASSIFICATION.name and self.config.num_labels == 1
+        self._binary_names: list[str] | None = getattr(self.config, "attacktrain_label_names", None)
         takes = inspect.signature(self.base.forward).parameters
         self.takes_type_ids = "token_type_ids" in takes and "token_type_ids" in tokenizer.model_input_names
         self._options = {"use_cache": False} if "use_cache" in takes else {}
@@ -56,18 +61,24 @@ class HuggingFaceNetwork(Network):
 
     @property
     def label_names(self) -> list[str] | None:
+        if self.one_logit:
+            name = str(self.config.id2label[0])
+            return self._binary_names or (None if name in ("LABEL_0", "score") else [f"not {name}", name])
         names = [str(self.config.id2label[index]) for index in range(self.num_outputs)]
         return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
 
     @label_names.setter
     def label_names(self, names: list[str] | None) -> None:
+        if self.one_logit:
+            self._binary_names = names
+            return
         names = names or [f"LABEL_{index}" for index in range(self.num_outputs)]
         self.config.id2label = dict(enumerate(names))
         self.config.label2id = {name: index for index, name in enumerate(names)}
 
     @property
     def num_outputs(self) -> int:
-        return self.config.num_labels
+        return 2 if self.one_logit else self.config.num_labels
 
     @property
     def embedding(self) -> nn.Module:
@@ -104,19 +115,28 @@ class HuggingFaceNetwork(Network):
                 return self.module(**reformer.padded_to_chunks(batch, self.config, self.pad_id), **self._options)
 
     def logits(self, batch: Batch) -> torch.Tensor:
-        return logits_of(self.forward(batch))
+        return self.class_logits(logits_of(self.forward(batch)))
+
+    def count_truncated(self, contents: Sequence[Content]) -> int:
+        return count_longer(self.encoder, contents)
+
+    def _knowing_pad_id(self) -> AbstractContextManager[None]:
+        """A decoder's classification head refuses batches unless its config names the pad id."""
+        known = getattr(self.config, "pad_token_id", None) == self.pad_id
+        return nullcontext() if known else self._configured(pad_token_id=self.pad_id)
 
     @contextmanager
-    def _knowing_pad_id(self) -> Iterator[None]:
-        """A decoder's classification head refuses batches unless its config names the pad id."""
-        stated = getattr(self.config, "pad_token_id", None)
-        if unset := stated != self.pad_id:
-            self.config.pad_token_id = self.pad_id
+    def _configured(self, **settings: Any) -> Iterator[None]:
+        """The config is the caller's, so it gets its own settings back."""
+        own = vars(self.config)
+        before = {name: own[name] for name in settings if name in own}
+        own.update(settings)
         try:
             yield
         finally:
-            if unset:
-                self.config.pad_token_id = stated
+            for name in settings:
+                own.pop(name, None)
+            own.update(before)
 
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
         if self.encoder.backend is None:
@@ -143,18 +163,36 @@ class HuggingFaceNetwork(Network):
 
         check_vocabulary(self.module, self.tokenizer)
 
+    def _saved_settings(self) -> dict[str, Any]:
+        """What the saved config must say for the model to be read as it was trained."""
+        binary = {"problem_type": _SIGMOID_HEAD, "attacktrain_label_names": self.label_names} if self.one_logit else {}
+        return {"pad_token_id": self.pad_id, **binary}
+
     def save(self, folder: Path) -> None:
-        with self._knowing_pad_id(), quiet_transformers():
+        with self._configured(**self._saved_settings()), quiet_transformers():
             if self.module is self.base:
-                self.module.save_pretrained(folder)
+                save_pretrained(self.module, folder)
             else:
                 save_adapted(self.module, Path(folder))
-        stated = self.tokenizer.model_max_length
-        self.tokenizer.model_max_length = self.max_length  # The saved model reads as much as the trained one did.
-        try:
-            self.tokenizer.save_pretrained(folder)
-        finally:
-            self.tokenizer.model_max_length = stated
+        self._tokenizer_as_used().save_pretrained(folder)
+
+    def _tokenizer_as_used(self) -> Any:
+        """A copy that cuts and pads as `collate` does, so that a batched pipeline gives the scored answers."""
+        tokenizer = copy.deepcopy(self.tokenizer)
+        tokenizer.model_max_length = self.max_length
+        generates = self.base.can_generate()
+        if tokenizer.pad_token is None or (not generates and tokenizer.pad_token_id != self.pad_id):
+            tokenizer.pad_token = tokenizer.convert_ids_to_tokens(self.pad_id)
+        if not generates:
+            tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = "left" if self.pads_left else "right"
+        return tokenizer
+
+
+def count_longer(encoder: TextEncoder, contents: Sequence[Content]) -> int:
+    """How many texts `encoder` cuts. One that just fills its limit is not among them."""
+    limit = encoder.max_length
+    full = [content for content, row in zip(contents, encoder(contents)) if len(row.ids) >= limit]
+    return sum(len(row.ids) > limit for row in TextEncoder(encoder.tokenizer, limit + 1)(full)) if full else 0
 
 
 def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> list[int]:
@@ -173,7 +211,7 @@ def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> lis
     return slots
 
 
-def _max_length(model: Any, tokenizer: Any, asked: int | None) -> int:
+def length_limit(model: Any, tokenizer: Any, asked: int | None) -> int:
     positions = getattr(model.config, "max_position_embeddings", None)
     table: Any = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if positions and getattr(table, "padding_idx", None) is not None:
@@ -189,11 +227,16 @@ def _max_length(model: Any, tokenizer: Any, asked: int | None) -> int:
     return asked
 
 
+def task_of_head(config: Any) -> str | None:
+    """What a sequence classification head is for. None for one output that may be a score or a class's logit."""
+    problem = getattr(config, "problem_type", None)
+    stated = (spec.name for spec in TASKS.values() if problem and spec.problem_type == problem)
+    return next(stated, CLASSIFICATION.name if config.num_labels > 1 or problem == _SIGMOID_HEAD else None)
+
+
 def _task_of(model: Any) -> str | None:
-    if not model.can_generate():
-        problem = getattr(model.config, "problem_type", None)
-        if problem == "multi_label_classification":
-            raise UsageError("This is a multi-label model. attacktrain takes one class or one score for each row.")
-        stated = (spec.name for spec in TASKS.values() if problem and spec.problem_type == problem)
-        return next(stated, CLASSIFICATION.name if model.config.num_labels > 1 else None)
-    return generative_task(model.config.is_encoder_decoder)
+    if model.can_generate():
+        return generative_task(model.config.is_encoder_decoder)
+    if getattr(model.config, "problem_type", None) == _SIGMOID_HEAD and model.config.num_labels > 1:
+        raise UsageError("This is a multi-label model. attacktrain takes one class or one score for each row.")
+    return task_of_head(model.config)

@@ -2,66 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import os
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_model
 from torch import nn
 
+from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
 from attacktrain.models.builtin import BUILT_IN, WordTokenizer
 from attacktrain.models.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
-from attacktrain.models.huggingface import HuggingFaceNetwork
+from attacktrain.models.huggingface import HuggingFaceNetwork, task_of_head
 from attacktrain.models.network import Network
 from attacktrain.models.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, PlainNetwork
 from attacktrain.models.precision import choose_device
-from attacktrain.models.quiet import quiet_transformers
+from attacktrain.models.pretrained import Loaded, load_config, load_model, load_tokenizer
+from attacktrain.models.saving import load_module
+from attacktrain.models.sources import Source
 from attacktrain.reporting.files import read_json
-from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, SEQ2SEQ, spec_of, task_of_outputs
+from attacktrain.reporting.terminal import warn
+from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, spec_of
 
-__all__ = ["as_network", "load_network", "load_pretrained", "new_network"]
+__all__ = ["as_network", "load_network", "load_pretrained", "load_tokenizer", "new_network"]
 
-
-@contextmanager
-def _fetching(name: str, role: str) -> Iterator[None]:
-    """Turns transformers' failures into one message."""
-    if (name.startswith((".", "~")) or Path(name).is_absolute() or name.count("/") > 1) and not Path(name).is_dir():
-        raise UsageError(f"Cannot load the {role}: there is no folder {name}. The working folder is {Path.cwd()}.")
-    try:
-        with quiet_transformers():
-            yield
-    except UsageError:
-        raise
-    except (OSError, ValueError, SafetensorError, RuntimeError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise UsageError(
-            f"Cannot load the {role} {name!r}: {cause}\nCheck the name. To work offline, run `hf download {name}` "
-            "once while online, or give the path of a folder that holds it."
-        ) from error
-
-
-def _load(name: str, auto_class: str, role: str, **options: Any) -> tuple[Any, Any, dict[str, Any]]:
-    import transformers
-
-    with _fetching(name, role):
-        model, report = getattr(transformers, auto_class).from_pretrained(
-            name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True, **options
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers builds when the files are missing.
-        raise UsageError(f"The {role} {name!r} has no tokenizer files. Save its tokenizer in the same folder.")
-    return model, tokenizer, report
+Name = str | os.PathLike[str]
+_OTHER_HEADS = {
+    "ForTokenClassification": "labels each token",
+    "ForQuestionAnswering": "finds an answer's span",
+    "ForQuestionAnsweringSimple": "finds an answer's span",
+    "ForMultipleChoice": "chooses among answers",
+}
+_SETFIT = "config_setfit.json", "model_head.pkl"
 
 
 def load_pretrained(name: str, auto_class: str, role: str, device: str | None = None) -> tuple[Any, Any]:
     """A frozen helper model and its tokenizer. `role`, such as "sentence encoder", is for the error message."""
     with torch.random.fork_rng(devices=[]):
-        model, tokenizer, report = _load(name, auto_class, role)
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        model, tokenizer, untrained, _ = load_model(Source.of(name), auto_class, role)
+    if missing := [key for key in untrained if "pooler" not in key]:
         raise UsageError(f"{name} is no {role}: {missing[0]} is missing, so it would answer at random. Name another.")
     return model.eval().requires_grad_(False).to(choose_device(device)), tokenizer
 
@@ -70,28 +52,28 @@ def load_as_saved(name: str) -> tuple[Any, Any]:
     """A Hugging Face model with whatever head it was saved with, and its tokenizer."""
     import transformers
 
-    name = _model_folder(name)
-    if name in BUILT_IN or (Path(name) / MODEL_FILE).exists():
+    source = Source.of(name)
+    if name in BUILT_IN or _is_plain(source):
         raise UsageError(f"{name} is no Hugging Face model. Its vocabulary is already that of its training rows.")
-    architecture = (_config(name).architectures or [""])[0]
-    kind = getattr(transformers, architecture, None)
+    config = load_config(source)
+    kind = getattr(transformers, _architecture(config), None)
     known = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
-    return _load(name, architecture if known else "AutoModel", "model")[:2]
-
-
-def load_tokenizer(name: str) -> Any:
-    from transformers import AutoTokenizer
-
-    with _fetching(name, "tokenizer"):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    return load_model(source, _architecture(config) if known else "AutoModel", "model", config)[:2]
 
 
 def wrap(model: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> HuggingFaceNetwork:
     """The kind of network that a Hugging Face model's head calls for."""
     base = model.get_base_model() if hasattr(model, "get_base_model") else model
-    if not base.can_generate():
-        return HuggingFaceNetwork(model, tokenizer, max_length, name)
-    return (Seq2SeqNetwork if base.config.is_encoder_decoder else CausalNetwork)(model, tokenizer, max_length, name)
+    if base.can_generate():
+        return (Seq2SeqNetwork if base.config.is_encoder_decoder else CausalNetwork)(model, tokenizer, max_length, name)
+    forward = type(base).forward  # A user's subclass with its own forward pass may give anything.
+    owner = forward.__qualname__.removesuffix(".forward")
+    if forward.__module__.startswith("transformers.") and not owner.endswith("ForSequenceClassification"):
+        raise UsageError(
+            f"A {type(base).__name__} {_other_head(owner) or 'has no head that scores a text'}, so it gives no class "
+            "or score for a whole text. Load it with AutoModelForSequenceClassification and train it."
+        )
+    return HuggingFaceNetwork(model, tokenizer, max_length, name)
 
 
 def set_source_prefix(network: Network, prefix: str | None) -> None:
@@ -99,103 +81,159 @@ def set_source_prefix(network: Network, prefix: str | None) -> None:
     if prefix is None:
         return
     if not isinstance(network, GenerativeNetwork):
-        raise UsageError(f"--source-prefix is for models that write text, and {network.name} does not. Leave it out.")
+        raise UsageError(f"--source-prefix is for generative models, and {network.name} is none. Leave it out.")
     network.prefix = prefix
 
 
-def _model_folder(name: str) -> str:
-    """A run's folder stands for its best model."""
-    for part in ("best_model", "last_model"):
-        if (Path(name) / part).is_dir():
-            return str(Path(name) / part)
-    return name
+def _is_plain(source: Source) -> bool:
+    return source.is_folder and source.has(MODEL_FILE)
 
 
-def stated_task(name: str) -> str | None:
-    """The task that a stored model was made for, where its files say so."""
-    name = _model_folder(name)
-    if name in BUILT_IN:
-        return None
-    if (Path(name) / MODEL_FILE).exists():
-        return read_json(Path(name) / MODEL_FILE, MODEL_FORMAT)["task"]
-    config = _config(name)
-    architecture = (config.architectures or [""])[0]
+def _architecture(config: Any) -> str:
+    return (config.architectures or [""])[0]
+
+
+def _other_head(architecture: str) -> str | None:
+    return _OTHER_HEADS.get("".join(re.findall(r"For[A-Z]\w+$", architecture)))
+
+
+def _task_of_config(config: Any) -> str | None:
+    architecture = _architecture(config)
     if architecture.endswith("ForSequenceClassification"):
-        return task_of_outputs(config.num_labels)
+        return task_of_head(config) or REGRESSION.name
     if getattr(config, "is_encoder_decoder", False):
         return SEQ2SEQ.name
     return CAUSAL_LM.name if architecture.endswith(("ForCausalLM", "LMHeadModel", "WithLMHead")) else None
 
 
-def _config(name: str) -> Any:
-    from transformers import AutoConfig
+def stated_task(name: Name) -> str | None:
+    """The task that a stored model was made for, where its files say so. One output is taken for a score."""
+    if name in BUILT_IN:
+        return None
+    source = Source.of(name)
+    if _is_plain(source):
+        return read_json(Path(source.place, MODEL_FILE), MODEL_FORMAT)["task"]
+    return _task_of_config(load_config(source))
 
-    if Path(name).is_dir() and not (Path(name) / "config.json").exists():
-        if (Path(name) / "adapter_config.json").exists():
-            raise UsageError(
-                f"The folder {name} holds an adapter without its model. Give the folder of the merged model, or load "
-                "the two with peft and pass them in Python or with --model-from-file."
-            )
-        raise UsageError(f"The folder {name} holds no model: it has neither config.json nor {MODEL_FILE}.")
-    with _fetching(name, "model"):
-        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+def may_be_binary(name: Name) -> bool:
+    """Whether a stored head has one output and does not say that it is a score, so that it may be a class's logit."""
+    if name in BUILT_IN or _is_plain(Source.of(name)):
+        return False
+    config = load_config(Source.of(name))
+    return _task_of_config(config) == REGRESSION.name and task_of_head(config) is None
 
 
 def load_network(
-    name: str, task: str | None = None, max_length: int | None = None, device: str | None = None
+    name: Name, task: str | None = None, max_length: int | None = None, device: str | None = None
 ) -> Network:
-    """A trained model, from the hub or a folder. One whose head would be random is refused."""
-    name = _model_folder(name)
-    if name in BUILT_IN:
+    """A trained model, from the hub or a folder. One that would be random in any part is refused."""
+    source = Source.of(name)
+    if _is_plain(source):
+        return _load_built_in(Path(source.place), device)
+    if source.place in BUILT_IN:
         raise UsageError(f"`{name}` is untrained. Run `attacktrain train --model {name}`, then give its best_model.")
-    if (Path(name) / MODEL_FILE).exists():
-        return _load_built_in(Path(name), device)
-    task = task or stated_task(name) or CLASSIFICATION.name
-    with torch.random.fork_rng(devices=[]):
-        model, tokenizer, report = _load(name, spec_of(task).auto_class, "model")
-    if missing := sorted(report["missing_keys"]):
+    config, train = load_config(source), f"`attacktrain train --model {source}`"
+    if does := _other_head(_architecture(config)):
         raise UsageError(
-            f"{name} has no trained {task} head ({missing[0]} is missing), so its answers would be random. "
-            f"Train it first: attacktrain train --model {name}"
+            f"{source} {does} ({_architecture(config)}), so it gives no class or score for a whole text. Attack a "
+            f"function that turns its output into one, or give it a new head: {train}"
         )
-    return wrap(model.to(choose_device(device)), tokenizer, max_length, name)
+    task = task or _task_of_config(config) or CLASSIFICATION.name
+    with torch.random.fork_rng(devices=[]):
+        loaded = load_model(source, spec_of(task).auto_class, "model", config)
+    if loaded.untrained and any(map(source.has, _SETFIT)):
+        raise UsageError(
+            f"{source} is a SetFit model. Its head is a pickle, which can run code and is never loaded. If you trust "
+            "it, load it with setfit and attack its predict_proba, in Python or with --model-from-file."
+        )
+    if loaded.untrained:
+        stored = f", and has no place for {loaded.unused[0]}" if loaded.unused else ""
+        remedy = "If it was trained with a head of your own, pass the object. Else train" if stored else "Train"
+        raise UsageError(
+            f"{source} has no trained {task} head (it lacks {loaded.untrained[0]}{stored}), so its answers would be "
+            f"random. {remedy} it first: {train}"
+        )
+    return _wrap_loaded(loaded, source, max_length, device)
+
+
+def _wrap_loaded(loaded: Loaded, source: Source, max_length: int | None, device: str | None) -> HuggingFaceNetwork:
+    network = wrap(loaded.model.to(choose_device(device)), loaded.tokenizer, max_length, str(source))
+    if loaded.unused:
+        network.notes.append(
+            f"{source} stores weights that a {type(loaded.model).__name__} has no place for, and they are left out: "
+            f"{listing(loaded.unused, 3)}. If its own class uses them, pass the object."
+        )
+    return network
 
 
 def new_network(
-    name: str,
+    name: Name,
     task: str,
     label_names: Sequence[str] | None,
     corpus: Iterable[str],
     max_length: int | None = None,
     device: str | None = None,
+    new_head: bool = False,
 ) -> Network:
-    """A model to train. It keeps a head that it has, and otherwise gets one for `label_names`."""
-    name = _model_folder(name)
-    outputs = len(label_names) if label_names else 1
-    if name in BUILT_IN:
-        if spec_of(task).generative:
+    """A model to train. It keeps its head for this task, unless `new_head`; else it gets one for the labels."""
+    spec, outputs = spec_of(task), len(label_names) if label_names else 1
+    if isinstance(name, str) and name in BUILT_IN:
+        if spec.generative:
             raise UsageError(
                 f"`{name}` does classification and regression only. Choose a Hugging Face model for {task}."
             )
+        if Source.of(name).place != name:
+            warn(f"`{name}` is the built-in model, which starts untrained. For the run in that folder, give ./{name}.")
         words = WordTokenizer.fit(corpus, max_length or 256)
         module = BUILT_IN[name](len(words), outputs)
         module.label_names, module.attacktrain_task = label_names and list(label_names), task
         return PlainNetwork(module.to(choose_device(device)), words, name=name)
-    if (Path(name) / MODEL_FILE).exists():
-        return _load_built_in(Path(name), device)
-    options: dict[str, Any] = {}
-    if not spec_of(task).generative and stated_task(name) != task:
+    source = Source.of(name)
+    if _is_plain(source):
+        network = _load_built_in(Path(source.place), device)
+        return _with_new_head(network, task, label_names) if new_head else network
+    config = load_config(source)
+    architecture, stated = _architecture(config), _task_of_config(config)
+    is_binary = spec.has_classes and outputs == 2 and stated == REGRESSION.name and task_of_head(config) is None
+    replaced = not spec.generative and (new_head or not (stated == task or is_binary))
+    if replaced:
         names = list(label_names or ["score"])
-        options = {
-            "id2label": dict(enumerate(names)),
-            "label2id": {label: index for index, label in enumerate(names)},
-            "problem_type": spec_of(task).problem_type,
-            "ignore_mismatched_sizes": True,
-        }
-    model, tokenizer, _ = _load(name, spec_of(task).auto_class, "model", **options)
-    if tokenizer.pad_token is None:
-        tokenizer.pad_token = tokenizer.eos_token
-    return wrap(model.to(choose_device(device)), tokenizer, max_length, name)
+        config.id2label, config.label2id = dict(enumerate(names)), {label: index for index, label in enumerate(names)}
+        config.problem_type = spec.problem_type
+    loaded = load_model(source, spec.auto_class, "model", config)
+    had_head = bool(_other_head(architecture)) or architecture.endswith("ForSequenceClassification")
+    if replaced and (had_head or new_head):  # Another head may have this one's name and size.
+        _reset_output_layer(loaded)
+    if not new_head and ((replaced and had_head) or (source.is_folder and any(map(source.has, _SETFIT)))):
+        warn(f"The trained head of {source} is left out, since it is of another kind. It gets a new one for {task}.")
+    elif not replaced and loaded.untrained:
+        warn(f"{source} lacks part of its head, which starts at random: {listing(loaded.untrained, 3)}.")
+    if loaded.tokenizer.pad_token is None:
+        loaded.tokenizer.pad_token = loaded.tokenizer.eos_token
+    if replaced:
+        body = f"{loaded.model.base_model_prefix}."
+        loaded = loaded._replace(unused=[key for key in loaded.unused if key.startswith(body)])
+    return _wrap_loaded(loaded, source, max_length, device)
+
+
+def _reset_output_layer(loaded: Loaded) -> None:
+    body = set(loaded.model.base_model.modules())
+    layers = [(name, part) for name, part in loaded.model.named_modules() if part not in body]
+    for name, layer in layers:
+        is_output = isinstance(layer, nn.Linear) and layer.out_features == loaded.model.config.num_labels
+        if is_output and f"{name}.weight" not in loaded.untrained:
+            nn.init.normal_(layer.weight, std=getattr(loaded.model.config, "initializer_range", 0.02))
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
+def _with_new_head(network: Network, task: str, label_names: Sequence[str] | None) -> Network:
+    module, outputs = network.module, len(label_names) if label_names else 1
+    module.head = nn.Linear(module.head.in_features, outputs).to(network.device)
+    module.architecture["num_outputs"] = outputs
+    module.label_names, module.attacktrain_task = label_names and list(label_names), task
+    return PlainNetwork(module, network.tokenizer, name=network.name)
 
 
 def _load_built_in(folder: Path, device: str | None) -> Network:
@@ -214,17 +252,33 @@ def _load_built_in(folder: Path, device: str | None) -> Network:
 
 
 def load_weights(module: nn.Module, folder: str | Path) -> nn.Module:
-    """Fills a plain module from a run's saved model, and sets its `label_names`."""
-    folder = Path(_model_folder(str(folder)))
+    """Fills a plain module from a run's saved model, and sets its `label_names`.
+
+    Args:
+        module: A module of the class that was trained. It may be under DataParallel or `torch.compile`.
+        folder: A run's folder, or its `best_model` or `last_model`.
+
+    Returns:
+        `module`.
+    """
+    folder, inner = Path(Source.of(folder).place), unwrapped(module)
     if not (folder / MODEL_FILE).exists():
         raise UsageError(f"The folder {folder} holds no saved plain module: {MODEL_FILE} is missing.")
     record = read_json(folder / MODEL_FILE, MODEL_FORMAT)
     try:
-        load_model(module, folder / WEIGHTS_FILE)
+        load_module(inner, folder / WEIGHTS_FILE)
     except (OSError, RuntimeError, SafetensorError) as error:
-        raise UsageError(f"The weights in {folder} cannot be loaded into {type(module).__name__}: {error}") from error
-    module.label_names, module.attacktrain_task = record["label_names"], record["task"]
+        raise UsageError(f"The weights in {folder} cannot be loaded into {type(inner).__name__}: {error}") from error
+    for holder in (inner, module):
+        holder.label_names, holder.attacktrain_task = record["label_names"], record["task"]
     return module
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """The module under DataParallel, DistributedDataParallel and `torch.compile`. It has the same weights."""
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(module.module)
+    return unwrapped(module._orig_mod) if type(module).__name__ == "OptimizedModule" else module
 
 
 def as_network(
@@ -245,6 +299,7 @@ def as_network(
         model, tokenizer = model.model, getattr(model, "tokenizer", None) if tokenizer is None else tokenizer
     if not isinstance(model, nn.Module):
         return None
+    model = unwrapped(model)
     if tokenizer is None:
         raise UsageError(f"{type(model).__name__} needs its tokenizer. Pass tokenizer=.")
     if isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel):

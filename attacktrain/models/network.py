@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from attacktrain.models.tokens import Tokens
+from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
 
 __all__ = ["Batch", "Network"]
@@ -32,9 +34,13 @@ class Network(ABC):
     feels_padding: bool
     """Whether a row's output depends on its batch's width. Such a model is asked in batches of equal length."""
     pads_left = False
+    one_logit = False
+    """Whether the head's one output is the log-odds of the second of two classes. `logits` then gives two columns."""
 
     def __init__(self) -> None:
         self._pieces: dict[str, list[int]] = {}
+        self.notes: list[str] = []
+        """What a reader of a figure should know of how the model was loaded."""
 
     @property
     def device(self) -> torch.device:
@@ -63,7 +69,23 @@ class Network(ABC):
 
     @abstractmethod
     def logits(self, batch: Batch) -> torch.Tensor:
-        """One row of outputs for each row of the batch."""
+        """One row of outputs for each row of the batch; for a classifier, one column for each class."""
+
+    def class_logits(self, outputs: torch.Tensor) -> torch.Tensor:
+        """The head's outputs as `logits` gives them. Cross-entropy over (0, z) is binary cross-entropy on z."""
+        return functional.pad(outputs, (1, 0)) if self.one_logit else outputs
+
+    def read_as_binary(self) -> None:
+        """Takes the head's one output for a class's logit from now on."""
+        self.one_logit, self.task = True, CLASSIFICATION.name
+        self.notes.append(
+            f"{self.name} has one output, which is read as a classifier's: the second class wins above a probability "
+            "of 0.5. If it predicts a score, pass --task regression."
+        )
+
+    @abstractmethod
+    def count_truncated(self, contents: Sequence[Content]) -> int:
+        """How many of these texts are too long for the model to read whole."""
 
     @abstractmethod
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -10,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_model
 from torch import nn
 
 from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
-from attacktrain.models.huggingface import slots_of_tokens
+from attacktrain.models.huggingface import count_longer, length_limit, slots_of_tokens
 from attacktrain.models.network import Batch, Network, logits_of
+from attacktrain.models.saving import save_module
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.profile import spending
+from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
 
 __all__ = ["PlainNetwork"]
@@ -26,10 +28,15 @@ __all__ = ["PlainNetwork"]
 MODEL_FILE = "attacktrain_model.json"
 MODEL_FORMAT = 1
 WEIGHTS_FILE = "model.safetensors"
+_TRIAL = ["a short text to learn the size of the head from"] * 2
+_RESHAPES = ("View", "Squeeze", "Unsqueeze", "Select", "Slice", "Reshape", "UnsafeView", "Alias")
 
 
 class PlainNetwork(Network):
-    """`tokenizer` maps strings to padded ids, or is a Hugging Face tokenizer. Fields are joined by a space."""
+    """`tokenizer` maps strings to padded ids, or is a Hugging Face tokenizer. Fields are joined by a space.
+
+    The module gets the ids, and an `attention_mask`, `token_type_ids` or `lengths` if its `forward` names them.
+    """
 
     # Most plain modules have no mask, and no test on a few texts can show that one never feels its padding.
     feels_padding = True
@@ -53,8 +60,11 @@ class PlainNetwork(Network):
         self._embedding = embedding
         self._encoder = None
         self.max_length = getattr(tokenizer, "max_length", None)
-        if hasattr(tokenizer, "backend_tokenizer"):
-            self.max_length = max_length or min(tokenizer.model_max_length, 100_000)
+        if hasattr(tokenizer, "pad_token_id") and hasattr(tokenizer, "save_pretrained"):
+            if (inner := self._inner_model()) is not None:
+                self.max_length = length_limit(inner, tokenizer, max_length)
+            else:
+                self.max_length = max_length or min(tokenizer.model_max_length, 100_000)
             self._encoder = TextEncoder(tokenizer, self.max_length)
             pad_id = tokenizer.pad_token_id if pad_id is None else pad_id
         elif max_length not in (None, self.max_length):
@@ -62,11 +72,23 @@ class PlainNetwork(Network):
                 "A plain module's own tokenizer decides where texts are cut. Leave out the maximum length."
             )
         self.pad_id = pad_id or 0
+        self._has_offsets = self._encoder is not None and self._encoder.backend is not None
+        self._inputs, self._ids_by_name = _inputs_of(module)
+        self._ends_in_sigmoid = False
+        if self.task == CLASSIFICATION.name and not hasattr(module, "architecture") and self.num_outputs == 1:
+            self.read_as_binary()
+
+    def _inner_model(self) -> Any:
+        """The Hugging Face model that a module with a head of its own is built on."""
+        parts = (part for part in self.module.modules() if hasattr(part, "config") and hasattr(part, "base_model"))
+        return next((part for part in parts if hasattr(part, "get_input_embeddings")), None)
 
     @property
     def embedding(self) -> nn.Module:
         if self._embedding is None:
             found = [part for part in self.module.modules() if isinstance(part, nn.Embedding)]
+            if len(found) > 1 and (inner := self._inner_model()) is not None:
+                found = [inner.get_input_embeddings()]
             if len(found) != 1:
                 raise NoGradients(
                     f"Gradients need the word embedding layer, and {self.name} has {len(found)} of type nn.Embedding. "
@@ -78,7 +100,17 @@ class PlainNetwork(Network):
     @cached_property
     def num_outputs(self) -> int:
         with evaluating(self.module):
-            return self.logits(self.tokenize(["a short text to learn the size of the head from"] * 2)).shape[1]
+            return self.logits(self.tokenize(_TRIAL)).shape[1]
+
+    def read_as_binary(self) -> None:
+        with evaluating(self.module, gradients=True):
+            step = self._outputs(self.tokenize(_TRIAL)).grad_fn
+        while step is not None and step.name().startswith(_RESHAPES):
+            step = step.next_functions[0][0]
+        last = [*self.module.modules()][-1]
+        self._ends_in_sigmoid = isinstance(last, nn.Sigmoid) if step is None else step.name().startswith("Sigmoid")
+        vars(self).pop("num_outputs", None)
+        super().read_as_binary()
 
     def _join(self, content: Content) -> str:
         return content if isinstance(content, str) else getattr(self.tokenizer, "field_separator", " ").join(content)
@@ -88,6 +120,8 @@ class PlainNetwork(Network):
         return ids["input_ids"] if hasattr(ids, "keys") else ids
 
     def _ids_alone(self, string: str) -> list[int]:
+        if self._encoder:
+            return self._encoder([string])[0].ids
         row = self._padded_ids([string])[0]
         return row.tolist() if hasattr(row, "tolist") else list(row)
 
@@ -98,7 +132,11 @@ class PlainNetwork(Network):
             return [Tokens(self._ids_alone(self._join(content)) or [self.pad_id]) for content in contents]
 
     def collate(self, rows: Sequence[Tokens]) -> Batch:
-        return {"input_ids": pad([row.ids for row in rows], self.pad_id, self.device)}
+        batch = {"input_ids": pad([row.ids for row in rows], self.pad_id, self.device)}
+        if self._encoder and self._inputs:
+            batch["attention_mask"] = pad([[1] * len(row.ids) for row in rows], 0, self.device)
+            batch["token_type_ids"] = pad([row.type_ids or [0] * len(row.ids) for row in rows], 0, self.device)
+        return batch
 
     def tokenize(self, contents: Sequence[Content]) -> Batch:
         if self._encoder:
@@ -108,9 +146,38 @@ class PlainNetwork(Network):
             return self.collate([Tokens(list(row)) for row in ids])
         return {"input_ids": torch.as_tensor(ids).to(self.device)}
 
-    def logits(self, batch: Batch) -> torch.Tensor:
+    def _outputs(self, batch: Batch) -> torch.Tensor:
         ids = batch["input_ids"]
-        return logits_of(self.module(ids)).reshape(len(ids), -1)
+        more = {}
+        if self._inputs:
+            mask = batch["attention_mask"] if "attention_mask" in batch else (ids != self.pad_id).long()
+            types = batch["token_type_ids"] if "token_type_ids" in batch else torch.zeros_like(ids)
+            more = {"attention_mask": mask, "token_type_ids": types}
+            if "lengths" in self._inputs:
+                more["lengths"] = mask.sum(1).clamp(min=1).cpu()  # Where pack_padded_sequence wants them.
+            more = {name: more[name] for name in self._inputs}
+        outputs = logits_of(self.module(input_ids=ids, **more) if self._ids_by_name else self.module(ids, **more))
+        if sum(size > 1 for size in outputs.shape[1:]) > 1:
+            raise UsageError(
+                f"{self.name} returns the shape {tuple(outputs.shape)}, as for a label at each token. "
+                "Return one row of logits for each text."
+            )
+        return outputs.reshape(len(ids), -1)
+
+    def logits(self, batch: Batch) -> torch.Tensor:
+        outputs = self._outputs(batch)
+        return self.class_logits(outputs.float().logit(1e-7) if self._ends_in_sigmoid else outputs)
+
+    def count_truncated(self, contents: Sequence[Content]) -> int:
+        if self._encoder:
+            return count_longer(self._encoder, contents)
+
+        def is_cut(string: str) -> bool:
+            """Neither more words nor one fewer change its ids."""
+            shorter, ids = string.rstrip().rpartition(" ")[0], self._unpadded(string)
+            return bool(shorter and ids) and self._unpadded(shorter) == ids == self._unpadded(f"{string} {string}")
+
+        return sum(is_cut(self._join(content)) for content in contents)
 
     @cached_property
     def _frame(self) -> tuple[list[int], list[int]]:
@@ -130,7 +197,7 @@ class PlainNetwork(Network):
             return [self._unpadded(word)[before : -after or None] if word.strip() else [] for word in words]
 
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
-        if self._encoder:
+        if self._encoder and self._has_offsets:
             rows = self._encoder.with_offsets([text.content for text in texts])
             return [(row, slots_of_tokens(text, places)) for text, (row, places) in zip(texts, rows)]
         return [(row, self._align_by_chunks(text, row.ids)) for text, row in zip(texts, self.encode(_contents(texts)))]
@@ -161,7 +228,7 @@ class PlainNetwork(Network):
         return aligned
 
     def visible_slots(self, text: Text) -> Sequence[int]:
-        if self._encoder:
+        if self._has_offsets:
             return sorted(set(self.align([text])[0][1]) - {-1})
         count, string = len(text.words), self._join(text.content)
         whole = self._ids_alone(string)
@@ -173,7 +240,7 @@ class PlainNetwork(Network):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_model(self.module, str(folder / WEIGHTS_FILE))
+        save_module(self.module, folder / WEIGHTS_FILE)
         record = {"format_version": MODEL_FORMAT, "class": type(self.module).__name__, "label_names": self.label_names}
         record |= {"task": self.task}
         if hasattr(self.module, "architecture") and hasattr(self.tokenizer, "to_dict"):
@@ -181,6 +248,27 @@ class PlainNetwork(Network):
         elif self._encoder:
             self.tokenizer.save_pretrained(folder)
         (folder / MODEL_FILE).write_text(json.dumps(record), encoding="utf-8")
+
+
+def _inputs_of(module: nn.Module) -> tuple[list[str], bool]:
+    """What `forward` takes beside the ids, and whether the ids too must be passed by name."""
+    try:
+        parameters = list(inspect.signature(module.forward).parameters.values())
+    except (TypeError, ValueError):  # A scripted module.
+        return [], False
+    if [p.kind for p in parameters] == [inspect.Parameter.VAR_KEYWORD]:
+        return ["attention_mask"], True
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    by_name = any(p.name == "input_ids" and (p is not parameters[0] or p.kind is p.KEYWORD_ONLY) for p in named)
+    rest = [p for p in named if (p.name != "input_ids" if by_name else p is not parameters[0])]
+    required = {p.name for p in rest if p.default is p.empty}
+    given = [p.name for p in rest if p.name in ("attention_mask", "token_type_ids") or p.name in required & {"lengths"}]
+    if unknown := sorted(required.difference(given)):
+        raise UsageError(
+            f"The forward pass of {type(module).__name__} needs {', '.join(unknown)}, and beside the ids it gets "
+            "only attention_mask (1 at real tokens), token_type_ids and lengths. Use those names, or give a default."
+        )
+    return given, by_name
 
 
 def _contents(texts: Sequence[Text]) -> list[Content]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,6 +14,8 @@ __all__ = ["PRECISIONS", "autocast", "choose_device", "half_precision"]
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+# Families that were pretrained in bf16, whose activations pass the largest number of fp16.
+_OVERFLOWS_FP16 = re.compile("t5|gemma|switch_transformers")
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -43,10 +46,12 @@ def cpu_has(*features: str) -> bool:
     return any(getattr(torch.cpu, older_names.get(feature, ""), bool)() for feature in features)
 
 
-def half_precision(device: torch.device) -> str:
-    """The 16-bit format that is fast on this device, or "fp32"."""
+def half_precision(device: torch.device, config: Any = None) -> str:
+    """The 16-bit format that is fast on this device, and safe for the model with this config; else "fp32"."""
     if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16"
+        return "fp32" if _OVERFLOWS_FP16.search(getattr(config, "model_type", "")) else "fp16"
     return "bf16" if device.type == "cpu" and cpu_has("avx512_bf16", "amx_bf16") else "fp32"
 
 

@@ -1,0 +1,58 @@
+"""Saving weights as they are held in memory, where the libraries would refuse them."""
+
+from __future__ import annotations
+
+import copy
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+__all__: list[str] = []
+
+_WRAPPERS = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
+
+
+def save_pretrained(model: Any, folder: Path) -> None:
+    """transformers loads generation settings that it will not save, such as a temperature without sampling."""
+    from transformers import GenerationConfig
+
+    if not model.can_generate():
+        model.save_pretrained(folder)
+        return
+    settings, model.generation_config = model.generation_config, GenerationConfig()
+    try:
+        model.save_pretrained(folder)
+    finally:
+        model.generation_config = settings
+    stored = copy.copy(settings)
+    stored.compile_config = None
+    stored.to_json_file(Path(folder, "generation_config.json"))
+
+
+def _identity(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """The same for tied weights, and different for views of one buffer, which cuDNN makes of an LSTM's."""
+    return tensor.device, tensor.data_ptr() or id(tensor), tensor.shape, tensor.stride()
+
+
+def save_module(module: nn.Module, path: Path) -> None:
+    """Each tensor once, under its first name."""
+    first = {_identity(tensor): (name, tensor) for name, tensor in reversed(module.state_dict().items())}
+    save_file({name: tensor.to("cpu", copy=True).contiguous() for name, tensor in first.values()}, path)
+
+
+def load_module(module: nn.Module, path: Path) -> None:
+    """Raises `RuntimeError` unless the stored weights and the module's are the same set, wrappers' prefixes aside."""
+    own, stored = module.state_dict(), load_file(path)
+    names = {_WRAPPERS.sub("", name): name for name in own}
+    stored = {
+        name if name in own else names.get(_WRAPPERS.sub("", name), name): value for name, value in stored.items()
+    }
+    filled = {_identity(own[name]) for name in stored if name in own}
+    missing = [name for name, tensor in own.items() if _identity(tensor) not in filled]
+    if unknown := sorted(stored.keys() - own.keys()) or missing:
+        raise RuntimeError(f"{unknown[0]} is {'stored but unknown' if unknown[0] in stored else 'missing'}")
+    module.load_state_dict(stored, strict=False)
