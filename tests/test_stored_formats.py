@@ -10,7 +10,8 @@ import torch
 
 from attacktrain import UsageError, load_weights, read_results
 from attacktrain.data import load_examples
-from attacktrain.evaluation.lineage import Lineage, row_hashes
+from attacktrain.data.copies import row_hashes
+from attacktrain.evaluation.lineage import Lineage
 from attacktrain.models import load_network
 
 VERSIONS = sorted(Path(__file__).with_name("fixtures").glob("v[0-9]*"))
@@ -43,7 +44,7 @@ def test_a_saved_model_knows_its_labels_and_its_training():
     assert load_weights(stored.Toy(), "finished").label_names == ["no", "yes"]
     lineage = Lineage.of("finished")
     assert (lineage.method, lineage.has_seen(stored.ATTACK)) == ("plain", True)
-    assert lineage.rows.tolist() == row_hashes(load_examples(stored.ROWS)).tolist()
+    assert lineage.rows.hashes.tolist() == row_hashes(load_examples(stored.ROWS)).tolist()
 
 
 def test_a_built_in_model_gives_the_logits_that_it_gave():

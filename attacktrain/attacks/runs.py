@@ -167,11 +167,17 @@ def changes_of(text: Text) -> list[Change]:
 
 
 def warn_of_other_language(attack: Attack, examples: Examples) -> None:
+    if message := other_language(attack, examples):
+        warn(message)
+
+
+def other_language(attack: Attack, examples: Examples) -> str | None:
     made_by = attack.provenance()
     if attack.name == "checklist" or any(str(made_by.get(key)).startswith(name) for key, name in _ENGLISH_ONLY):
         texts = [text if isinstance(text, str) else " ".join(text) for text, _ in examples.sample(200)]
         if not looks_english(texts):
-            warn(
+            return (
                 f"{examples.name} does not look like English, and the words of `{attack.name}` are. Use --recipe "
                 "multilingual, or give a --lexicon or --masked-lm for this language."
             )
+    return None

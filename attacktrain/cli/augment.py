@@ -95,10 +95,14 @@ def _destination(path: Path, overwrite: bool) -> Iterator[Path]:
     if not (overwrite and path.is_file()):
         yield path
         return
-    with TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+    from attacktrain.reporting.files import check_writable, replacing
+
+    check_writable(path, "--output")
+    with TemporaryDirectory(prefix=".partial-", dir=path.resolve().parent) as folder:
         yield Path(folder, path.name)
         for name in (path.name, f"{path.name}.settings.json"):
-            Path(folder, name).replace(path.with_name(name))
+            with replacing(path.with_name(name), resumable=False) as partial:
+                Path(folder, name).replace(partial)
 
 
 def _typed(augmenter: Any, with_metrics: bool) -> dict[str, Any]:

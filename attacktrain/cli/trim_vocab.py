@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    folder = Path(args.output_dir)
+    folder = Path(args.output_dir).expanduser()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Choose another --output-dir.")
     if args.parallel or args.model_max_length:
@@ -34,12 +34,14 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.data import load_examples, load_splits
     from attacktrain.models.loading import load_as_saved
     from attacktrain.models.quiet import quiet_transformers
+    from attacktrain.models.saving import save_pretrained
     from attacktrain.models.vocabulary import trim_vocabulary
     from attacktrain.models.vocabulary.weights import require_rows
     from attacktrain.reporting import terminal
-    from attacktrain.reporting.files import write_folder, writing
+    from attacktrain.reporting.files import check_writable, write_folder
     from attacktrain.text.lexicon import load_lexicon
 
+    check_writable(folder / "config.json", "--output-dir")
     lexicon = load_lexicon(args.lexicon) if args.keep_replacements or args.lexicon else None
     model: Any = given["model"]
     tokenizer: Any = given.get("tokenizer")
@@ -66,12 +68,11 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         small.config.attacktrain_source_prefix = prefix
 
     def save(into: Path) -> None:
-        small.save_pretrained(into)
+        save_pretrained(small, into)
         small_tokenizer.save_pretrained(into)
 
-    with writing(folder), quiet_transformers():
-        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-        write_folder(folder.resolve(), save)
+    with quiet_transformers():
+        write_folder(folder.resolve(), save, resumable=False)
     sizes = {
         "tokens_before": len(tokenizer),
         "tokens_after": len(small_tokenizer),

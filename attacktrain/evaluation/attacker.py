@@ -12,12 +12,14 @@ import numpy as np
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.probe import Limits
-from attacktrain.attacks.runs import AttackRun, warn_of_other_language
+from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import DataOptions, Examples
 from attacktrain.errors import UsageError
+from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.attack_args import AttackArgs
+from attacktrain.evaluation.lineage import Lineage
 from attacktrain.evaluation.stored import stored_results
-from attacktrain.evaluation.victims import examples_for, load_victim
+from attacktrain.evaluation.victims import network_of, victim_and_examples
 from attacktrain.models.processes import Processes
 from attacktrain.recipes import as_attack
 from attacktrain.reporting import notebook, terminal
@@ -48,9 +50,9 @@ class Attacker:
         processes = Processes.join(args.device)
         device = processes.device_name(args.device)
         attack = as_attack(attack, device)
-        model_options.setdefault("task", data_options and data_options.task)
-        self.victim = load_victim(model, tokenizer, precision=args.precision, device=device, **model_options)
-        self.examples = examples = _chosen(examples_for(self.victim, dataset, data_options, split), args)
+        model_options |= {"tokenizer": tokenizer, "precision": args.precision, "device": device}
+        self.victim, examples = victim_and_examples(model, dataset, data_options, split, **model_options)
+        self.examples = examples = _chosen(examples, args)
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
         # A run that stops at a count wastes the rest of its last chunk.
@@ -64,9 +66,11 @@ class Attacker:
         self._observe: Callable[[AttackResult], None] = lambda result: None
         self._totals, self._seconds = Totals(), 0.0
         self._shown: list[AttackResult] = []
-        self._speaks = processes.is_main and not args.silent
-        if processes.is_main:
-            warn_of_other_language(attack, examples)
+        self._verbose = processes.is_main and not args.silent
+        training_rows = Lineage.of(model).rows
+        self._input_warnings = diagnostics.about_inputs(network_of(self.victim), examples, [attack], training_rows)
+        for warning in self._input_warnings if processes.is_main else ():
+            terminal.warn(warning)
 
     def attack_dataset(self) -> Results:
         """All the results, in order. In a notebook, an interrupted call returns those that it has.
@@ -74,6 +78,7 @@ class Attacker:
         For a data set too large to hold them, use `stream`.
         """
         self.results = Results((), self.examples.text_columns, self.victim.label_names, self._run.made_by())
+        self.results.input_warnings = self._input_warnings
         self._run.ahead.clear()
         stream = self.stream()
         try:
@@ -96,7 +101,7 @@ class Attacker:
         self._run.made_by()  # This readies the victim, which is loading and not attacking.
         with ExitStack() as stack:
             done, wanted = self._progress()
-            bar = stack.enter_context(terminal.progress(wanted, self.attack.name, "row", self._speaks))
+            bar = stack.enter_context(terminal.progress(wanted, self.attack.name, "row", self._verbose))
             start = perf_counter()
             for result in stored_results(self._run, self.examples, self.args.output, self.args.resume, stack):
                 self._count(result)
@@ -110,7 +115,7 @@ class Attacker:
             short = [f"The rows ran out at {done} of the {wanted} asked for."] * (done < wanted)
             for warning in (*self._totals.warnings(), *short):
                 terminal.warn(warning)
-        if self._speaks:
+        if self._verbose:
             print(self.report(), file=sys.stderr)
 
     def _progress(self) -> tuple[int, int]:
@@ -131,6 +136,7 @@ class Attacker:
     def summary(self) -> AttackSummary:
         """The totals of the last run, what made them, and where the time went."""
         totals = self._totals.to_dict() | {"seconds": round(self._seconds, 3), "dropped": dict(self.examples.dropped)}
+        totals["warnings"] = diagnostics.listed(self._input_warnings, self._totals.warnings())
         return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())
 
     def report(self) -> str:

@@ -23,10 +23,12 @@ class Cascade:
     examples: Examples
     folder: Path | None
     resume: bool
-    speaks: bool
+    verbose: bool
     worst: dict[int, AttackResult] = field(default_factory=dict)
     """By position: the result that broke the row, else the nearest miss. `queries` sums the attacks up to then."""
     broken_by: dict[int, str] = field(default_factory=dict)
+    tried: set[int] = field(default_factory=set)
+    """The positions at which some attack had an edit to try, or no need of one."""
     stages: list[tuple[AttackRun, Totals, int]] = field(default_factory=list)
     """Each attack, its totals, and the rows still standing after it."""
 
@@ -36,6 +38,8 @@ class Cascade:
             results, totals = self._results(run, standing, f"attack-{number}.jsonl"), Totals()
             for position, result in results.items():
                 totals.add(result)
+                if not result.untried:
+                    self.tried.add(position)
                 earlier = self.worst.get(position)
                 nearer = earlier is None or (result.perturbed_score or 0) > (earlier.perturbed_score or 0)
                 if not survived(run, result):
@@ -60,9 +64,10 @@ class Cascade:
     def _results(self, run: AttackRun, positions: list[int], file: str) -> dict[int, AttackResult]:
         results: list[AttackResult] = []
         with ExitStack() as stack:
-            bar = stack.enter_context(terminal.progress(len(positions), run.attack.name, "row", self.speaks))
+            bar = stack.enter_context(terminal.progress(len(positions), run.attack.name, "row", self.verbose))
             path = self.folder / file if self.folder and positions else None
-            for result in stored_results(run, self.examples.select(positions), path, self.resume, stack):
+            rows = self.examples.select(positions)
+            for result in stored_results(run, rows, path, self.resume, stack, rows_may_change=bool(self.stages)):
                 results.append(result)
                 bar.update()
         return dict(zip(positions, results, strict=True))

@@ -14,24 +14,27 @@ import numpy as np
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.probe import Limits
-from attacktrain.attacks.runs import AttackRun, warn_of_other_language
+from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import DataOptions, Examples, load_examples
-from attacktrain.errors import UsageError
-from attacktrain.evaluation import doubts
+from attacktrain.data.copies import KnownRows
+from attacktrain.errors import RunError, UsageError
+from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.cascade import Cascade, accuracy
 from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.evaluation.findings import Evaluation, ModelFindings
-from attacktrain.evaluation.lineage import Lineage, row_hashes
-from attacktrain.evaluation.report import check_writable
+from attacktrain.evaluation.lineage import Lineage
 from attacktrain.evaluation.statistics import paired_test
 from attacktrain.evaluation.suites import Suite, build_suite
 from attacktrain.evaluation.validity import Judges
-from attacktrain.evaluation.victims import examples_for, load_victim
+from attacktrain.evaluation.victims import network_of, victim_and_examples
 from attacktrain.models.processes import Processes
+from attacktrain.models.victims import Victim
 from attacktrain.profile import Profile
 from attacktrain.recipes import build_attack
+from attacktrain.reporting import terminal
+from attacktrain.reporting.files import check_writable
 from attacktrain.reporting.results import AttackResult, Totals
-from attacktrain.task_specs import spec_of
+from attacktrain.task_specs import SEQ2SEQ, spec_of
 from attacktrain.tasks import get_task
 from attacktrain.tasks.classification import held
 
@@ -62,14 +65,17 @@ def evaluate(
     processes = Processes.join(args.device)
     device = processes.device_name(args.device)
     if args.report:
-        processes.on_main(lambda: check_writable(Path(str(args.report))))
-    model_options.setdefault("task", data_options and data_options.task)
-    subjects = [
-        _Subject(name, model, args, processes, {"precision": args.precision, "device": device, **model_options})
-        for name, model in _named(models)
-    ]
-    for subject in subjects:
-        subject.read(dataset, data_options, split, train_dataset)
+        processes.on_main(lambda: check_writable(Path(str(args.report)).expanduser(), "--report"))
+    model_options |= {"precision": args.precision, "device": device}
+    subjects = []
+    for name, model in _named(models):
+        victim, examples = victim_and_examples(model, dataset, data_options, split, **model_options)
+        subjects.append(_Subject(name, model, victim, examples, args, processes))
+    if train_dataset is not None:
+        options = replace(data_options or DataOptions(), task=subjects[0].victim.task)
+        training_rows = KnownRows.of(load_examples(train_dataset, options, "train"))
+        for subject in subjects:
+            subject.lineage = subject.lineage._replace(rows=training_rows)
     first = subjects[0]
     if any(s.victim.task != first.victim.task or not np.array_equal(s.row_ids, first.row_ids) for s in subjects):
         raise UsageError("These models do not share a task and its rows, so they cannot be compared. Run them apart.")
@@ -87,10 +93,14 @@ def evaluate(
     settings: dict[str, Any] = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(first.examples)}
     settings |= {"seed": args.random_seed, "query_budget": chosen.query_budget, "fail_under": args.fail_under}
     evaluation = Evaluation(found, _comparisons(found) if first.classifies else [], settings, profile.to_dict())
-    if args.report:
-        processes.on_main(lambda: evaluation.write_report(str(args.report)))
     if processes.is_main and not args.silent:
         print(evaluation, file=sys.stderr)
+    try:
+        processes.on_main(lambda: evaluation.write_report(args.report) if args.report else None)
+    except RunError:
+        if processes.is_main and args.silent:  # The figures would be lost with the report.
+            print(evaluation, file=sys.stderr)
+        raise
     return evaluation
 
 
@@ -120,21 +130,14 @@ class _Subject:
     """One model. All are loaded and checked before the first is attacked."""
 
     def __init__(
-        self, name: str | None, model: Any, args: EvalArgs, processes: Processes, options: dict[str, Any]
+        self, name: str | None, model: Any, victim: Victim, examples: Examples, args: EvalArgs, processes: Processes
     ) -> None:
-        self.args, self.processes = args, processes
-        self.victim = load_victim(model, **options)
-        self.name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else self.victim.name)
+        self.victim, self.args, self.processes = victim, args, processes
+        self.name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else victim.name)
         self.lineage = Lineage.of(model)
-        self.classifies = spec_of(self.victim.task).has_classes
-
-    def read(self, dataset: Any, options: DataOptions | None, split: str | None, train_dataset: Any) -> None:
-        examples = examples_for(self.victim, dataset, options, split)
-        self.examples: Examples = examples.sample(self.args.num_examples, self.args.random_seed)
+        self.classifies = spec_of(victim.task).has_classes
+        self.examples = examples.sample(args.num_examples, args.random_seed)
         self.row_ids = self.examples.row_ids
-        if train_dataset is not None:
-            options = replace(options or DataOptions(), task=self.victim.task)
-            self.lineage = self.lineage._replace(rows=row_hashes(load_examples(train_dataset, options, "train")))
 
     def prepare(self, suite: Suite, profile: Profile) -> None:
         fields, seed = self.examples.text_columns, self.args.random_seed
@@ -147,12 +150,14 @@ class _Subject:
         for attack in (run.attack for run in self.runs):
             if attack.goal.maximizable and self.classifies:
                 raise UsageError(f"`{attack.name}` does not try to make the model wrong, so it measures no accuracy.")
-            if self.processes.is_main and self.attacked:
-                warn_of_other_language(attack, self.examples)
+        network = network_of(self.victim)
+        self.input_warnings = diagnostics.about_inputs(network, self.examples, suite.attacks, self.lineage.rows)
+        for warning in self.input_warnings if self.processes.is_main else ():
+            terminal.warn(warning)
 
     def measure(self, number: int, judges: Judges | None) -> ModelFindings:
         args, rows = self.args, len(self.examples)
-        folder = Path(args.output_dir, f"model-{number}") if args.output_dir else None
+        folder = Path(os.path.expanduser(args.output_dir), f"model-{number}") if args.output_dir else None
         cascade = Cascade(self.examples, folder, args.resume, self.processes.is_main and not args.silent)
         cascade.attack(self.runs)
         results = [cascade.worst[position] for position in range(rows)]
@@ -167,15 +172,13 @@ class _Subject:
             "trained_against": self.lineage.trained_against,
             "attacks": [self._stage(*stage) for stage in stages],
             **{key: totals.to_dict()[key] for key in ("success_rate", "mean_words_changed", "mean_share_changed")},
-            "warnings": [
-                *(doubts.about_model(self.victim, self.examples, results) if self.classifies else ()),
-                *doubts.about_rows(self.examples, self.lineage.rows),
-                *(
-                    doubt
-                    for number, (run, own, _) in enumerate(stages)
-                    for doubt in doubts.about_attack(run.attack.name, own, on_survivors=number > 0)
+            "warnings": diagnostics.listed(
+                self.input_warnings,
+                diagnostics.about_model(self.victim, self.examples, results) if self.classifies else (),
+                diagnostics.about_results(
+                    [(run.attack.name, own) for run, own, _ in stages], rows - len(cascade.tried)
                 ),
-            ],
+            ),
         }
         verdicts = {}
         if judges:
@@ -197,7 +200,9 @@ class _Subject:
         return figures
 
     def _metrics(self, results: list[AttackResult]) -> dict[str, Any]:
-        task, network = get_task(self.victim.task), getattr(self.victim, "network", None)
+        network = network_of(self.victim)
+        # A function that writes gives no loss, so only its texts can be scored.
+        task = get_task(SEQ2SEQ.name if network is None and spec_of(self.victim.task).generative else self.victim.task)
         sides = {"clean": [replace(r, perturbed=r.original, perturbed_output=r.original_output) for r in results]}
         sides |= {"robust": results} if self.attacked else {}
         return {

@@ -62,7 +62,7 @@ class Evaluation:
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One HTML file that opens offline."""
-        report.write_report(self, Path(path))
+        report.write_report(self, Path(path).expanduser())
 
     def __repr__(self) -> str:
         parts = [terminal.table(rows) for _, rows in tables.all_tables(self)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,26 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attacktrain.attacks import Attack
-from attacktrain.data import Examples
+from attacktrain.data.copies import KnownRows
+from attacktrain.data.copies import row_hashes as row_hashes
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import read_json, write_json, writing
-from attacktrain.text import split_words
+from attacktrain.models.sources import Source
+from attacktrain.reporting.files import read_json, replacing, write_json
 
 LINEAGE_FORMAT = 1
 LINEAGE_FILE = "attacktrain_training.json"
-ROWS_FILE = "training_rows.npy"
-"""It stays in the run's folder: in a shared model, it would tell anyone which texts were trained on."""
-
-
-def row_hashes(examples: Examples) -> np.ndarray:
-    """The same for texts that differ only in case, spacing and punctuation."""
-
-    def hashed(content: Any) -> int:
-        text = (content if isinstance(content, str) else " ".join(content)).casefold()
-        letters = "".join(filter(str.isalnum, "".join(text[start:end] for start, end in split_words(text)))) or text
-        return int.from_bytes(hashlib.blake2b(letters.encode(errors="replace"), digest_size=8).digest(), "little")
-
-    return np.fromiter((hashed(text) for text, _ in examples), np.uint64, len(examples))
+ROWS_FILES = "training_rows.npy", "training_sketches.npy"
+"""They stay in the run's folder: in a shared model, they would tell anyone which texts were trained on."""
 
 
 def write_lineage(model_folder: Path, method: str, trained_against: list[dict[str, Any]]) -> None:
@@ -38,9 +27,20 @@ def write_lineage(model_folder: Path, method: str, trained_against: list[dict[st
     write_json(model_folder / LINEAGE_FILE, record)
 
 
-def write_rows(run_folder: Path, hashes: np.ndarray) -> None:
-    with writing(run_folder / ROWS_FILE):
-        np.save(run_folder / ROWS_FILE, hashes)
+def write_rows(run_folder: Path, rows: KnownRows | np.ndarray) -> None:
+    for name, values in zip(ROWS_FILES, rows if isinstance(rows, KnownRows) else [rows]):
+        if values is not None:
+            with replacing(run_folder / name) as partial:
+                np.save(partial, values)
+
+
+def _read_rows(run_folder: Path) -> KnownRows | None:
+    paths = [run_folder / name for name in ROWS_FILES]
+    try:
+        hashes, sketches = (np.load(path, allow_pickle=False) if path.exists() else None for path in paths)
+    except (ValueError, EOFError) as error:
+        raise UsageError(f"The record of the training rows in {run_folder} is damaged: {error}") from None
+    return None if hashes is None else KnownRows(hashes, sketches)
 
 
 class Lineage(NamedTuple):
@@ -48,22 +48,17 @@ class Lineage(NamedTuple):
 
     method: str | None = None
     trained_against: list[Mapping[str, Any]] | None = None
-    rows: np.ndarray | None = None
+    rows: KnownRows | None = None
 
     @classmethod
     def of(cls, model: Any) -> Lineage:
         if not isinstance(model, str | os.PathLike):
             return cls()
-        folders = (folder for folder in (Path(model), Path(model, "best_model")) if (folder / LINEAGE_FILE).exists())
-        if (folder := next(folders, None)) is None:
+        folder = Path(Source.of(model).place)
+        if not (folder / LINEAGE_FILE).exists():
             return cls()
-        rows = folder.resolve().parent / ROWS_FILE
         record = read_json(folder / LINEAGE_FILE, LINEAGE_FORMAT)
-        try:
-            hashes = np.load(rows, allow_pickle=False) if rows.exists() else None
-        except (ValueError, EOFError) as error:
-            raise UsageError(f"{rows} is damaged: {error}") from None
-        return cls(record["method"], record["trained_against"], hashes)
+        return cls(record["method"], record["trained_against"], _read_rows(folder.resolve().parent))
 
     def has_seen(self, attack: Attack) -> bool | None:
         """Another search over the same source of words is no new attack, and the same search over another is."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
@@ -12,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from attacktrain.data.writing import terminal_safe
-from attacktrain.errors import UsageError
 from attacktrain.evaluation import tables
 from attacktrain.evaluation.charts import chart, standing_curve
 from attacktrain.reporting import terminal
-from attacktrain.reporting.files import writing
+from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import spec_of
 
@@ -26,13 +24,6 @@ if TYPE_CHECKING:
 MOST_EXAMPLES = 2000
 """For each model."""
 _MOST_WORDS = 15
-
-
-def check_writable(path: Path) -> None:
-    """Before the long work."""
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
-        raise UsageError(f"Cannot write {path}. Choose another --report.")
 
 
 def _render(template: str, evaluation: Evaluation, **more: Any) -> str:
@@ -59,9 +50,7 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
         examples=[_example(model, r) for model in models if model.figures["attacks"] for r in _shown(model.results)],
         left_out=sum(max(0, len(model.results) - MOST_EXAMPLES) for model in models),
     )
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, encoding="utf-8")
+    write_text(path, page, resumable=False)
 
 
 def _attack_charts(models: list[ModelFindings]) -> list[Any]:

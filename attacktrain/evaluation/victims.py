@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from attacktrain.data import DataOptions, Examples, load_examples
+from attacktrain.data.labels import has_two_classes
 from attacktrain.errors import UsageError
 from attacktrain.models import foreign
 from attacktrain.models.generative_victims import FunctionWriter
@@ -45,7 +46,7 @@ def load_victim(
         model, tokenizer, max_length = foreign.pipeline_parts(model, max_length)
     network: Network | None = None
     if isinstance(model, str | os.PathLike):
-        network = load_network(os.fspath(model), task, max_length, device)
+        network = load_network(model, task, max_length, device)
     elif isinstance(model, nn.Module) or not (callable(model) and foreign.has_own(model, "__call__")):
         network = as_network(model, tokenizer, max_length=max_length, **plain_options)
     if network is None:
@@ -58,6 +59,8 @@ def load_victim(
         warn(f"The batch size has no effect on {network.name}: its batches are cut by tokens, to fit the memory.")
     set_source_prefix(network, source_prefix)
     network.check()
+    if spec_of(task).has_classes and network.task is None and network.num_outputs == 1:
+        network.read_as_binary()
     task = task or network.task or task_of_outputs(network.num_outputs)
     return get_task(task).victim(network, precision)
 
@@ -81,9 +84,29 @@ def _black_box(
     return FunctionVictim(model, task=task or CLASSIFICATION.name)
 
 
+def victim_and_examples(
+    model: Any, dataset: Any, options: DataOptions | None, split: str | None, **model_options: Any
+) -> tuple[Victim, Examples]:
+    """The victim, and the data set with labels in its terms. The labels settle what a head with one output is."""
+    options = options or DataOptions()
+    task = model_options.pop("task", None) or options.task
+    victim = load_victim(model, task=task, **model_options)
+    network = network_of(victim)
+    if network and victim is not model and not (task or network.task) and network.num_outputs == 1:
+        dataset = load_examples(dataset, options, split)
+        if has_two_classes(dataset):
+            network.read_as_binary()
+            victim = load_victim(network, precision=model_options["precision"])
+    return victim, examples_for(victim, dataset, options, split)
+
+
 def examples_for(
     victim: Victim, dataset: Any, options: DataOptions | None = None, split: str | None = None
 ) -> Examples:
     """The data set, read for the victim's task, with labels matched to its outputs."""
     examples = load_examples(dataset, replace(options or DataOptions(), task=victim.task), split)
     return get_task(victim.task).encode(examples, victim)
+
+
+def network_of(victim: Victim) -> Network | None:
+    return getattr(victim, "network", None)

@@ -40,6 +40,8 @@ class Results(list[AttackResult]):
         super().__init__(results)
         self.text_columns, self.label_names, self.made_by = text_columns, label_names, made_by
         self.interrupted = False
+        self.input_warnings: list[str] = []
+        """The diagnostics that the results themselves do not show."""
 
     def to_pandas(self) -> Any:
         """One row for each result."""
@@ -63,5 +65,5 @@ class Results(list[AttackResult]):
 
     def _repr_html_(self) -> str:
         summary = AttackSummary(Totals.of(self).to_dict(), made_by=self.made_by)
-        summary["warnings"] += [INTERRUPTED] * self.interrupted
+        summary["warnings"] = [*self.input_warnings, *summary["warnings"], *[INTERRUPTED] * self.interrupted]
         return summary._repr_html_() + notebook.results_table(self, self.label_names)

@@ -1,10 +1,13 @@
-"""What every resumable output needs: a lock, whole writes, and a check that the settings are still the same."""
+"""The one way to write a file or a folder: checked first, whole or not at all, and locked if it can be resumed."""
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
+import stat
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from attacktrain.errors import RunError, UsageError
+from attacktrain.reporting.terminal import warn
 
 # safetensors and tokenizers report a full disk as an error of their own, in one of Rust's two wordings.
 _OS_ERROR_MARKS = ("(os error ", "Os { code: ")
@@ -28,6 +32,8 @@ class FolderLock:
             self._lock.acquire()
         except Timeout:
             raise UsageError(f"Another run is writing to {guarded}. Wait for it, or choose another place.") from None
+        except NotImplementedError:  # Older releases of filelock, on a disk without flock.
+            warn(f"This disk has no locks, so nothing keeps a second run from writing to {guarded}.")
         except OSError as error:
             raise UsageError(f"Cannot write to {guarded}: {error.strerror}. Choose another place.") from None
 
@@ -35,15 +41,47 @@ class FolderLock:
         self._lock.release()
 
 
+def check_writable(path: Path, flag: str) -> None:
+    """Refuses, before the long work, a file that could not be made or replaced. `flag` is the option that named it."""
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    try:
+        if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
+            code = errno.EISDIR if path.is_dir() else errno.EACCES
+            raise OSError(code, os.strerror(code))
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another {flag}.") from None
+
+
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path, resumable: bool = True) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        denied = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
         raise RunError(
             f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
-            "Free some space, then go on with --resume."
+            f"{'Make it writable' if denied else 'Free some space'}, then "
+            + ("go on with --resume." if resumable else "try again.")
         ) from error
+
+
+@contextmanager
+def replacing(path: Path, resumable: bool = True) -> Iterator[Path]:
+    """Gives a hidden path to write, which then takes the place and the mode of `path`. A link to it stays a link."""
+    target = path.resolve()
+    partial = target.with_name(f".partial-{path.name}")
+    with writing(path, resumable):
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            flush(partial)
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
 
 
 def flush(path: Path) -> None:
@@ -71,31 +109,30 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     return stored
 
 
+def write_text(path: Path, text: str, resumable: bool = True) -> None:
+    with replacing(path, resumable) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
 def write_json(path: Path, value: Any) -> None:
-    """The file is either its old self or whole."""
-    partial = path.with_name(f".partial-{path.name}")
-    with writing(path):
-        try:
-            with partial.open("w", encoding="utf-8") as file:
-                json.dump(value, file, indent=2)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            with suppress(FileNotFoundError):
-                partial.unlink()
+    write_text(path, json.dumps(value, indent=2))
 
 
-def write_folder(folder: Path, fill: Callable[[Path], None]) -> None:
+def write_folder(folder: Path, fill: Callable[[Path], None], resumable: bool = True) -> None:
     """Fills a hidden folder, flushes it to the disk, and only then gives it its name."""
     partial, old = (folder.with_name(f".{stage}-{folder.name}") for stage in ("partial", "old"))
-    with writing(folder):
+    with writing(folder, resumable):
         for leftover in (partial, old):
             shutil.rmtree(leftover, ignore_errors=True)
         try:
-            partial.mkdir()
+            partial.mkdir(parents=True)
             fill(partial)
+            # safetensors makes private files whatever the umask. The folder's own mode shows what that allows.
+            mode = stat.S_IMODE(partial.stat().st_mode) & 0o666
             for path in (*partial.rglob("*"), partial):
+                if path.is_file():
+                    with suppress(OSError):  # Some network disks have no modes.
+                        path.chmod(mode)
                 flush(path)
             if folder.exists():
                 folder.rename(old)
@@ -106,6 +143,8 @@ def write_folder(folder: Path, fill: Callable[[Path], None]) -> None:
                 raise OSError(str(error)) from error
             raise
         finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
             for leftover in (partial, old):
                 shutil.rmtree(leftover, ignore_errors=True)
 

@@ -5,14 +5,21 @@ from __future__ import annotations
 import csv
 import json
 import os
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from attacktrain.data.writing import TableWriter
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import FolderLock, flush, read_json, refuse_changes, write_json, writing
+from attacktrain.reporting.files import (
+    FolderLock,
+    check_writable,
+    read_json,
+    refuse_changes,
+    replacing,
+    write_json,
+    writing,
+)
 from attacktrain.reporting.results import RESULT_FORMAT, AttackResult
 
 __all__ = ["ResultFile", "read_results"]
@@ -41,63 +48,72 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
 
 def read_results(path: str | os.PathLike[str]) -> Iterator[AttackResult]:
     """The results in a .jsonl, .csv or .tsv file that attacktrain wrote."""
-    return map(AttackResult.from_dict, _records(Path(path)))
+    return map(AttackResult.from_dict, _records(Path(path).expanduser()))
 
 
 class ResultFile:
     """An existing file is continued under `resume` if its settings match, and is otherwise refused.
 
-    Scores move with batch shape, so a resumed run starts again at the beginning of its last unfinished chunk.
+    Read what it has from `stored`, say what to keep with `start`, and then `write` the rest.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], settings: Mapping[str, Any], rows: int, chunk_size: int, resume: bool
+        self, path: str | os.PathLike[str], settings: Mapping[str, Any], resume: bool, rows_may_change: bool = False
     ) -> None:
-        self.path = Path(path)
-        self._made_by = settings["made_by"]
+        self.path = Path(path).expanduser()
+        self._settings = {"format_version": RESULT_FORMAT, **settings}
+        self._settings_path = self.path.with_name(f"{self.path.name}.settings.json")
         self._columns = None if self.path.suffix.lower() == ".jsonl" else _TABLE_COLUMNS
+        self._writer: TableWriter | None = None
+        self.same_rows = True
+        """Whether the stored results are of the rows that are now asked for."""
         if self.path.suffix.lower() not in (".jsonl", ".csv", ".tsv"):
             raise UsageError(f"Cannot write {self.path}: the name must end in .jsonl, .csv or .tsv.")
+        check_writable(self.path, "--output")
         self._lock = FolderLock(self.path.with_name(f".{self.path.name}.lock"), self.path)
         try:
-            self.kept = self._prepare(settings, rows, chunk_size, resume)
-            self._writer = TableWriter(self.path, self._columns, append=True)
+            self._continues = self.path.exists() and self.path.stat().st_size > 0
+            if self._continues:
+                self._check(resume, rows_may_change)
         except BaseException:
             self._lock.release()
             raise
 
-    def _prepare(self, settings: Mapping[str, Any], rows: int, chunk_size: int, resume: bool) -> int:
-        settings_path = self.path.with_name(f"{self.path.name}.settings.json")
-        if not self.path.exists() or (self.path.is_file() and not self.path.stat().st_size):
-            write_json(settings_path, {"format_version": RESULT_FORMAT, **settings})
-            return 0
-        if not resume or not settings_path.exists():
-            remedy = "Pass --resume to continue it, or choose" if settings_path.exists() else "Choose"
+    def _check(self, resume: bool, rows_may_change: bool) -> None:
+        if not resume or not self._settings_path.exists():
+            remedy = "Pass --resume to continue it, or choose" if self._settings_path.exists() else "Choose"
             raise UsageError(f"{self.path} already exists. {remedy} another --output.")
-        refuse_changes(read_json(settings_path, RESULT_FORMAT), settings, self.path)
-        found = sum(1 for _ in read_results(self.path))
-        kept = found if found == rows else found - found % chunk_size
-        shortened = self.path.with_name(f".partial-{self.path.name}")
-        with writing(self.path):
-            with TableWriter(shortened, self._columns) as writer:
-                for result in islice(read_results(self.path), kept):
+        stored = read_json(self._settings_path, RESULT_FORMAT)
+        if rows_may_change:
+            self.same_rows = stored.pop("data") == self._settings["data"]
+        refuse_changes(stored, self._settings, self.path)
+
+    def stored(self) -> Iterator[AttackResult]:
+        return read_results(self.path) if self._continues else iter(())
+
+    def start(self, kept: Iterable[AttackResult]) -> None:
+        """Leaves only `kept` in the file, ready for more."""
+        if self._continues:
+            with replacing(self.path) as partial, TableWriter(partial, self._columns) as writer:
+                for result in kept:
                     writer.write(self._row(result))
-            flush(shortened)
-            shortened.replace(self.path)
-        return kept
+        write_json(self._settings_path, self._settings)
+        self._writer = TableWriter(self.path, self._columns, append=True)
 
     def _row(self, result: AttackResult) -> dict[str, Any]:
-        record = {**result.to_dict(), "made_by": self._made_by}
+        record = {**result.to_dict(), "made_by": self._settings["made_by"]}
         # A table's own cells are made safe for spreadsheets, which can change them; `record` is exact.
         return {name: record.get(name, record) for name in self._columns} if self._columns else record
 
     def write(self, result: AttackResult) -> None:
+        assert self._writer is not None
         with writing(self.path):
             self._writer.write(self._row(result))
 
     def close(self) -> None:
         try:
             with writing(self.path):
-                self._writer.close()
+                if self._writer:
+                    self._writer.close()
         finally:
             self._lock.release()

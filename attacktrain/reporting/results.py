@@ -13,6 +13,7 @@ from attacktrain.text import Content
 __all__ = ["AttackResult", "Change", "Totals"]
 
 RESULT_FORMAT = 1
+_ROWS_TO_TELL = 10
 Status = Literal["succeeded", "failed", "skipped", "errored", "unverified"]
 """Only training rows are ever "unverified": edited without asking the model whether that worked."""
 
@@ -80,6 +81,11 @@ class AttackResult:
         yield string[position:], None
 
     @property
+    def untried(self) -> bool:
+        """Whether the attack failed because it had no edit to try."""
+        return self.status == "failed" and self.stop_reason in ("no_editable_words", "no_candidates")
+
+    @property
     def num_fields(self) -> int:
         return 1 if isinstance(self.original, str) else len(self.original)
 
@@ -102,7 +108,7 @@ class Totals:
         self.rejected: Counter[str] = Counter()
         self.proposed = self.queries = self.attack_queries = self.words_changed = 0
         self.share_changed = 0.0
-        self.moved_scores = 0
+        self.moved_scores = self.untried = 0
         self.first_error: str | None = None
 
     @classmethod
@@ -118,6 +124,7 @@ class Totals:
         self.rejected.update(result.rejected)
         self.proposed += result.proposed
         self.queries += result.queries
+        self.untried += result.untried
         self.first_error = self.first_error or result.error
         if result.status in ("succeeded", "failed"):
             self.attack_queries += result.queries
@@ -134,7 +141,25 @@ class Totals:
     def cut_short(self) -> int:
         return self.stop_reasons["query_budget"] + self.stop_reasons["time_limit"]
 
-    def warnings(self, on_survivors: bool = False) -> list[str]:
+    def warnings(self) -> list[str]:
+        return [*self.about_search(), *self.about_rows(self.untried)]
+
+    def about_rows(self, untried: int) -> list[str]:
+        """The rows that say nothing of robustness."""
+        found, skipped = [], self.statuses["skipped"]
+        if untried:
+            found.append(
+                f"{untried} of the {self.rows} rows count as unbroken though no edit could be tried on them: their "
+                "words are protected, cut off or unknown to the recipe, or its constraints refused every edit."
+            )
+        if skipped > 0.75 * self.rows and self.rows >= _ROWS_TO_TELL:
+            found.append(
+                f"The model is wrong from the start on {skipped} of the {self.rows} rows. "
+                "Check that their labels mean what the model's outputs do."
+            )
+        return found
+
+    def about_search(self, on_survivors: bool = False) -> list[str]:
         """Reasons to doubt a low success rate. Among the survivors of another attack, finding little is not one."""
         succeeded, failed, errored = (self.statuses[status] for status in ("succeeded", "failed", "errored"))
         attacked, found = succeeded + failed, []
@@ -161,6 +186,7 @@ class Totals:
         return {
             "rows": self.rows,
             **{status: self.statuses[status] for status in ("succeeded", "failed", "skipped", "errored")},
+            "untried": self.untried,
             "success_rate": ratio(succeeded, succeeded + failed),
             "mean_words_changed": ratio(self.words_changed, succeeded),
             "mean_share_changed": ratio(self.share_changed, succeeded),

@@ -42,13 +42,13 @@ class Tracker(Protocol):
 class WandbTracker:
     """A wandb run that the caller has started is written to, and left open."""
 
-    def __init__(self, folder: Path, settings: Mapping[str, Any], project: str) -> None:
+    def __init__(self, folder: Path, settings: Mapping[str, Any], project: str | None) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Its own telemetry is not what was asked for.
         import wandb
 
         self._table, self._owns_run = wandb.Table, wandb.run is None
         self._run = wandb.run or wandb.init(
-            project=project,
+            project=project or os.environ.get("WANDB_PROJECT") or "attacktrain",
             id=self._run_id(folder / WANDB_FILE),
             resume="allow",
             name=os.environ.get("WANDB_NAME") or folder.resolve().name,

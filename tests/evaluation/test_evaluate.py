@@ -19,6 +19,7 @@ from attacktrain.text.lexicon import Lexicon
 
 WEIGHTS = {"good": 1, "great": 1, "superb": 1, "bad": -1, "okay": -1, "big": -1, "fine": 0.5}
 ROWS = [("good", 1), ("great", 1), ("good great", 1), ("superb", 1), ("bad", 0), ("bad", 1)]
+SOUND = [*ROWS[:4], ("bad bad good", 0)]
 
 
 def swapping(name, **table):
@@ -87,17 +88,19 @@ def test_each_warning_is_provoked(model, args, message):
 def test_finding_little_is_a_doubt_for_the_first_attack_alone():
     evaluation = run(WeightedWords(WEIGHTS), [("superb", 1), ("bad", 0)] * 50, (FIRST, replace(FIRST, name="again")))
     assert [warning.split(".")[0] for warning in evaluation.models[0].figures["warnings"]] == [
-        "first: The attack found little"
+        "first: The attack found little",
+        "50 of the 100 rows count as unbroken though no edit could be tried on them: their words are protected, "
+        "cut off or unknown to the recipe, or its constraints refused every edit",
     ]
 
 
 def test_a_sound_evaluation_has_no_warning():
-    assert run(WeightedWords(WEIGHTS), ROWS[:5] * 20).models[0].figures["warnings"] == []
+    assert run(WeightedWords(WEIGHTS), SOUND * 20).models[0].figures["warnings"] == []
 
 
 def test_overlap_is_with_the_train_split_of_a_dataset_that_has_several():
-    splits = {"train": [("x", 0), ("y", 1)], "test": ROWS[:5]}
-    evaluation = run(WeightedWords(WEIGHTS), ROWS[:5] * 20, keywords={"train_dataset": splits})
+    splits = {"train": [("x", 0), ("y", 1)], "test": SOUND}
+    evaluation = run(WeightedWords(WEIGHTS), SOUND * 20, keywords={"train_dataset": splits})
     assert evaluation.models[0].figures["warnings"] == []
 
 
@@ -112,7 +115,7 @@ def test_an_evaluation_resumes_from_its_folder_and_never_overwrites_it(tmp_path)
     (tmp_path / "model-1/attack-2.jsonl").write_text('{"index": 1, "sta')
     model = WeightedWords(WEIGHTS)
     assert run(model, output_dir=tmp_path, resume=True).to_dict()["models"] == whole
-    assert "big" in model.asked and "okay" not in model.asked
+    assert "big" in model.asked and model.asked.count("okay") == 1  # Once, to see that it is the same model.
 
 
 @pytest.fixture(scope="module")
@@ -231,3 +234,14 @@ def test_a_regressor_gets_its_own_metrics():
     ]
     assert model["clean_pearson"] == pytest.approx(1) and model["clean_accuracy"] is None
     assert model["robust_pearson"] == pytest.approx(np.corrcoef([-1, 1.5, -1, 1], [1, 2, -1, 3])[0, 1])
+
+
+def test_the_suites_beam_attack_can_be_repeated_by_its_name():
+    last = build_suite("standard", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT).attacks[-1]
+    assert build_attack(last.name, encoder=TINY_BERT).describe() == last.describe()
+
+
+def test_a_function_that_continues_texts_is_scored_on_what_it_writes():
+    rows = [("the dogs walked home today", "the dogs walked home today")]
+    (model,) = run(lambda texts: texts, rows, ["morpheus"], {"task": "causal-lm"}).to_dict()["models"]
+    assert model["clean_bleu"] == pytest.approx(100) and model["robust_bleu"] < 50

@@ -2,6 +2,7 @@ import csv
 import itertools
 import json
 
+import pandas
 import pytest
 import torch
 from stubs import TINY_BERT, demo_rows
@@ -204,7 +205,7 @@ def test_back_translation_goes_there_and_back_one_sentence_at_a_time(tiny_t5):
 
 def test_back_translation_takes_the_seed_and_refuses_what_it_cannot_honour(tiny_t5):
     assert build_augmenter("back_trans", translator=tiny_t5, random_seed=5).provenance()["seed"] == 5
-    with pytest.raises(UsageError, match="no use for --protect"):
+    with pytest.raises(UsageError, match="no use for `protect`"):
         build_augmenter("back-translation", translator=tiny_t5, protect="Anna")
 
 
@@ -214,3 +215,52 @@ def test_back_translation_with_a_real_model():
     (variant,) = build_augmenter("back-translation", translator="google/flan-t5-small").augment(text)
     assert variant != text
     assert "hotel" in variant.lower()
+
+
+@pytest.mark.parametrize("source", ["./in.csv", "link.csv"])
+def test_the_input_is_never_overwritten(tmp_path, monkeypatch, capsys, source):
+    monkeypatch.chdir(tmp_path)
+    rows = write_rows(tmp_path / "in.csv", 4)
+    (tmp_path / "link.csv").symlink_to("in.csv")
+    assert augment(source, "in.csv", "--overwrite", "--exclude-original") == 2
+    assert "--dataset reads it" in capsys.readouterr().err and read_rows(tmp_path / "in.csv") == rows
+    assert augment(source, "other.csv", "--overwrite") == augment(source, "other.csv", "--overwrite") == 0
+
+
+def test_a_resume_loses_no_row_that_was_added_by_hand(tmp_path, monkeypatch, caplog):
+    path, rows, added = tmp_path / "out.csv", [(f"word{i}", 0) for i in range(300)], b'"by hand",1\r\n'
+    variants = Augmenter.variants
+
+    def stopping(self, text, seed):
+        if text.content == "word280":
+            raise KeyboardInterrupt
+        return variants(self, text, seed)
+
+    def run():
+        return augment_file(Augmenter(Shout()), rows, path, resume=True, silent=True)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Augmenter, "variants", stopping)
+        run()
+    stopped = path.read_bytes()
+    path.write_bytes(stopped.replace(b"WORD7", b"seven"))
+    with pytest.raises(UsageError, match="has changed"):
+        run()
+    path.write_bytes(stopped + added)
+    assert run()["rows_out"] == len(read_rows(path)) == 600
+    assert (tmp_path / "out.csv.cut-1").read_bytes() == added and "out.csv.cut-1" in caplog.text
+    path.write_bytes(finished := path.read_bytes() + added)
+    assert run()["rows_out"] == 600 and path.read_bytes() == finished
+
+
+def test_a_column_with_empty_cells_is_augmented_and_a_table_is_refused():
+    augmenter, frame = Augmenter(Shout()), pandas.DataFrame({"text": ["one", None, "two"], "label": [0, 1, 0]})
+    for column in (frame.text, frame.text.astype("string")):
+        assert augmenter.augment_many(column) == [["ONE"], [], ["TWO"]]
+    for call, given, advice in (
+        (augmenter.augment_many, frame, "column of texts"),
+        (augmenter.augment_many, [("one", 0)], "without its label"),
+        (augmenter.augment, ["one", "two"], "augment_many"),
+    ):
+        with pytest.raises(UsageError, match=advice):
+            call(given)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -19,6 +19,17 @@ CHUNK_ROWS = 256
 """Rows that share batches. A helper model's answers move with batch shape, so only whole chunks repeat exactly."""
 _TRIES_FOR_EACH = 3
 _TRIES_AT_A_WORD = 8
+
+
+def _content(text: Any, row: int) -> Content:
+    """An empty cell, which pandas gives as None, NaN or NA, is a text with nothing to change."""
+    if isinstance(text, str):
+        return text
+    if isinstance(text, tuple | list) and all(isinstance(field, str) for field in text):
+        return tuple(text)
+    if text is None or str(text) in ("nan", "<NA>"):
+        return ""
+    raise UsageError(f"Text {row} is {text!r:.60}. Give a string, or a tuple of strings, without its label.")
 
 
 class Augmenter:
@@ -54,19 +65,23 @@ class Augmenter:
 
     def augment(self, text: Content) -> list[Content]:
         """The variants of one text, or of a tuple of fields. The same text and seed give the same variants."""
+        if not isinstance(text, str | tuple):
+            raise UsageError(f"augment takes one text, not a {type(text).__name__}. For several, call augment_many.")
         return self.augment_many([text])[0]
 
     def augment_many(self, texts: Iterable[Content]) -> list[list[Content]]:
         """The variants of each text. Helper models are asked in batches across texts."""
-        if isinstance(texts, str):
-            raise UsageError("augment_many takes a list of texts. For one text, call augment.")
         return list(self.stream(texts))
 
     def stream(
         self, texts: Iterable[Content], field_names: Sequence[str] | None = None, start: int = 0
     ) -> Iterator[list[Content]]:
         """`augment_many` in flat memory. `start` is the first text's row, which seeds it."""
-        rows = enumerate(texts, start)
+        if isinstance(texts, str):
+            raise UsageError("This takes a list of texts. For one text, call augment.")
+        if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
+            raise UsageError("This takes texts, not a table. Give its column of texts, or call augment_file.")
+        rows = ((row, _content(text, row)) for row, text in enumerate(texts, start))
         while chunk := list(islice(rows, CHUNK_ROWS)):
             yield from run_all(
                 self.variants(

@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import islice
+from contextlib import ExitStack, contextmanager
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from attacktrain.data import DataOptions, Examples, Table, TableWriter, load_exa
 from attacktrain.errors import UsageError
 from attacktrain.recipes.augmenters.augmenter import CHUNK_ROWS, Augmenter
 from attacktrain.reporting import terminal
-from attacktrain.reporting.files import FolderLock, refuse_changes, write_json, writing
+from attacktrain.reporting.files import FolderLock, check_writable, refuse_changes, replacing, write_json, writing
 
 __all__ = ["augment_file"]
 
@@ -44,6 +45,7 @@ def augment_file(
     path = Path(output).expanduser()
     if path.suffix.lower() not in (".csv", ".tsv", ".jsonl"):
         raise UsageError(f"Cannot write {path}: the name must end in .csv, .tsv or .jsonl.")
+    check_writable(path, "--output")
     options = DataOptions(**{**vars(data_options or DataOptions()), "labelled": False})
     table = read_table(dataset, options, split)
     examples = load_examples(table, options).sample(num_examples, augmenter.random_seed)
@@ -64,6 +66,9 @@ def augment_file(
     with ExitStack() as stack:
         stack.callback(FolderLock(path.with_name(f".{path.name}.lock"), path).release)
         done = _progress_so_far(path, record, settings, resume)
+        if done["rows_in"] == len(row_ids):  # Whatever the user has done to a finished file since, it stays.
+            return _counts(done, table, path, augmenter)
+        stack.enter_context(_cut_back(path, done))
         write_json(record, {**settings, "progress": done})
         bar = stack.enter_context(terminal.progress(len(row_ids), augmenter.name, "row", not silent, done["rows_in"]))
         stack.enter_context(writing(path))
@@ -84,12 +89,21 @@ def augment_file(
                 done["rows_without_variants"] += not own
             with path.open("ab") as file:
                 os.fsync(file.fileno())
-            done |= {"rows_in": start + len(ids), "bytes": path.stat().st_size}
+            size = path.stat().st_size
+            done |= {
+                "rows_in": start + len(ids),
+                "bytes": size,
+                "crc32": _crc(path, done["bytes"], size, done["crc32"]),
+            }
             write_json(record, {**settings, "progress": done})
             bar.update(len(ids))
     if done["rows_without_variants"] > done["rows_in"] / 2:
         terminal.warn(f"`{augmenter.name}` found nothing to change in {done['rows_without_variants']} of the rows.")
-    counts = {key: count for key, count in done.items() if key != "bytes"}
+    return _counts(done, table, path, augmenter)
+
+
+def _counts(done: dict[str, int], table: Table, path: Path, augmenter: Augmenter) -> dict[str, Any]:
+    counts = {key: rows for key, rows in done.items() if key.startswith("rows")}
     return {**counts, "dropped": dict(table.dropped), "output": str(path), "made_by": augmenter.provenance()}
 
 
@@ -118,9 +132,8 @@ def _fingerprint(table: Table) -> str:
 
 
 def _progress_so_far(path: Path, record: Path, settings: dict[str, Any], resume: bool) -> dict[str, int]:
-    """Under `resume`, cuts the output back to its last whole chunk."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return {"rows_in": 0, "rows_out": 0, "rows_without_variants": 0, "bytes": 0}
+        return {"rows_in": 0, "rows_out": 0, "rows_without_variants": 0, "bytes": 0, "crc32": 0}
     try:
         stored = json.loads(record.read_text(encoding="utf-8"))
         done = stored["progress"]
@@ -129,8 +142,37 @@ def _progress_so_far(path: Path, record: Path, settings: dict[str, Any], resume:
     if not resume:
         raise UsageError(f"{path} already exists. Pass --resume to continue it, or choose another --output.")
     refuse_changes(stored, settings, path)
-    if path.stat().st_size < done["bytes"]:
-        raise UsageError(f"Cannot resume {path}: it is shorter than the last run left it. Choose another --output.")
-    with writing(path):
-        os.truncate(path, done["bytes"])
     return done
+
+
+def _crc(path: Path, start: int, end: int, crc: int = 0) -> int:
+    with path.open("rb") as file:
+        file.seek(start)
+        for position in range(start, end, 1 << 22):
+            crc = zlib.crc32(file.read(min(1 << 22, end - position)), crc)
+    return crc
+
+
+@contextmanager
+def _cut_back(path: Path, done: dict[str, int]) -> Iterator[None]:
+    """Cuts the output to its last whole chunk. What followed is kept beside it, unless it is written again."""
+    size, end = path.stat().st_size if path.exists() else 0, done["bytes"]
+    crc = _crc(path, 0, end) if end else 0
+    if size < end or done.setdefault("crc32", crc) != crc:
+        raise UsageError(f"Cannot resume {path}: it has changed since the last run left it. Choose another --output.")
+    if size == end:
+        yield
+        return
+    aside = next(name for n in count(1) if not (name := path.with_name(f"{path.name}.cut-{n}")).exists())
+    with replacing(aside) as partial, path.open("rb") as file:
+        file.seek(end)
+        partial.write_bytes(file.read())
+    with writing(path):
+        os.truncate(path, end)
+    try:
+        yield
+    finally:
+        if _crc(path, end, size) == _crc(aside, 0, size - end):
+            aside.unlink()
+        else:
+            terminal.warn(f"What followed the last whole chunk of {path} has been moved to {aside}.")
