@@ -177,7 +177,7 @@ def automatic_precision(network: Network) -> str:
         return "fp32"
     if network.device.type == "cpu" and weights < _WEIGHTS_FOR_HALF_PRECISION:
         return "fp32"
-    return half_precision(network.device)
+    return half_precision(network.device, module.config)
 
 
 class FunctionVictim(Victim):

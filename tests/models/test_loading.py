@@ -133,6 +133,7 @@ def test_one_logit_on_two_classes_is_a_classifier(saved, tokenizer, tmp_path, pr
     attacker = Attacker("pruthi", rows, AttackArgs(silent=True), model=saved(model))
     assert [result.original_output for result in attacker.attack_dataset()] == [label for _, label in rows]
     torch.testing.assert_close(logits(attacker.victim.network).softmax(1)[:, 1], own.sigmoid())
+    assert attacker.victim.forward_pass == "packed"
     attacker.victim.network.label_names = ["no", "yes"]
     attacker.victim.network.save(tmp_path / "again")
     assert load_victim(tmp_path / "again").label_names == ["no", "yes"]

@@ -115,7 +115,7 @@ class PackedEncoder:
     def outputs(self, rows: PackedTokens, precision: str, words: torch.Tensor | None = None) -> torch.Tensor:
         """From the weights as of the last `refresh`. They are differentiable in `words`, the tokens' embeddings."""
         pooled = self._pooled(rows, self._prepared(precision) if words is None else differentiable(precision), words)
-        return self.anatomy.head(pooled) if self.anatomy.head else pooled
+        return self.network.class_logits(self.anatomy.head(pooled)) if self.anatomy.head else pooled
 
     def _pooled(self, rows: PackedTokens, make: LinearMaker | None, words: torch.Tensor | None = None) -> torch.Tensor:
         assert make is not None
