@@ -75,9 +75,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parse(argv)
         inputs.refuse_output_over_input(args)
         if getattr(args, "parallel", False):
-            from attacktrain.cli.parallel import relaunch
+            from attacktrain.cli.parallel import run_on_each_gpu
 
-            relaunch(argv)
+            if (status := run_on_each_gpu(argv)) is not None:
+                return status
         with redirect_stdout(sys.stderr if args.json else sys.stdout):
             textattack_flags.translate(args)
             outcome = args.run(args)

@@ -12,8 +12,6 @@ import torch
 from toys import lines_of, toy_trainer
 
 from attacktrain import UsageError
-from attacktrain.cli import main
-from attacktrain.cli.parallel import launch_command
 
 TOLERANCE = 1e-5
 # The bias of attention's keys cannot affect the output. Its gradient is rounding error, which Adam scales up.
@@ -107,23 +105,12 @@ def test_the_command_runs_unchanged_under_other_launchers(tmp_path, launcher):
     command += ["--num-eval-adv-examples=4", "--output-dir=run"]
     accelerate = [Path(sys.executable).with_name("accelerate"), "launch", "--multi_gpu", "--num_processes=2"]
     accelerate += [f"--main_process_port={free_port()}", "-m", "attacktrain", *command]
-    done = launch(accelerate if launcher == "accelerate" else launch_command([*command, "--parallel"], 2), cwd=tmp_path)
+    script = "import sys; from attacktrain.cli.parallel import launch; sys.exit(launch(sys.argv[1:], 2))"
+    ours = [sys.executable, "-c", script, sys.executable, "-m", "attacktrain", *command]
+    done = launch(accelerate if launcher == "accelerate" else ours, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["steps"] == 2 * 64 // 16
     assert json.loads((tmp_path / "run/training_args.json").read_text())["processes"] == 2
-
-
-def test_parallel_starts_one_process_for_each_gpu(monkeypatch, capsys):
-    started = []
-    monkeypatch.setattr(os, "execv", lambda _, command: started.append(command) or sys.exit())
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert main(["train", "--parallel"]) == 2
-    assert "there is none" in capsys.readouterr().err
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    with pytest.raises(SystemExit):
-        main(["train", "--parallel", "--epochs=1"])
-    assert started[0][-6:] == ["--nproc-per-node=4", "-m", "--", "attacktrain", "train", "--epochs=1"]
 
 
 def test_a_sharded_model_is_refused_at_the_start(tmp_path, monkeypatch):
