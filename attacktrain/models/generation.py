@@ -18,6 +18,7 @@ from attacktrain.models.batching import Batcher, evaluating, pad
 from attacktrain.models.huggingface import HuggingFaceNetwork, slots_of_tokens
 from attacktrain.models.network import Batch
 from attacktrain.models.quiet import quiet_transformers
+from attacktrain.models.special_tokens import reserved_tokens
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.text import Content, Text
 
@@ -57,6 +58,11 @@ class GenerativeNetwork(HuggingFaceNetwork):
     def _own_tokenizer(self) -> Any:
         """A call changes a tokenizer's truncation settings, and the caller's must stay as they are."""
         return copy.deepcopy(self.tokenizer)
+
+    def _spelling_special(self, targets: Sequence[str | None]) -> dict[str | None, str]:
+        """The targets in which the tokenizer would find a special token, each without an end token that closes it."""
+        reserved, end = reserved_tokens(self.tokenizer), self.tokenizer.eos_token or ""
+        return {t: t.removesuffix(end) for t in targets if t and any(token in t for token in reserved)}
 
     def batcher(self) -> Batcher:
         """Smaller batches than a classifier's, since each target token has a logit for the whole vocabulary."""
@@ -183,6 +189,7 @@ class Seq2SeqNetwork(GenerativeNetwork):
         distinct = list(dict.fromkeys(targets))
         encoded = self._own_tokenizer(text_target=distinct, truncation=True, max_length=self.max_length)
         ids = dict(zip(distinct, encoded["input_ids"]))
+        ids |= {target: self.encoder([text])[0].ids for target, text in self._spelling_special(distinct).items()}
         return [Pair(row.ids, ids[target]) for row, target in zip(self.encode(contents), targets, strict=True)]
 
     def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Batch, torch.Tensor]:
@@ -227,6 +234,9 @@ class CausalNetwork(GenerativeNetwork):
         encoded = self._own_tokenizer(distinct or [""], add_special_tokens=False, verbose=False)["input_ids"]
         end = [] if self.tokenizer.eos_token_id is None else [self.tokenizer.eos_token_id]
         completions: dict[str | None, list[int]] = dict(zip(distinct, encoded))
+        for target, text in self._spelling_special(distinct).items():
+            own = self.encoder([target if self.plain_text else text])[0].ids
+            completions[target] = own[self._opening : len(own) - self._closing]
         pairs, limit = [], self.max_length
         for content, (ids, _), target in zip(contents, self.encode(contents), targets, strict=True):
             completion = completions.get(target, [])

@@ -228,6 +228,13 @@ def test_generation_settings_that_transformers_would_not_save_are_kept(tiny_gpt,
     assert load_network(tmp_path).module.generation_config.temperature == 0.7
 
 
+def test_an_end_token_inside_a_target_is_text_and_one_that_closes_it_is_the_end(tiny_gpt):
+    network = load_network(tiny_gpt)
+    inside, closed, bare = (pair.targets for pair in network.pairs(["a"] * 3, [" b<s>c", " b<s>", " b"]))
+    assert inside.count(0) == 1 and network.tokenizer.decode(inside[:-1]) == " b<s>c"
+    assert closed == bare
+
+
 def test_a_built_in_name_is_the_built_in_model_beside_a_folder_of_that_name(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     new_network("cnn", "classification", ["a", "b"], ["old"]).save(tmp_path / "cnn/best_model")

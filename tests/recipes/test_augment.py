@@ -1,6 +1,7 @@
 import csv
 import itertools
 import json
+import tracemalloc
 
 import pandas
 import pytest
@@ -264,3 +265,14 @@ def test_a_column_with_empty_cells_is_augmented_and_a_table_is_refused():
     ):
         with pytest.raises(UsageError, match=advice):
             call(given)
+
+
+def test_memory_grows_with_a_texts_length_and_not_with_its_square():
+    def peak(words):
+        tracemalloc.start()
+        Augmenter(Shout()).augment(" ".join(["word"] * words))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(2000) < 6 * peak(500)
