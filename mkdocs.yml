@@ -11,6 +11,7 @@ nav:
   - Quick start: index.md
   - Using it:
       - Your own data: data.md
+      - Your own model: models.md
       - Training and hooks: training.md
       - Runs: runs.md
       - Attacking: attacking.md
