@@ -22,8 +22,9 @@ _ATTRIBUTE = r"""\s++[\w:\-]++=(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>]++)"""
 # Each starts only where a run of its own characters does, which keeps the search linear.
 _NOT_PROSE = (
     rf"(?<![A-Za-z0-9])(?:[A-Za-z]{{2,12}}://|(?i:www)\.(?=\w)){_REST_OF_URL}",
-    r"(?<![A-Za-z0-9_.+\-])[A-Za-z0-9_.+\-]++@(?:[A-Za-z0-9\-]++\.)+[A-Za-z]{2,}+",  # an address
-    rf"(?<![A-Za-z0-9.\-])(?:[A-Za-z0-9\-]++\.)+(?:(?:com|org|net|edu|gov|io)\b|[a-z]{{2}}(?=/\w))(?:/{_REST_OF_URL})?",
+    r"(?<![A-Za-z0-9_.+\-])[A-Za-z0-9_.+\-]++@(?:[A-Za-z0-9\-]++\.){1,8}[A-Za-z]{2,}+",  # an address
+    rf"(?<![A-Za-z0-9.\-])(?:[A-Za-z0-9\-]++\.){{1,8}}"
+    rf"(?:(?:com|org|net|edu|gov|io)\b|[a-z]{{2}}(?=/\w))(?:/{_REST_OF_URL})?",
     r"(?<![\w@])@[A-Za-z0-9_]++",  # a handle
     rf"</?[A-Za-z][\w:\-]*+(?:{_ATTRIBUTE}(?:{_ATTRIBUTE}|\s++[\w\-]++)*+)?\s*+/?>",  # a tag
     r"&lt;/?[A-Za-z][A-Za-z0-9]*+ ?/?&gt;|<\|\w++\|>",  # an escaped tag, or a model's special token
