@@ -143,16 +143,15 @@ class WordSwap(Transformation):
         """The words that may stand for `word`. Draw from `rng`, and the attack repeats under a seed."""
         raise NotImplementedError
 
-    def _text_to_look_up(self, text: Text) -> Text:
-        """The text whose words `replacements` is asked about."""
-        return text
+    def _replacements_at(self, text: Text, slot: int, probe: Probe) -> Iterable[str]:
+        return self.replacements(text.words[slot], probe.rng)
 
     def propose_candidates(self, text: Text, slots: Sequence[int], probe: Probe) -> Candidates:
-        present, sources, rng = text.words, self._text_to_look_up(text).words, probe.rng
+        present = text.words
         at: list[int] = []
         words: list[str] = []
         for slot in slots:
-            distinct = dict.fromkeys(self.replacements(sources[slot], rng))
+            distinct = dict.fromkeys(self._replacements_at(text, slot, probe))
             distinct.pop(present[slot], None)
             at += [slot] * len(distinct)
             words += distinct

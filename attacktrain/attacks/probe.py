@@ -6,7 +6,8 @@ import math
 from collections import Counter, UserDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import compress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -91,7 +92,7 @@ class Probe:
         self.original = original
         self.label = label
         self.limits = limits or Limits()
-        self.rng = np.random.default_rng(seed)
+        self._seed = seed
         self.clock = Clock()
         self.queries = 0
         self.first: Scored | None = None
@@ -116,6 +117,11 @@ class Probe:
         if self.limits.time_limit is not None:  # One step on a long text can take minutes.
             self._part = min(self._part, _ITEMS_BETWEEN_CLOCK_CHECKS)
         self._asks_plainly = type(attack.goal).request is Goal.request
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """This example's random stream."""
+        return np.random.default_rng(self._seed)
 
     @property
     def victim(self) -> Victim:
@@ -281,16 +287,20 @@ class Probe:
         The victim is asked first, and a constraint's model judges only these few. That is far cheaper than
         `score(candidates(...))` where the constraint passes most texts, and costs a query for each that it would not.
         """
+        if not proposals:
+            self._check_clock()
+            return []
         if isinstance(proposals, Candidates) and self._can_score_arrays(proposals):
-            scored = self._contenders(proposals, *await self._score_arrays(proposals), floor=current.score)
-            if not scored:
-                return scored
+            outputs, scores, flags = await self._score_arrays(proposals)
+            scored = self._contenders(proposals, outputs, scores.tolist(), flags.tolist(), current.score)
+            if len(scored) == 1 and not self.attack.model_constraints and proposals.parent.key in self._admitted:
+                self._admitted.add(scored[0].text.key)  # The usual step, by the short way.
+                return await self._settle(scored)
             await self._admit_useful(scored, current.score)
             scored = await self._settle(scored)
         else:
-            scored = await self._score(
-                sorted(proposals, key=_content), partial(self._admit_useful, floor=current.score)
-            )
+            in_order = sorted(proposals, key=_content)
+            scored = await self._score(in_order, partial(self._admit_useful, floor=current.score))
         return [entry for entry in scored if entry.text.key in self._admitted]
 
     def _can_score_arrays(self, candidates: Candidates) -> bool:
@@ -311,14 +321,20 @@ class Probe:
         return outputs, *self._judge(outputs, candidates)
 
     def _contenders(
-        self, candidates: Candidates, outputs: Any, scores: np.ndarray, flags: np.ndarray, floor: float
+        self, candidates: Candidates, outputs: Any, scores: list[float], flags: list[bool], floor: float
     ) -> list[Scored]:
         """The few that a greedy step could choose, in alphabetical order. No other is ever made."""
-        values, won = scores.tolist(), flags.tolist()
-        if not self.attack.model_constraints:  # Nothing can refuse the best.
-            top = max([value for value, flag in zip(values, won) if not flag] if True in won else values, default=floor)
-            floor = max(floor, math.nextafter(top, -math.inf))
-        scored = [Scored(candidates[i], outputs[i], v, won[i]) for i, v in enumerate(values) if v > floor or won[i]]
+        refusable, wins = bool(self.attack.model_constraints), True in flags
+        if wins and (refusable or self.limits.successes > 1 or self.victim.scores is not self.victim.exact_scores):
+            kept = [i for i, score in enumerate(scores) if score > floor or flags[i]]
+        elif wins:
+            top = max(compress(scores, flags))
+            kept = [i for i, score in enumerate(scores) if score == top and flags[i]]
+        elif (top := max(scores)) <= floor:
+            return []
+        else:
+            kept = [i for i, score in enumerate(scores) if score == top or (refusable and score > floor)]
+        scored = [Scored(candidates[i], outputs[i], scores[i], flags[i]) for i in kept]
         for entry in scored:
             if entry.succeeded:
                 self._outputs[entry.text.key] = entry.output

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
@@ -90,9 +92,10 @@ class AttackRun:
         finished = drive(map(self.attack_row, rows), capacity, min(max_live, len(rows)), groups)
         early = self.ahead = {}
         for position in range(len(rows)):
-            with self.profile.recording():
-                while position not in early:
-                    early.update([next(finished)])
+            if position not in early:
+                with self.profile.recording(), _collecting_rarely():
+                    while position not in early:
+                        early.update([next(finished)])
             yield early.pop(position)
 
     def probe(self, row: Row) -> Probe:
@@ -114,6 +117,17 @@ class AttackRun:
             result.queries, result.num_words = probe.queries, len(probe.original.words)
             result.proposed, result.rejected = probe.proposed, dict(probe.rejected)
         return result
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Searches in flight hold many objects and make no cycles. Walking them, and torch's, took a fifth of the time."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 100_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 async def _search(probe: Probe, result: AttackResult) -> None:

@@ -77,6 +77,9 @@ class Splicer(dict[str, bytes]):
 
     def __init__(self, backend: Any, max_length: int) -> None:
         self.backend = copy.deepcopy(backend)
+        # A word of small letters reaches the vocabulary as it is, unless an added token could match inside it.
+        added = (backend.normalizer.normalize_str(t.content) for t in backend.get_added_tokens_decoder().values())
+        self.model = None if any(token.isalpha() for token in added) else self.backend.model
         self.limit = max_length * _ID
         self.first, *_, self.last = (_as_bytes([token]) for token in backend.encode("a").ids)
 
@@ -96,7 +99,10 @@ class Splicer(dict[str, bytes]):
     def __missing__(self, chunk: str) -> bytes:
         if len(self) >= _CACHED_CHUNKS:
             self.clear()
-        ids = _as_bytes(self.backend.encode(chunk, add_special_tokens=False).ids)
+        if self.model is not None and chunk.isascii() and chunk.isalpha() and chunk.islower():
+            ids = _as_bytes([token.id for token in self.model.tokenize(chunk)])
+        else:
+            ids = _as_bytes(self.backend.encode(chunk, add_special_tokens=False).ids)
         if len(chunk) <= 64:
             self[chunk] = ids
         return ids
@@ -145,9 +151,9 @@ class Splicer(dict[str, bytes]):
 
     def _edited(self, string: str, candidates: Candidates, opening: bytes, closing: bytes) -> list[bytes]:
         """The ids of `string` under each edit, between `opening` and `closing`."""
-        slots, words, span = candidates.slots, candidates.words, candidates.parent.span
+        slots, words = candidates.slots, candidates.words
         if slots.count(slots[0]) == len(slots) and "" not in words:
-            start, end = span(slots[0])
+            start, end = candidates.parent.span(slots[0])
             *earlier, prefix = string[:start].split(" ")
             suffix, *later = string[end:].split(" ")
             head, tail = opening + b"".join(map(self.__getitem__, earlier)), b"".join(map(self.__getitem__, later))
@@ -157,11 +163,11 @@ class Splicer(dict[str, bytes]):
         pieces = list(map(self.__getitem__, chunks))
         whole = b"".join([opening, *pieces, closing])
         offsets = list(accumulate(map(len, pieces), initial=len(opening)))
-        spliced = []
+        spliced, spans = [], candidates.parent.spans
         for slot, word in zip(slots, words):
-            start, end = span(slot)
+            start, end = spans[slot]
             first = string.count(" ", 0, start)
-            if string[start - 1 : start] in ("", " ") and chunks[first] == string[start:end]:
+            if chunks[first] == string[start:end] and string[start - 1 : start] in " ":
                 spliced.append(whole[: offsets[first]] + self[word] + whole[offsets[first + 1] :])
                 continue
             # The word shares its chunk with a mark, or holds a space. A deletion may join the chunks beside it.

@@ -278,7 +278,9 @@ class Text:
 
     def span(self, slot: int) -> Span:
         """`spans[slot]`, without working out the others where that is cheaper."""
-        if self._spans is not None or self.has_deletions or len(changed := self.changed) > 16:
+        if self._spans is not None:
+            return self._spans[slot]
+        if self.has_deletions or len(changed := self.changed) > 16:
             return self.spans[slot]
         layout, words = self._layout, self.words
         start, first = layout.spans[slot][0], layout.slots[layout.field_of[slot]].start

@@ -27,11 +27,16 @@ class NeighbourSwap(WordSwap):
     limit: int = 50
 
     def replacements(self, word: str, rng: np.random.Generator) -> Iterable[str]:
+        return self._neighbours(word)
+
+    def _neighbours(self, word: str) -> Iterable[str]:
         neighbours = self.lexicon.neighbours(word.lower(), self.limit)
         return neighbours if word.islower() else [match_case(neighbour, word) for neighbour in neighbours]
 
-    def _text_to_look_up(self, text: Text) -> Text:
-        return text.original
+    def _replacements_at(self, text: Text, slot: int, probe: Probe) -> Iterable[str]:
+        word = text.original.words[slot]
+        # Seeding a generator costs as much as several queries of a fast model, and only a subclass can need one.
+        return self._neighbours(word) if type(self) is NeighbourSwap else self.replacements(word, probe.rng)
 
 
 @dataclass(frozen=True)
