@@ -268,6 +268,23 @@ class Probe:
         """
         return await self._score(list(texts))
 
+    async def preview(self, texts: Iterable[Text]) -> list[Scored]:
+        """`score`, for a search that asks the constraints' models last. Each text is a query.
+
+        Args:
+            texts: They need not be admitted yet.
+
+        Returns:
+            Their scores. `succeeded` is only the goal's word, until the text is admitted and handed to `settle`.
+        """
+        seen: list[Scored] = []
+        await self._score(list(texts), seen=seen)
+        return seen
+
+    async def settle(self, scored: Scored) -> Scored:
+        """What `score` would have given for a previewed text that has since been admitted. This costs no query."""
+        return (await self._settle([scored]))[0]
+
     async def scores(self, texts: Sequence[Text]) -> np.ndarray:
         """Only the goal's scores, to rank words by. Each text is a query.
 
@@ -367,7 +384,10 @@ class Probe:
         return ranked([entry for entry in scored if entry.text.key in self._admitted])[:count]
 
     async def _score(
-        self, wanted: list[Text], admit: Callable[[list[Scored]], Awaitable[None]] | None = None
+        self,
+        wanted: list[Text],
+        admit: Callable[[list[Scored]], Awaitable[None]] | None = None,
+        seen: list[Scored] | None = None,
     ) -> list[Scored]:
         self._check_clock()
         room = (self.limits.query_budget or math.inf) - self.queries
@@ -384,6 +404,8 @@ class Probe:
             self.queries -= len(afforded) - len(answered)
             afforded, stop = answered, late
         scored = self._assess([outputs[text.key] for text in afforded], afforded) if afforded else []
+        if seen is not None:
+            seen += scored
         if admit is not None:
             await admit(scored)
         scored = await self._settle(scored)

@@ -16,6 +16,7 @@ from attacktrain.attacks.runs import AttackRun
 from attacktrain.attacks.searches import GradientSearch, WordImportanceSearch
 from attacktrain.attacks.searches.gradient import unverified_edits
 from attacktrain.engine import run_all
+from attacktrain.text import Text
 
 
 def passes(word):
@@ -81,3 +82,29 @@ def test_swift_keeps_most_of_greedy_searchs_successes_for_a_fraction_of_the_quer
     won = [sum(result.status == "succeeded" for result in results) for results in (greedy, swift)]
     assert won[1] >= 0.9 * won[0] > 0
     assert sum(result.queries for result in swift) < sum(result.queries for result in greedy) / 3
+
+
+def test_swift_takes_back_the_edits_that_it_does_not_need(linear_victim):
+    texts = [
+        " ".join(text.lower().replace(",", "").rstrip(".!?") for text, _ in demo_rows()[i : i + 20]) for i in (0, 20)
+    ]
+    rows = [(text, int(linear_victim.scores([text]).argmax())) for text in texts]
+    attack = replace(build_attack("synonyms"), search=GradientSearch(words_per_edit=10))
+    for result in attack_rows(attack, linear_victim, rows):
+        assert result.status == "succeeded"
+        original, edits = Text(result.original), {change.start: change.new for change in result.changes}
+        made = {slot: edits[start] for slot, (start, _) in enumerate(original.spans) if start in edits}
+        one_fewer = [original.edit({s: new for s, new in made.items() if s != left_out}).content for left_out in made]
+        assert (linear_victim.scores(one_fewer).argmax(1) == result.label).all()
+
+
+@pytest.mark.parametrize("budget", [None, 3, 8])
+def test_swift_reports_only_admitted_texts_with_their_own_scores(linear_victim, budget):
+    attack = replace(build_attack("synonyms").with_constraints(Picky(), MaxWordsChanged(3)), search=GradientSearch())
+    results = attack_rows(attack, linear_victim, demo_rows(count=40), query_budget=budget)
+    assert any(result.status == "succeeded" for result in results)
+    for result in results:
+        (logits,) = linear_victim.scores([result.perturbed])
+        assert result.perturbed_score == pytest.approx(logits[1 - result.label] - logits[result.label], abs=1e-4)
+        assert len(result.changes) <= 3 and all(passes(change.new) for change in result.changes)
+        assert result.queries <= (budget or 100)

@@ -3,152 +3,117 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from attacktrain.attacks.parts import Scored, Search, require_positive
-from attacktrain.attacks.searches.importance import best_of
+from attacktrain.attacks.probe import Probe, StopSearch
+from attacktrain.attacks.searches.draft import Draft, apply_edits, edits_of, estimated_effects
 from attacktrain.text import Text
-from attacktrain.text.text import Edit
 
-if TYPE_CHECKING:
-    from attacktrain.attacks.probe import Probe
+pile_up = apply_edits
 
-# A refused edit wastes the checks of those piled on it, so no more than this many are checked at once.
-_CHECKED_TOGETHER = 8
-
-
-async def _ranked(text: Text, proposals: list[Text], probe: Probe, least_effect: float = 0.0) -> list[Text]:
-    """The proposals whose edits the gradient at `text` expects to help, most promising first."""
-    if not proposals:
-        return []
-    effects = (await probe.gradients(text, [edit for proposal in proposals for edit in proposal.edits])).effects
-    if len(effects) > len(proposals):
-        effects = np.add.reduceat(effects, np.cumsum([0, *(len(proposal.edits) for proposal in proposals[:-1])]))
-    return [proposals[i] for i in np.argsort(-effects, kind="stable") if effects[i] > least_effect]
-
-
-def _compatible(text: Text, ranked: Sequence[Text], count: int, probe: Probe) -> list[Text]:
-    """The first `count` proposals that edit different words, and that the cheap constraints allow together."""
-    chosen: list[Text] = []
-    tip, taken = text, set[int]()
-    for proposal in ranked:
-        slots = [slot for slot, _ in proposal.edits]
-        if taken.isdisjoint(slots) and (allowed := probe.allowed([tip.edit(proposal.edits, proposal.kind)])):
-            tip = allowed[0]
-            taken.update(slots)
-            chosen.append(proposal)
-            if len(chosen) == count:
-                break
-    return chosen
-
-
-async def pile_up(text: Text, ranked: Sequence[Text], count: int, probe: Probe) -> Text:
-    """`text` with up to `count` of the ranked edits made one upon another, less any that a constraint refuses."""
-    # From left to right, neighbouring edits share the windows that a sentence encoder has to read.
-    waiting = sorted(_compatible(text, ranked, count, probe), key=lambda proposal: proposal.edits)
-    while waiting:
-        tip = text
-        planned = [tip := tip.edit(proposal.edits, proposal.kind) for proposal in waiting[:_CHECKED_TOGETHER]]
-        admitted = await probe.admit(planned)
-        text = admitted[-1] if admitted else text
-        del waiting[: min(len(planned), len(admitted) + 1)]
-    return text
+# With fewer edits than this, trying to take one back is cheaper than a gradient that says which.
+_EDITS_FOR_A_GRADIENT = 5
 
 
 async def unverified_edits(probe: Probe, share: float) -> Text:
     """The original with its most harmful edits made, on up to `share` of its words. The victim is asked nothing."""
     text = probe.original
-    ranked = await _ranked(text, await probe.proposals(text), probe)
-    return await pile_up(text, ranked, math.ceil(share * len(text.words)), probe)
+    if not (proposals := await probe.lazy_proposals(text)):
+        return text
+    effects = await estimated_effects(text, edits_of(proposals), probe)
+    ranked = (proposals[i] for i in np.argsort(-effects, kind="stable").tolist() if effects[i] > 0)
+    return await apply_edits(text, ranked, math.ceil(share * len(text.words)), probe)
 
 
 @dataclass(frozen=True)
 class GradientSearch(Search):
-    """Each round, one gradient ranks every edit at every word; the first few are tried, and those that help are kept.
+    """Each round, one gradient ranks every edit at every word; the best few are verified, and those that help are kept.
 
-    In the last `revising_rounds`, a swap may take the place of an earlier one. A try is one query. For every further
-    `words_per_edit` words of a long text, it makes one more edit (fewer just after a try has failed) and the search
-    has two more rounds.
+    Once the text succeeds, the edits that it does not need are taken back.
+
+    Args:
+        rounds: The most gradients on the way to a success.
+        revising_rounds: In this many last rounds, an edit may as well take the place of an earlier one.
+        tries: The queries of a round. After each that gains nothing, twice as many are made side by side.
+        words_per_edit: For every further so many words of a long text, a try makes one more edit (fewer just after
+            one has failed), and the search has two more rounds.
+        least_gain: An edit is kept only if it closes this share of the gap to success, or the round finds no better.
     """
 
     rounds: int = 7
     revising_rounds: int = 4
     tries: int = 6
-    words_per_edit: int = 40
+    words_per_edit: int = 20
     least_gain: float = 0.02
-    """An edit is kept only if it closes this share of the gap to success, or the round finds nothing better."""
     needs_gradients = True
 
     def __post_init__(self) -> None:
         require_positive(self, "rounds", "tries", "words_per_edit")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
-        current, ranked_at, tried = first, None, set[tuple[Edit, ...]]()
-        stride = widest = max(1, len(first.text.words) // self.words_per_edit)
-        opening = await probe.proposals(first.text)
-        rounds = self.rounds + 2 * (widest - 1)
+        if not (proposals := await probe.lazy_proposals(first.text)):
+            return None
+        draft = Draft(first, proposals, probe)
+        try:
+            return await self._climb(draft) or await draft.submit()
+        except StopSearch:
+            await draft.submit()  # What was found within the limit still counts.
+            raise
+
+    async def _climb(self, draft: Draft) -> Scored | None:
+        stride = widest = max(1, len(draft.probe.original.words) // self.words_per_edit)
+        rounds, ranked_at = self.rounds + 2 * (widest - 1), None
         for number in range(rounds):
-            if ranked_at is not current:
-                proposals = opening if current is first else await _with_rivals(current.text, opening, probe)
-                ranked, ranked_at = await _ranked(current.text, proposals, probe, -math.inf), current
-            weak = current
-            for _ in range(self.tries):
-                waiting = [proposal for proposal in ranked if proposal.edits not in tried]
-                if number < rounds - self.revising_rounds:  # A new word usually ends the search sooner.
-                    waiting = _new_words_first(waiting, current.text)
-                text, group = _next_try(current.text, waiting, stride, probe)
-                if not group or len(current.text.changed) - len(ranked_at.text.changed) >= self.tries:
-                    break  # After that many edits the gradient is stale.
-                found = best_of([current, *await probe.improvements(current, [text])])
-                if found.succeeded:
-                    return found
-                if len(group) == 1:
-                    tried.add(group[0].edits)
-                if found.score - current.score > self.least_gain * len(group) * max(0.0, -current.score):
-                    current, stride = found, min(widest, 2 * stride)
+            if ranked_at is not draft.scored:
+                ranked, ranked_at = await draft.ranked(), draft.scored
+            revising = number >= rounds - self.revising_rounds
+            tries, width, made, weak = self.tries, 1, 0, None
+            # After as many edits as tries, the gradient is stale.
+            while tries and made < self.tries:
+                if not (groups := await draft.shortlist(ranked, stride, min(width, tries), revising)):
+                    break
+                tries -= len(groups)
+                verified = list(zip(groups, await draft.verify(groups)))
+                group, found = best = max(verified, key=lambda pair: (pair[1].succeeded, pair[1].score))
+                helps = self._helps(draft, group, found)
+                # A runner-up that helps gets another try, on top of the best.
+                alone = [pair for pair in verified if len(pair[0]) == 1]
+                draft.spent.update(pair[0][0] for pair in alone if pair is best or not self._helps(draft, *pair))
+                if helps:
+                    draft.keep(group, found)
+                    stride, width, made = min(widest, 2 * stride), 1, made + len(group)
                 else:
-                    weak, stride = best_of([weak, found]), max(1, stride // 2)
-            current = weak if current is ranked_at else current
+                    stride, width = (stride // 2, 1) if stride > 1 else (1, 2 * width)
+                    weak = best if found.score > (weak[1] if weak else draft.scored).score else weak
+                if draft.scored.succeeded:
+                    await _take_back(draft)
+                    if (result := await draft.submit()).succeeded:
+                        return result
+            if weak and not made:
+                draft.keep(*weak)
         return None
 
-
-async def _with_rivals(text: Text, opening: list[Text], probe: Probe) -> list[Text]:
-    """The edits of `text`, and the original's other swaps of the words that have been swapped."""
-    closed = set(text.changed).difference(probe.editable(text))
-    rivals = [
-        p for p in opening if p.kind == "swap" and all(s in closed and text.words[s] != new for s, new in p.edits)
-    ]
-    return [*await probe.proposals(text), *rivals]
+    def _helps(self, draft: Draft, group: list[int], found: Scored) -> bool:
+        score = draft.scored.score
+        return found.succeeded or found.score - score > self.least_gain * len(group) * max(0.0, -score)
 
 
-def _new_words_first(proposals: list[Text], text: Text) -> list[Text]:
-    return sorted(proposals, key=lambda proposal: proposal.edits[0][0] in text.changed)
-
-
-def _next_try(text: Text, ranked: list[Text], count: int, probe: Probe) -> tuple[Text, list[Text]]:
-    """The best proposal that the cheap constraints allow, made with up to `count` in all; and those that it holds."""
-    steps = list(_steps_to(text))
-    for best in ranked:
-        if all(text.words[slot] == new for slot, new in best.edits):
-            continue
-        if probe.allowed([text.edit(best.edits, best.kind)]):
-            group = _compatible(text, [p for p in ranked if p.kind == best.kind], count, probe)
-            tries = [text.edit([edit for proposal in group for edit in proposal.edits], best.kind)]
-        elif any(slot in text.changed for slot, _ in best.edits) and all(s.kind == best.kind == "swap" for s in steps):
-            # Made afresh from the original, since a constraint may forbid editing a word twice.
-            group, tries = [best], [text.original.edit([*(e for step in steps[::-1] for e in step.edits), *best.edits])]
+async def _take_back(draft: Draft) -> None:
+    """Undoes the least useful edits of a success, several at a time while it stays one."""
+    if len(draft.gains) >= _EDITS_FOR_A_GRADIENT:
+        worth = await draft.worth()
+    else:  # One that gained more than there is to spare is surely needed.
+        worth = {i: gain for i, gain in draft.gains.items() if gain <= abs(draft.scored.score)}
+    waiting = sorted(worth, key=worth.__getitem__)
+    size, misses = max(1, len(waiting) // 3), 0
+    while waiting and len(draft.gains) > 1 and misses < 2 + len(draft.gains) // 4:
+        size = min(size, len(waiting), len(draft.gains) - 1)
+        if await draft.drop_if_unneeded(waiting[:size]):
+            waiting, misses = waiting[size:], 0
+        elif size > 1:
+            size //= 2
         else:
-            continue
-        if probe.allowed(tries):
-            return tries[0], group
-    return text, []
-
-
-def _steps_to(text: Text) -> Iterator[Text]:
-    while text.previous is not None:
-        yield text
-        text = text.previous
+            waiting, misses = waiting[1:], misses + 1
