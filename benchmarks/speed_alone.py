@@ -1,4 +1,4 @@
-"""The figures of speed.py that need no peer: the host's ceiling, memory, start-up, and the price of training."""
+"""The figures of speed.py that need no peer: memory, start-up, and the price of training."""
 
 import resource
 import statistics
@@ -13,26 +13,12 @@ from typing import Any
 import numpy as np
 from speed_ours import train_epoch
 
-from attacktrain import AttackArgs, Attacker, build_attack, load_victim
+from attacktrain import AttackArgs, Attacker, build_attack
 
 
 def _instant(texts: list[str]) -> np.ndarray:
     """A victim that takes no time, and gives way about as soon as a real one."""
     return np.array([(0.0, zlib.crc32(text.encode()) / 2**32 - 0.01) for text in texts])
-
-
-def host_ceiling(model: str, texts: list[str], lexicon: str) -> dict[str, float]:
-    """Candidates a second when the model answers at once. Texts are still tokenized and padded into batches."""
-    network = load_victim(model, device="cpu").network
-
-    def victim(batch: list[str]) -> np.ndarray:
-        network.tokenize(batch)
-        return _instant(batch)
-
-    attack = build_attack("synonyms", lexicon=lexicon)
-    attacker = Attacker(attack, [(text, 1) for text in texts], AttackArgs(silent=True), model=victim)
-    attacker.attack_dataset()
-    return {"candidates_per_second": attacker.summary()["queries"] / attacker.summary()["seconds"]}
 
 
 def _peak_megabytes(texts: list[str], count: int) -> tuple[float, float]:

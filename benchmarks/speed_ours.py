@@ -1,5 +1,6 @@
 """Our half of speed.py: the same jobs that speed_peer.py takes."""
 
+import gc
 import tempfile
 import time
 from dataclasses import replace
@@ -10,6 +11,8 @@ from peer_recipes import our_attack
 
 from attacktrain import Attack, AttackArgs, Attacker, Trainer, TrainingArgs, build_attack, read_results
 from attacktrain.attacks.constraints import FreezeFields, SamePartOfSpeech
+
+_ALL_THREADS = torch.get_num_threads()
 
 
 def attack_for(job: dict[str, Any]) -> Attack:
@@ -28,7 +31,8 @@ def records(results: Any) -> list[dict[str, Any]]:
 
 def bare_seconds(network: Any, tokens: int, length: int) -> float:
     """What the model's own fp32 forward pass needs for as many tokens, in full batches without padding."""
-    ids = torch.randint(1000, 2000, (max(1, (2048 if network.device.type == "cpu" else 65536) // length), length))
+    batch = min(32_768, 2048 * 768 // network.config.hidden_size) if network.device.type == "cpu" else 65_536
+    ids = torch.randint(1000, 2000, (max(1, batch // 2 // length), length))
     ids = ids.to(network.device)
     with torch.inference_mode():
         network.module(input_ids=ids).logits.cpu()
@@ -52,6 +56,7 @@ def train_epoch(job: dict[str, Any], attack: Attack | None, **settings: Any) -> 
 
 
 def measure(job: dict[str, Any]) -> dict[str, Any]:
+    torch.set_num_threads(job["threads"] or _ALL_THREADS)
     attack = attack_for(job)
     if job["train"]:
         return train_epoch(job, attack, method=job["method"])
@@ -62,6 +67,7 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
     args = AttackArgs(precision=job["precision"], query_budget=job["query_budget"], silent=True)
     attacker = Attacker(attack, rows, args, model=job["model"])
     attacker.victim.scores(["Warms the model up."])
+    gc.collect()  # What loading left behind.
     results = attacker.attack_dataset()
     summary, network = attacker.summary(), attacker.victim.network
     lengths = [len(row.ids) for row in network.encode([result.original for result in results])]

@@ -1,5 +1,6 @@
 """The TextAttack half of speed.py. It runs in TextAttack's environment, and answers one JSON job on each line."""
 
+import gc
 import json
 import sys
 import tempfile
@@ -16,6 +17,13 @@ from peer_recipes_worker import prepare_offline, record
 def neighbours(path: str) -> dict[str, list[str]]:
     lines = Path(path).read_text(encoding="utf-8").splitlines()
     return {word: rest for word, *rest in (line.split("\t") for line in lines)}
+
+
+@cache
+def all_threads() -> int:
+    import torch
+
+    return torch.get_num_threads()
 
 
 def victim_for(job: dict[str, Any]) -> Any:
@@ -74,13 +82,16 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
     from collections import OrderedDict
 
     import textattack as ta
+    import torch
 
+    torch.set_num_threads(job["threads"] or all_threads())
     ta.shared.utils.set_seed(765)
     victim = victim_for(job)
     attack, results = attack_for(job, victim), []
     attack_one = attack.attack
     attack.attack = lambda *example: results.append(attack_one(*example)) or results[-1]
     victim(["Warms the model up."])
+    gc.collect()  # What loading left behind.
     start = time.perf_counter()
     if job["train"]:
         train_epoch(job, victim, attack)
@@ -93,6 +104,7 @@ def measure(job: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         prepare_offline(Path(home), sys.argv[1])
+        all_threads()
         for line in sys.stdin:
             with redirect_stdout(sys.stderr):
                 measured = measure(json.loads(line))
