@@ -28,6 +28,8 @@ _CHECK_TEXTS: list[Content] = [
 _ROUNDING = {"bf16": 0.05, "fp16": 0.05, "int8": 0.25}
 # In a narrower model, converting each layer's input costs more than the cheaper products save.
 _WIDTH_FOR_REDUCED_PRECISION = 256
+# In a narrower one, compiling a kernel for each shape of batch does.
+_WIDTH_FOR_ONEDNN = 128
 _CACHED_NUMBERS = 1 << 18
 
 
@@ -84,6 +86,8 @@ class PackedEncoder:
         return bool((rough - exact).norm() <= _ROUNDING[precision] * exact.norm())
 
     def _prepared(self, precision: str) -> LinearMaker | None:
+        if precision == "fp32" and self.width < _WIDTH_FOR_ONEDNN:
+            return differentiable(precision)
         return prepared(precision, self.device.type)
 
     @property
