@@ -342,7 +342,8 @@ class Probe:
     ) -> list[Scored]:
         """The few that a greedy step could choose, in alphabetical order. No other is ever made."""
         refusable, wins = bool(self.attack.model_constraints), True in flags
-        if wins and (refusable or self.limits.successes > 1 or self.victim.scores is not self.victim.exact_scores):
+        exact = wins and self.victim.scores is self.victim.exact_scores
+        if wins and (refusable or self.limits.successes > 1 or not exact):
             kept = [i for i, score in enumerate(scores) if score > floor or flags[i]]
         elif wins:
             top = max(compress(scores, flags))
@@ -353,8 +354,8 @@ class Probe:
             kept = [i for i, score in enumerate(scores) if score == top or (refusable and score > floor)]
         scored = [Scored(candidates[i], outputs[i], scores[i], flags[i]) for i in kept]
         for entry in scored:
-            if entry.succeeded:
-                self._outputs[entry.text.key] = entry.output
+            if entry.succeeded and exact:
+                self._exact[entry.text.key] = entry
         return scored if len(scored) < 2 else sorted(scored, key=lambda entry: entry.text.content)
 
     async def _admit_useful(self, scored: list[Scored], floor: float) -> None:

@@ -54,7 +54,7 @@ class AttackRun:
 
     def __post_init__(self) -> None:
         self.attack = self.attack.against(self.victim, self.field_names)
-        self.chunk_size = self.chunk_size or (2048 if self.victim.on_accelerator else 256) * self.processes.count
+        self.chunk_size = self.chunk_size or (2048 if self.victim.has_large_batches else 256) * self.processes.count
 
     def made_by(self) -> dict[str, Any]:
         """What a reader needs to know of a figure from this run."""
@@ -88,7 +88,8 @@ class AttackRun:
         return results if self.processes.count == 1 else iter(self.processes.unstripe(list(results)))
 
     def _in_order(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
-        capacity, max_live, groups = (4_000_000, 2048, 2) if self.victim.on_accelerator else (100_000, 256, 1)
+        capacity, max_live = (4_000_000, 2048) if self.victim.has_large_batches else (100_000, 256)
+        groups = 2 if self.victim.on_accelerator else 1
         finished = drive(map(self.attack_row, rows), capacity, min(max_live, len(rows)), groups)
         early = self.ahead = {}
         for position in range(len(rows)):

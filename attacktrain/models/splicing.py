@@ -80,6 +80,7 @@ class Splicer(dict[str, bytes]):
         # A word of small letters reaches the vocabulary as it is, unless an added token could match inside it.
         added = (backend.normalizer.normalize_str(t.content) for t in backend.get_added_tokens_decoder().values())
         self.model = None if any(token.isalpha() for token in added) else self.backend.model
+        self.longest_word = backend.model.max_input_chars_per_word
         self.limit = max_length * _ID
         self.first, *_, self.last = (_as_bytes([token]) for token in backend.encode("a").ids)
 
@@ -100,7 +101,8 @@ class Splicer(dict[str, bytes]):
         if len(self) >= _CACHED_CHUNKS:
             self.clear()
         if self.model is not None and chunk.isascii() and chunk.isalpha() and chunk.islower():
-            ids = _as_bytes([token.id for token in self.model.tokenize(chunk)])
+            whole = self.model.token_to_id(chunk) if len(chunk) <= self.longest_word else None
+            ids = _as_bytes([token.id for token in self.model.tokenize(chunk)] if whole is None else [whole])
         else:
             ids = _as_bytes(self.backend.encode(chunk, add_special_tokens=False).ids)
         if len(chunk) <= 64:

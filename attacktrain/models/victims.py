@@ -56,6 +56,11 @@ class Victim:
         """A runner from `GradientQuery` to `WordGradients`."""
         raise NoGradients(f"This attack needs gradients, and {self.name} gives only scores. Use a black-box recipe.")
 
+    @property
+    def has_large_batches(self) -> bool:
+        """Whether it takes thousands of searches to fill a batch."""
+        return self.on_accelerator
+
     def visible_slots(self, text: Text) -> Sequence[int]:
         return range(len(text.words))
 
@@ -99,6 +104,10 @@ class NetworkVictim(Victim):
     @property
     def num_outputs(self) -> int:
         return self.network.num_outputs
+
+    @property
+    def has_large_batches(self) -> bool:
+        return self.on_accelerator or (self._packed is not None and self._packed.batcher().tokens >= 32_768)
 
     @cached_property
     def plain_precision(self) -> str:
