@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from array import array
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -100,11 +101,12 @@ class Splicer(dict[str, bytes]):
     def __missing__(self, chunk: str) -> bytes:
         if len(self) >= _CACHED_CHUNKS:
             self.clear()
-        if self.model is not None and chunk.isascii() and chunk.isalpha() and chunk.islower():
-            whole = self.model.token_to_id(chunk) if len(chunk) <= self.longest_word else None
-            ids = _as_bytes([token.id for token in self.model.tokenize(chunk)] if whole is None else [whole])
-        else:
+        if self.model is None or not (chunk.isascii() and chunk.isalpha() and chunk.islower()):
             ids = _as_bytes(self.backend.encode(chunk, add_special_tokens=False).ids)
+        elif len(chunk) <= self.longest_word and (whole := self.model.token_to_id(chunk)) is not None:
+            ids = whole.to_bytes(_ID, sys.byteorder)
+        else:
+            ids = _as_bytes([token.id for token in self.model.tokenize(chunk)])
         if len(chunk) <= 64:
             self[chunk] = ids
         return ids

@@ -28,4 +28,4 @@ def test_synonyms_does_the_work_that_textattack_does():
         if (mine.status, mine.perturbed, mine.queries) != (theirs["status"], theirs["perturbed"], theirs["queries"])
     ]
     print(differing)
-    assert len(differing) <= 3
+    assert len(differing) <= 1

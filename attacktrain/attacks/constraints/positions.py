@@ -25,7 +25,7 @@ class EditOnce(Constraint):
     per_edit = True
 
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
-        changed = set(text.changed)
+        changed = set(text.changed) if len(slots) > 1 else text.changed
         return [slot for slot in slots if slot not in changed]
 
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
     """log(p / (1 - p)) of one class, for each row of logits."""
     if logits.shape[1] == 2 and label in (0, 1):
-        return np.subtract(logits[:, label], logits[:, 1 - label], dtype=np.float64)
+        columns = logits.astype(np.float64).T
+        return columns[label] - columns[1 - label]
     others = logits.astype(np.float64)
     others[:, label] = -np.inf
     return logits[:, label] - np.logaddexp.reduce(others, axis=1)

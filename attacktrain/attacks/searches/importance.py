@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,11 +17,12 @@ if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
 
 RANKINGS = ("delete", "unk", "weighted-saliency", "gradient", "random")
+_SUCCESS_THEN_SCORE = attrgetter("succeeded", "score")
 
 
 def best_of(scored: Sequence[Scored]) -> Scored:
     """A success if there is one, else the highest score. Ties go to the earlier text."""
-    return max(scored, key=lambda entry: (entry.succeeded, entry.score))
+    return max(scored, key=_SUCCESS_THEN_SCORE)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class WordImportanceSearch(Search):
         return self.ranking == "gradient"
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
+        def similarity_then_score(entry: Scored) -> tuple[float, float]:
+            return probe.similarity.get(entry.text.content, 0), entry.score
+
         slots = probe.editable(first.text)
         importance = await self._importance(first.text, slots, probe)
         current, judge_last = first, self.judge_last or not probe.attack.model_constraints
@@ -48,10 +53,11 @@ class WordImportanceSearch(Search):
                 scored = await probe.improvements(current, await probe.lazy_proposals(current.text, [slots[rank]]))
             else:
                 scored = await probe.score(await probe.candidates(current.text, slots[rank]))
+            if not scored:
+                continue
             if successes := [entry for entry in scored if entry.succeeded]:
-                return max(successes, key=lambda entry: (probe.similarity.get(entry.text.content, 0), entry.score))
-            if scored:
-                current = best_of([current, *scored])
+                return successes[0] if len(successes) == 1 else max(successes, key=similarity_then_score)
+            current = best_of([current, *scored])
         return None
 
     async def _importance(self, text: Text, slots: list[int], probe: Probe) -> np.ndarray:

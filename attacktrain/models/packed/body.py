@@ -102,10 +102,13 @@ class Body:
     def _embed(self, inputs: list[np.ndarray], words: torch.Tensor | None) -> torch.Tensor:
         tables = self.embeddings
         ids, positions, *segments = (torch.from_numpy(row).to(self.device, non_blocking=True) for row in inputs)
-        summed = tables.word_embeddings(ids) if words is None else words.clone()
-        if hasattr(tables, "token_type_embeddings"):
-            summed += tables.token_type_embeddings(*segments) if segments else tables.token_type_embeddings.weight[0]
-        return tables.LayerNorm(summed.add_(tables.position_embeddings(positions)))
+        by_position = tables.position_embeddings.weight
+        if hasattr(tables, "token_type_embeddings") and not segments:  # Added once for each position, not each token.
+            by_position = by_position + tables.token_type_embeddings.weight[0]
+        summed = by_position.index_select(0, positions).add_(tables.word_embeddings(ids) if words is None else words)
+        if hasattr(tables, "token_type_embeddings") and segments:
+            summed += tables.token_type_embeddings(*segments)
+        return tables.LayerNorm(summed)
 
 
 def _filled(rows: torch.Tensor) -> torch.Tensor:
