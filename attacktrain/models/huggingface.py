@@ -149,8 +149,8 @@ class HuggingFaceNetwork(Network):
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         everything = range(len(text.words))
-        # No token is shorter than a byte, and no character longer than four.
-        surely_fits = 4 * sum(map(len, text.fields)) + 8 < self.max_length
+        # No token is shorter than a byte.
+        surely_fits = sum(len(field.encode(errors="surrogatepass")) for field in text.fields) + 8 < self.max_length
         if surely_fits or self.encoder.backend is None or len(self.encode([text.content])[0].ids) < self.max_length:
             return everything
         return sorted(set(self.align([text])[0][1]) - {-1})
