@@ -1,6 +1,7 @@
 """Rules that a candidate must obey."""
 
 from attacktrain.attacks.constraints.fluency import Fluency
+from attacktrain.attacks.constraints.meaning import FitsSentence, KeepPhrases, NotAWord
 from attacktrain.attacks.constraints.overlap import MaxEditDistance, MinWordLength
 from attacktrain.attacks.constraints.positions import EditOnce, FreezeFields, MaxWordsChanged, Protect, Stopwords
 from attacktrain.attacks.constraints.sentences import SentenceSimilarity
@@ -8,13 +9,16 @@ from attacktrain.attacks.constraints.words import LabelGuard, MeanVectorDistance
 
 __all__ = [
     "EditOnce",
+    "FitsSentence",
     "Fluency",
     "FreezeFields",
+    "KeepPhrases",
     "LabelGuard",
     "MaxEditDistance",
     "MaxWordsChanged",
     "MeanVectorDistance",
     "MinWordLength",
+    "NotAWord",
     "Protect",
     "SamePartOfSpeech",
     "SentenceSimilarity",

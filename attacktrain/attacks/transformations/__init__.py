@@ -10,6 +10,7 @@ from attacktrain.attacks.transformations.characters import (
 )
 from attacktrain.attacks.transformations.checklist import ChangeName, ChangeNumber, Contractions
 from attacktrain.attacks.transformations.composite import AnyOf, BestByGradient, Likeliest
+from attacktrain.attacks.transformations.fitting import FittingSwap
 from attacktrain.attacks.transformations.imperceptible import (
     HiddenDeletion,
     HiddenReordering,
@@ -30,6 +31,7 @@ __all__ = [
     "DeleteCharacter",
     "DeleteWord",
     "ExchangeWords",
+    "FittingSwap",
     "HiddenDeletion",
     "HiddenReordering",
     "Homoglyph",
