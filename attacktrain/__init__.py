@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from attacktrain.models.loading import load_weights as load_weights
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
     from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
+    from attacktrain.recipes import allowed_edits as allowed_edits
     from attacktrain.recipes import build_attack as build_attack
     from attacktrain.recipes.augmenters import Augmenter as Augmenter
     from attacktrain.recipes.augmenters import build_augmenter as build_augmenter
@@ -45,6 +46,7 @@ _HOMES = {
     "Trainer": "training.trainer",
     "TrainingArgs": "training.args",
     "UsageError": "errors",
+    "allowed_edits": "recipes",
     "build_attack": "recipes",
     "build_augmenter": "recipes.augmenters",
     "evaluate": "evaluation.evaluate",

@@ -21,6 +21,8 @@ _NAMED_IN_RESULTS = (
     "encoder",
     "min_similarity",
     "masked_lm",
+    "fit_score",
+    "min_fit",
     "language_model",
     "max_count",
     "max_fraction",

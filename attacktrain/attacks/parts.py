@@ -171,6 +171,9 @@ class Constraint(Part):
     per_edit = False
     """Edits that it allows alone are allowed together, so training can judge each one once, before the first epoch."""
 
+    yields_to_fit = False
+    """It costs far more than it refuses, so the edit table uses each swap's fit score in its place."""
+
     def edit_budget(self, original: Text) -> tuple[float, float] | None:
         """For a limit on edits together: the most words, and the most characters, that may change."""
         return None

@@ -142,6 +142,10 @@ class Probe:
                 known.setdefault(item, answer)
         return [known[item] for item in items]
 
+    def see_only(self, slots: Sequence[int]) -> None:
+        """For a probe without a victim: only these slots are editable, as if truncation hid the others."""
+        self._visible = slots
+
     def editable(self, text: Text, slots: Iterable[int] | None = None) -> list[int]:
         """Those of `slots` (default: all) that hold a word which the victim sees and the constraints leave open."""
         words = text.words
@@ -284,6 +288,14 @@ class Probe:
     async def settle(self, scored: Scored) -> Scored:
         """What `score` would have given for a previewed text that has since been admitted. This costs no query."""
         return (await self._settle([scored]))[0]
+
+    async def explore(self, texts: Iterable[Text]) -> list[Scored]:
+        """`score` for texts that are `allowed` but not admitted. A constraint's model judges only the successes."""
+
+        async def admit_successes(scored: list[Scored]) -> None:
+            await self._pass_models([entry.text for entry in scored if entry.succeeded])
+
+        return await self._score(list(texts), admit_successes)
 
     async def scores(self, texts: Sequence[Text]) -> np.ndarray:
         """Only the goal's scores, to rank words by. Each text is a query.

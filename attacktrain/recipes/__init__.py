@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from attacktrain.recipes.options import RecipeOptions
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
 
-__all__ = ["RECIPES", "RecipeOptions", "build_attack"]
+__all__ = ["RECIPES", "RecipeOptions", "allowed_edits", "build_attack"]
 
 RECIPES = {
     "a2t": "word neighbours, at the words with the largest gradients (Yoo and Qi 2021)",
@@ -25,6 +25,8 @@ RECIPES = {
     "checklist": "other names, places and numbers, and contractions (Ribeiro et al. 2020)",
     "clare": "words replaced, inserted and merged by a masked language model (Li et al. 2020)",
     "deepwordbug": "a random typo in each of the most important words (Gao et al. 2018)",
+    "exhaustive": "every combination of faithful's edits, which proves a row robust against them",
+    "faithful": "word swaps that fit their sentence: the one to train with",
     "faster-alzantot": "genetic search over neighbours that stay fluent (Jia et al. 2019)",
     "hard-label": "word neighbours, for a victim that returns only a label",
     "hotflip": "beam search over the swaps that the gradient favours, two words at most (Ebrahimi et al. 2017)",
@@ -43,12 +45,41 @@ RECIPES = {
     "textbugger": "typos, look-alike letters and word neighbours (Li et al. 2018)",
     "textfooler": "word neighbours that keep the part of speech and the sentence's meaning (Jin et al. 2019)",
     "textfooler-beam": "textfooler's edits under a beam search of width 2, as in the standard suite",
+    "typos": "one readable typo in each of a few words",
 }
 
 
 def build_attack(name: str, **options: Any) -> Attack:
     """The recipe called `name`. `options` are the fields of `RecipeOptions`."""
     return as_attacks([name], **options)[0]
+
+
+def allowed_edits(
+    attack: str | Attack, texts: Iterable[Any], *, field_names: Sequence[str] | None = None, random_seed: int = 0
+) -> list[list[tuple[int, int, str]]]:
+    """The single edits that an attack admits in each text, whatever the model.
+
+    Args:
+        attack: A recipe's name, or an `Attack`.
+        texts: Strings, or tuples of strings for pairs.
+        field_names: The names of a pair's fields, such as ("premise", "hypothesis").
+        random_seed: For a recipe that draws its edits, such as typos.
+
+    Returns:
+        For each text, a list of (start, end, replacement), by character offsets. A pair's offsets run through its
+        fields laid end to end.
+
+    Example:
+        >>> from attacktrain import allowed_edits
+        >>> (2, 6, "movie") in allowed_edits("synonyms", ["A film."])[0]
+        True
+    """
+    from attacktrain.attacks.edits import single_edits
+
+    if isinstance(texts, str):
+        raise UsageError("allowed_edits takes a list of texts. Put this one in a list.")
+    contents = (text if isinstance(text, str) else tuple(text) for text in texts)
+    return single_edits(as_attack(attack), contents, field_names, random_seed)
 
 
 def as_attack(attack: str | Attack, device: str | None = None) -> Attack:

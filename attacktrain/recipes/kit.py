@@ -8,6 +8,7 @@ from typing import Any
 
 from attacktrain.attacks import Attack, Constraint
 from attacktrain.attacks.constraints import (
+    FitsSentence,
     FreezeFields,
     MaxWordsChanged,
     Protect,
@@ -15,6 +16,7 @@ from attacktrain.attacks.constraints import (
     Stopwords,
     WordSimilarity,
 )
+from attacktrain.attacks.fit import load_fit_scorer
 from attacktrain.attacks.goals import RegressionError, Targeted, Untargeted
 from attacktrain.errors import UsageError
 from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL, LanguageModel, load_language_model
@@ -81,6 +83,8 @@ class Kit:
             constraints.append(self.stopwords())
         if options.min_similarity is not None and "min_similarity" not in self._used:
             constraints.append(self.sentence_similarity())
+        if options.min_fit is not None and "min_fit" not in self._used:
+            constraints.append(FitsSentence(load_fit_scorer(options.device), self.option("min_fit")))
         if (cap := self.option("max_words_changed")) is not None:
             constraints = [constraint for constraint in constraints if not isinstance(constraint, MaxWordsChanged)]
             constraints.append(

@@ -36,6 +36,9 @@ class RecipeOptions:
     splitter: Any = None
     """A function from a string to the (start, end) of each word."""
     device: str | None = None
+    min_fit: float | None = option(
+        None, "the least fit of a word swap to its sentence, from 0 to 1 (faithful's is 0.34; others have none)"
+    )
 
     def __post_init__(self) -> None:
         cap = self.max_words_changed
@@ -43,6 +46,8 @@ class RecipeOptions:
             raise UsageError(f"--max-words-changed takes a count from 1, or a fraction up to 1.0, not {cap}.")
         if self.min_similarity is not None and not -1 <= self.min_similarity <= 1:
             raise UsageError(f"--min-similarity is a cosine, from -1 to 1, not {self.min_similarity}.")
+        if self.min_fit is not None and not 0 <= self.min_fit <= 1:
+            raise UsageError(f"--min-fit is a score from 0 to 1, not {self.min_fit}.")
         if self.margin is not None and not self.margin > 0:
             raise UsageError(f"--margin must be above 0, not {self.margin}.")
         if isinstance(self.protect, str):

@@ -9,6 +9,7 @@ from attacktrain.recipes.kit import SAME_MEANING, Kit
 
 
 def build(kit: Kit) -> Attack:
+    is_default = kit.options.min_similarity is None and kit.options.encoder is None
     return Attack(
         Untargeted(),
         [
@@ -17,7 +18,9 @@ def build(kit: Kit) -> Attack:
             kit.frozen_premise(),
             *kit.word_similarity(0.5),
             SamePartOfSpeech(),
-            kit.sentence_similarity(SAME_MEANING, window=15, against_original=False, skip_short=True),
+            kit.sentence_similarity(
+                SAME_MEANING, window=15, against_original=False, skip_short=True, yields_to_fit=is_default
+            ),
         ],
         NeighbourSwap(kit.lexicon(), limit=50),
         WordImportanceSearch("delete", judge_last=True),

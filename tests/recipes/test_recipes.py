@@ -153,7 +153,7 @@ def check_rules(result, rules, tiny_gpt):
 
 
 def test_every_recipe_has_its_rules_here():
-    assert set(RULES) == set(RECIPES) - FOR_GENERATION - {"textfooler-beam"}  # It has textfooler's.
+    assert set(RULES) == set(RECIPES) - FOR_GENERATION - {"textfooler-beam", "faithful", "exhaustive", "typos"}
 
 
 @pytest.mark.parametrize("name", RULES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attacktrain.attacks.parts import ModelConstraint
 from attacktrain.text import Text
@@ -28,10 +28,14 @@ class SentenceSimilarity(ModelConstraint):
     window: int | None = None
     against_original: bool = True
     skip_short: bool = False
+    yields_to_fit: bool = False
 
     @property
     def per_edit(self) -> bool:  # type: ignore[override]
         return self.window is not None
+
+    def describe(self) -> dict[str, Any]:
+        return {key: value for key, value in super().describe().items() if key != "yields_to_fit"}  # No attack sees it.
 
     def _pairs(self, candidate: Text) -> Iterator[tuple[str, str]]:
         before = candidate.original if self.against_original else candidate.previous

@@ -2,6 +2,7 @@
 
 from attacktrain.attacks.searches.beam import BeamSearch, GreedySearch
 from attacktrain.attacks.searches.evolution import DifferentialEvolution
+from attacktrain.attacks.searches.exhaustive import ExhaustiveSearch
 from attacktrain.attacks.searches.genetic import GeneticSearch, ImprovedGeneticSearch
 from attacktrain.attacks.searches.gradient import GradientSearch
 from attacktrain.attacks.searches.hard_label import HardLabelSearch
@@ -11,6 +12,7 @@ from attacktrain.attacks.searches.swarm import LeapSearch, ParticleSwarm
 __all__ = [
     "BeamSearch",
     "DifferentialEvolution",
+    "ExhaustiveSearch",
     "GeneticSearch",
     "GradientSearch",
     "GreedySearch",
