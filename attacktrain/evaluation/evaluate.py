@@ -15,6 +15,7 @@ import numpy as np
 from attacktrain.attacks import Attack
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
+from attacktrain.attacks.searches import ExhaustiveSearch
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import RunError, UsageError
@@ -145,6 +146,7 @@ class _Subject:
         attacks, budget = (suite.attacks, suite.query_budget) if suite.attacks else ([build_attack("pruthi")], 1)
         self.attacked = bool(suite.attacks)
         self.runs = [AttackRun(a, self.victim, fields, seed, Limits(budget), self.processes, profile) for a in attacks]
+        self.loose_runs = [replace(self.runs[0], attack=attack) for attack in suite.loose]
         if len({attack.name for attack in attacks}) < len(attacks):
             raise UsageError("Two of the attacks have the same name. Leave one out, or give each its own `name`.")
         for attack in (run.attack for run in self.runs):
@@ -180,13 +182,17 @@ class _Subject:
                 ),
             ),
         }
+        if self.loose_runs:
+            figures["loose"] = self._loose(
+                Cascade(self.examples, folder and folder / "loose", args.resume, cascade.verbose)
+            )
         verdicts = {}
         if judges:
             successes = [result for result in results if result.status == "succeeded"]
             verdicts = dict(
                 zip((r.index for r in successes), self.processes.on_main(lambda: judges.verdicts(successes)))
             )
-            figures["validity"] = judges.summarise(list(verdicts.values()), len(successes) + totals.statuses["failed"])
+            figures["validity"] = judges.summarise(verdicts, len(successes) + totals.statuses["failed"])
         broken_by = {results[position].index: name for position, name in cascade.broken_by.items()}
         return ModelFindings(figures, results, self.victim.label_names, broken_by, verdicts)
 
@@ -195,9 +201,17 @@ class _Subject:
         figures = accuracy("clean", sum(result.original_output == result.label for result in results), rows)
         if self.attacked:
             figures |= accuracy("robust", sum(map(held, results)), rows, "interval")
+            last = cascade.stages[-1]
+            if isinstance(last[0].attack.search, ExhaustiveSearch):
+                figures |= accuracy("proved", last[1].stop_reasons["proved"], rows)
             if unseen := [run for run in self.runs if self.lineage.has_seen(run.attack) is False]:
                 figures |= accuracy("unseen", cascade.standing_against(unseen), rows)
         return figures
+
+    def _loose(self, cascade: Cascade) -> dict[str, Any]:
+        cascade.attack(self.loose_runs)
+        stages = [self._stage(*stage) for stage in cascade.stages]
+        return {key: stages[-1].get(key) for key in ("robust_accuracy", "interval")} | {"attacks": stages}
 
     def _metrics(self, results: list[AttackResult]) -> dict[str, Any]:
         network = network_of(self.victim)

@@ -72,7 +72,13 @@ def _training_charts(model: ModelFindings) -> list[Any]:
         return {key.replace("_", " "): [(e["epoch"], e[key]) for e in model.epochs if key in e] for key in keys}
 
     metric = model.figures.get("metric", "accuracy")
+    curve = (model.figures.get("trade_off") or {}).get("curve", ())
+    between = {
+        side: [(100 * point["share"], point[key]) for point in curve if (key := f"{side}_{metric}") in point]
+        for side in ("clean", "robust")
+    }
     return [
+        chart(f"Validation {metric}, from the baseline to the hardened model", "hardened share, %", between),
         chart(f"Validation {metric} in training", "epoch", curves(f"clean_{metric}", f"robust_{metric}")),
         chart("Training loss", "epoch", curves("clean_loss", "adversarial_loss", "consistency_loss")),
     ]

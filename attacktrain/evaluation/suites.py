@@ -11,7 +11,7 @@ from attacktrain.attacks.searches import BeamSearch
 from attacktrain.errors import unknown_name
 from attacktrain.recipes import as_attacks
 
-_NEWEST = {"standard": "standard-1"}
+_NEWEST = {"standard": "standard-2"}
 
 
 class Suite(NamedTuple):
@@ -19,6 +19,8 @@ class Suite(NamedTuple):
     attacks: list[Attack]
     query_budget: int | None = None
     """For each attack on each row."""
+    loose: Sequence[Attack] = ()
+    """Attacks whose edits often change the meaning. Their worst case stands beside the headline."""
 
 
 def _standard_1(**options: Any) -> Suite:
@@ -27,7 +29,12 @@ def _standard_1(**options: Any) -> Suite:
     return Suite("standard-1", [words, characters, masked, stronger], 5000)
 
 
-SUITES = {"standard-1": _standard_1}
+def _standard_2(**options: Any) -> Suite:
+    attacks = as_attacks(["faithful", "typos", "exhaustive", "textfooler", "deepwordbug", "bae"], **options)
+    return Suite("standard-2", attacks[:3], 2000, attacks[3:])
+
+
+SUITES = {"standard-1": _standard_1, "standard-2": _standard_2}
 
 
 def build_suite(
@@ -44,4 +51,4 @@ def build_suite(
     changed += ["query_budget"] * (query_budget not in (None, suite.query_budget))
     if changed:
         name = f"{name} with another {', '.join(key.replace('_', ' ') for key in changed)}"
-    return Suite(name, suite.attacks, query_budget or suite.query_budget)
+    return suite._replace(name=name, query_budget=query_budget or suite.query_budget)

@@ -27,7 +27,11 @@ def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
     made = {
         "Clean and worst case": _headline(models),
         "Each attack, on the survivors of the last": _stages(models),
+        "Loose attacks, whose edits often change the meaning": _stages(
+            [model | model["loose"] for model in models if "loose" in model]
+        ),
         "Validity of the successes": _validity(models),
+        "From the baseline to the hardened model, on validation rows": _trade_off(models[0]),
         "Paired comparisons": _comparisons(evaluation.comparisons),
     }
     return [(title, rows) for title, rows in made.items() if len(rows) > 1]
@@ -39,6 +43,7 @@ def _headline(models: list[dict[str, Any]]) -> Rows:
         header = [key.replace("_", " ") for key in keys]
         return [["model", *header], *([model["model"], *(model[key] for key in keys)] for model in models)]
     titles = {"clean": "clean accuracy (95%)", "robust": "robust accuracy (95%)", "unseen": "under unseen attacks"}
+    titles |= {"proved": "proved against word swaps"}
     sides = [side for side in titles if any(model.get(f"{side}_accuracy") is not None for model in models)]
     rows = ([model["model"], *(with_interval(model, side) for side in sides)] for model in models)
     return [["model", *(titles[side] for side in sides)], *rows]
@@ -58,6 +63,7 @@ def _stages(models: list[dict[str, Any]]) -> Rows:
 def _validity(models: list[dict[str, Any]]) -> Rows:
     columns = {
         "mean_words_changed": "words changed",
+        "mean_fit": "worst edit's fit",
         "mean_similarity": "similarity",
         "median_perplexity_ratio": "perplexity ratio",
         "contradiction_rate": "contradictions",
@@ -66,6 +72,14 @@ def _validity(models: list[dict[str, Any]]) -> Rows:
     }
     judged = [model | model["validity"] for model in models if "validity" in model]
     return [["model", *columns.values()], *([model["model"], *map(model.get, columns)] for model in judged)]
+
+
+def _trade_off(model: dict[str, Any]) -> Rows:
+    found = model.get("trade_off") or {"curve": []}
+    keys = [f"{side}_{model.get('metric')}" for side in ("clean", "robust")]
+    names = {1.0: "fully hardened", 0.0: "baseline", found.get("share"): "chosen"}
+    rows = ([names.get(point["share"], ""), point["share"], *map(point.get, keys)] for point in found["curve"])
+    return [["model", "hardened share", *(key.replace("_", " ") for key in keys)], *rows]
 
 
 def _comparisons(comparisons: list[dict[str, Any]]) -> Rows:
@@ -80,7 +94,7 @@ def notes(evaluation: Evaluation) -> Iterator[str]:
     """What made the figures."""
     first = evaluation.models[0].figures
     yield f"Measured on: {describe_provenance(evaluation.settings)}."
-    for stage in first["attacks"]:
+    for stage in (*first["attacks"], *first.get("loose", {}).get("attacks", ())):
         own = {key: value for key, value in stage["made_by"].items() if key not in ("model", "recipe", "seed")}
         yield f"{stage['name']}: {describe_provenance(own)}."
     if "validity" in first:

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,11 @@ from stubs import TINY_BERT, WeightedWords, attack_rows, demo_rows
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from attacktrain import AttackResult, EvalArgs, Trainer, TrainingArgs, UsageError, build_attack, evaluate, load_victim
+from attacktrain.attacks.fit import load_fit_scorer
 from attacktrain.cli import main
+from attacktrain.engine import run_all
 from attacktrain.evaluation.suites import build_suite
-from attacktrain.evaluation.validity import Judges, Verdict, edited_passages
+from attacktrain.evaluation.validity import Judges, Verdict, edited_passages, worst_fit
 from attacktrain.reporting import Change
 from attacktrain.tasks.classification import held
 from attacktrain.text.lexicon import Lexicon
@@ -165,7 +168,7 @@ def test_fail_under_is_a_gate(cnn_folder, capsys, least, code):
 
 
 def test_the_first_standard_suite_never_changes():
-    suite = build_suite("standard", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT)
+    suite = build_suite("standard-1", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT)
     assert suite.name == "standard-1 with another masked lm, encoder" and suite.query_budget == 5000
     described = json.dumps([attack.describe() for attack in suite.attacks], sort_keys=True)
     assert hashlib.sha256(described.encode()).hexdigest()[:12] == "acd9acf71206", described
@@ -203,12 +206,31 @@ def test_validity_agrees_with_the_models_asked_one_text_at_a_time(tiny_gpt, nli_
         vectors = [judge.bert(**words(text, return_tensors="pt")).last_hidden_state.mean(1) for text in texts]
         contradicts = judge(**words(*texts, return_tensors="pt")).logits.argmax() == 1
     expected = float(torch.cosine_similarity(*vectors)), math.exp(losses[1] - losses[0]), bool(contradicts)
-    assert verdict == pytest.approx(expected, rel=1e-3)
+    assert verdict[:3] == pytest.approx(expected, rel=1e-3)
 
 
-def test_any_judge_can_rule_a_success_out():
-    verdicts = [Verdict(0.9, 2, False), Verdict(0.7, 2, False), Verdict(0.9, 11, False), Verdict(0.9, 2, True)]
-    assert [verdict.valid for verdict in verdicts] == [True, False, False, False]
+def test_a_success_is_valid_if_each_edit_fits_or_is_a_readable_typo():
+    text = "We pretty much agreed that the movie was wonderful, and the story was not long."
+    cases = {
+        ("movie", "film"): True,
+        ("wonderful", "wondreful"): True,
+        ("story", "floor"): False,
+        ("long", "short"): False,
+        ("pretty", "fairly"): False,
+        ("story", "stony"): False,
+        ("not", ""): False,
+    }
+    fits = run_all(worst_fit(load_fit_scorer(), edited(text, *edit)) for edit in cases)
+    assert [Verdict(0, 99, True, fit).valid for fit in fits] == list(cases.values())
+
+
+def test_the_second_standard_suite_never_changes():
+    suite = build_suite("standard-2", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT)
+    described = json.dumps([attack.describe() for attack in (*suite.attacks, *suite.loose)], sort_keys=True)
+    described = re.sub(r" \((bf|fp)16\)", "", described)
+    assert (suite.query_budget, hashlib.sha256(described.encode()).hexdigest()[:12]) == (2000, "ad2db5f121b9"), (
+        described
+    )
 
 
 def test_a_long_text_is_judged_where_it_was_edited():
@@ -223,8 +245,11 @@ def test_the_standard_suite_runs_with_validity(bert_folder, tiny_gpt, nli_folder
     flags = f"--model {bert_folder} --validity-language-model {tiny_gpt} -n 12 -q 40 --json {helpers}"
     assert main(["eval", *flags.split()]) == 0
     (model,) = json.loads(capsys.readouterr().out)["models"]
-    assert [attack["name"] for attack in model["attacks"]] == ["textfooler", "deepwordbug", "bae", "textfooler-beam"]
-    assert model["validity"]["valid_success_rate"] <= model["success_rate"] > 0
+    assert [attack["name"] for attack in model["attacks"]] == ["faithful", "typos", "exhaustive"]
+    assert [attack["name"] for attack in model["loose"]["attacks"]] == ["textfooler", "deepwordbug", "bae"]
+    assert model["validity"]["valid_success_rate"] == model["success_rate"] > 0
+    assert len(model["validity"]["verdicts"]) == sum(attack["succeeded"] for attack in model["attacks"])
+    assert 0 < model["proved_accuracy"] <= model["robust_accuracy"]
 
 
 def test_a_regressor_gets_its_own_metrics():
@@ -237,7 +262,7 @@ def test_a_regressor_gets_its_own_metrics():
 
 
 def test_the_suites_beam_attack_can_be_repeated_by_its_name():
-    last = build_suite("standard", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT).attacks[-1]
+    last = build_suite("standard-1", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT).attacks[-1]
     assert build_attack(last.name, encoder=TINY_BERT).describe() == last.describe()
 
 
