@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 import traceback
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,25 +29,26 @@ os.environ |= {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "TOKENIZERS_P
 from tiny_models import demo_rows, tiny_bert, tiny_cnn
 
 from attacktrain import Trainer, TrainingArgs
-from attacktrain.training.adversary import Adversary
-from attacktrain.training.checkpoints import Checkpoints
-from attacktrain.training.epochs import Epochs
-from attacktrain.training.loop import Loop
-from attacktrain.training.steps import Stepper
+from attacktrain.training import budget
+from attacktrain.training.adversaries import SearchAdversary, edit_table
+from attacktrain.training.run.checkpoints import Checkpoints
+from attacktrain.training.run.session import Session
+from attacktrain.training.step import Stepper
 
 WORK = {
-    "attack": (Epochs, "_attack"),
+    "attack": (SearchAdversary, "_attack"),
+    "table": (edit_table.EditTable, "make"),
     "checkpoint": (Checkpoints, "save"),
     "step": (Stepper, "step"),
     "evaluation": (Trainer, "evaluate"),
-    "export": (Loop, "_export"),
+    "export": (Session, "export"),
 }
 MODELS = {"Hugging Face": tiny_bert, "plain module": tiny_cnn}
-METHODS = {"each step": {}, "rounds": {"method": "plain", "query_budget_train": 30}}
+METHODS = {"edit table": {}, "rounds": {"method": "plain", "query_budget_train": 30}}
 COMPARED = ("*_model/model.safetensors", "*.jsonl")
 
 Moment = tuple[str, int, int, int]
-"""A kind of work, and the run's epoch, steps and attacked rows when it began."""
+"""A kind of work, and the run's epoch (negative in the baseline), steps and rows when it began."""
 
 
 def train(model: str, method: str, rows: int, folder: Path, watch: Callable[[Moment], Any]) -> None:
@@ -65,20 +67,33 @@ def train(model: str, method: str, rows: int, folder: Path, watch: Callable[[Mom
         **METHODS[method],
     )
     data = {"train_dataset": demo_rows()[:rows], "eval_dataset": demo_rows("validation")[:16]}
-    loop = Loop(Trainer(attack="synonyms", training_args=args, **data, **MODELS[model]()))
+    os.environ["ATTACKTRAIN_CACHE"] = str(folder.with_suffix(".cache"))
+    trainer, sessions = Trainer(attack="synonyms", training_args=args, **data, **MODELS[model]()), list[Session]()
+    start_session = Session.__init__
+
+    def keep_session(session: Session, *arguments: Any) -> None:
+        start_session(session, *arguments)
+        sessions.append(session)
 
     def watched(kind: str, work: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
-            with watch((kind, loop.state.epoch, loop.state.steps, loop.state.attacked_rows)):
+            state = sessions[0].state
+            # The first row of a part of the table names it. Otherwise only a round's rows move between steps.
+            rows = zlib.crc32(arguments[1][0].encode()) if kind == "table" else state.attacked_rows * (kind == "attack")
+            with watch((kind, -state.epoch if state.in_baseline else state.epoch, state.steps, rows)):
                 return work(*arguments)
 
         return call
 
     with ExitStack() as stack:
-        stack.enter_context(patch.object(Adversary, "chunk_size", max(1, rows // 4)))  # So that a round has a middle.
+        stack.enter_context(patch.object(Session, "__init__", keep_session))
+        # So that a round and a table have a middle, and so few rows get a baseline.
+        stack.enter_context(patch.object(SearchAdversary, "chunk_size", max(1, rows // 4)))
+        stack.enter_context(patch.object(edit_table, "ROWS_IN_A_PART", max(1, rows // 4)))
+        stack.enter_context(patch.object(budget, "ROWS_FOR_A_BASELINE", 1))
         for kind, (owner, name) in WORK.items():
             stack.enter_context(patch.object(owner, name, watched(kind, getattr(owner, name))))
-        loop.run()
+        trainer.train()
 
 
 def timeline(run: Callable[..., None], folder: Path) -> dict[Moment, float]:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from attacktrain.training.randomness import borrowed_globals
+from attacktrain.training.randomness import seeded_rng
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,7 +22,7 @@ PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.m
 def test_the_python_blocks_of_a_page_run(page, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    with borrowed_globals(0):
+    with seeded_rng(0):
         for block in blocks_of(page):
             exec(compile(block, str(page), "exec"), namespace)
     assert "ended in an error" not in caplog.text

@@ -84,8 +84,8 @@ class AttackRun:
                     raise RunError(f"The attack crashed on {errors} of {seen} examples, the last with {result.error}")
 
     def chunk(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
-        results = self._in_order(self.processes.stripe(rows))
-        return results if self.processes.count == 1 else iter(self.processes.unstripe(list(results)))
+        results = self._in_order(self.processes.shard(rows))
+        return results if self.processes.count == 1 else iter(self.processes.unshard(list(results)))
 
     def _in_order(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
         capacity, max_live = (4_000_000, 2048) if self.victim.has_large_batches else (100_000, 256)

@@ -40,12 +40,12 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         return interactive.run(args, attack, settings, model)
 
     from attacktrain.evaluation.attacker import Attacker
-    from attacktrain.training.randomness import borrowed_globals
+    from attacktrain.training.randomness import seeded_rng
 
     options = inputs.data_options(args)
     attacker = Attacker(attack, args.dataset, settings, data_options=options, split=args.dataset_split, **model)
     try:
-        with compat.attacker.logged(attacker, logs) if logs else borrowed_globals(settings.random_seed):
+        with compat.attacker.logged(attacker, logs) if logs else seeded_rng(settings.random_seed):
             deque(attacker.stream(), maxlen=0)
     except KeyboardInterrupt:
         if settings.output:

@@ -11,6 +11,7 @@ from typing import Any
 
 from attacktrain.errors import UsageError, unknown_name
 from attacktrain.training.args import TrainingArgs
+from attacktrain.training.methods import METHODS
 
 _RUN_FILE = "training_args.json"
 _SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -80,7 +81,7 @@ def read(name: str | Path) -> dict[str, Any]:
 
 def _options_of_run(parser: argparse.ArgumentParser, path: Path, given: set[str]) -> dict[str, Any]:
     """What repeats a run in a new folder; with --resume, what continues it in its own."""
-    from attacktrain.training.run_folder import read_stored
+    from attacktrain.training.run.folder import read_stored
 
     if "--num-epochs" not in _actions(parser) or "num_epochs" not in read(path):
         raise UsageError(f"{path} is a stored record. Only `train` takes one, and only a run's {_RUN_FILE}.")
@@ -92,6 +93,10 @@ def _options_of_run(parser: argparse.ArgumentParser, path: Path, given: set[str]
             "came from. Add --model, --dataset and --recipe."
         )
     settings = {field.name: stored[field.name] for field in fields(TrainingArgs) if field.name in stored}
+    if source := stored.get("method_source"):
+        settings["method"], command = source, {k: v for k, v in (command or {}).items() if k != "method"}
+    elif str(settings["method"] or "plain").partition("^")[0].lower() not in METHODS and "method" not in given:
+        raise UsageError(f"{path} is of a run with a method of your own. Add --method FILE.py:Class.")
     place = {"output_dir": str(path.parent) if "resume" in given else None, "resume": None}
     return {**settings, **(command or {}), **place}
 

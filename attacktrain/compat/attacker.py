@@ -17,7 +17,7 @@ from attacktrain.compat.support import no_effect
 from attacktrain.errors import UsageError
 from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL
 from attacktrain.reporting.terminal import warn
-from attacktrain.training.randomness import borrowed_globals
+from attacktrain.training.randomness import seeded_rng
 
 __all__ = ["AttackArgs", "Attacker"]
 
@@ -99,7 +99,7 @@ def logged(
     about = (attacker.attack, victim, attacker.examples.text_columns, label_names or victim.label_names)
     screen = [loggers.FileLogger(stdout=True)] if is_main and not args.silent else []
     # A user's own parts draw from the global random streams.
-    with closing(_log_manager(args, is_main)) as manager, borrowed_globals(args.random_seed):
+    with closing(_log_manager(args, is_main)) as manager, seeded_rng(args.random_seed):
         manager.loggers += [] if args.disable_stdout else screen
         attacker._observe = lambda record: manager.log_result(as_theirs(record, *about))
         yield manager

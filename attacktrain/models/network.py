@@ -75,6 +75,11 @@ class Network(ABC):
         """The head's outputs as `logits` gives them. Cross-entropy over (0, z) is binary cross-entropy on z."""
         return functional.pad(outputs, (1, 0)) if self.one_logit else outputs
 
+    def read_output(self, output: Any) -> torch.Tensor:
+        """The logits in what one call of the module returned, for a loss that compares two passes."""
+        logits = logits_of(output)
+        return self.class_logits(logits.reshape(len(logits), -1)) if self.one_logit else logits
+
     def read_as_binary(self) -> None:
         """Takes the head's one output for a class's logit from now on."""
         self.one_logit, self.task = True, CLASSIFICATION.name
@@ -111,6 +116,17 @@ class Network(ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
+
+
+def reruns_layers(module: nn.Module) -> bool:
+    """Whether gradient checkpointing is on, under either of the names that transformers has had for it."""
+    names = ("gradient_checkpointing", "activation_checkpointing")
+    return any(vars(part).get(name) for part in module.modules() for name in names)
+
+
+def to_device(values: Any, device: torch.device) -> torch.Tensor:
+    """As a tensor there. A plain copy to a GPU would wait for all the work that is queued on it."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 def logits_of(output: Any) -> torch.Tensor:

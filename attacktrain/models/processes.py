@@ -24,7 +24,8 @@ _BYTES_SENT_AT_ONCE = 1 << 26
 
 
 @contextmanager
-def _meeting() -> Iterator[None]:
+def collective() -> Iterator[None]:
+    """Around a call that all processes make together."""
     try:
         yield
     except RuntimeError as error:
@@ -44,6 +45,7 @@ class Processes:
         self.rank = rank
         self.count = count
         self.device = device
+        self._host_group: Any = None
 
     @classmethod
     def join(cls, device: str | None = None) -> Processes:
@@ -76,7 +78,7 @@ class Processes:
         """This process's own GPU when there are several processes, else what was asked for."""
         return asked if self.count == 1 else str(self.device or "cpu")
 
-    def stripe(self, items: Sequence[T]) -> Sequence[T]:
+    def shard(self, items: Sequence[T]) -> Sequence[T]:
         return items if self.count == 1 else items[self.rank :: self.count]
 
     def gather(self, value: T) -> list[T]:
@@ -84,14 +86,25 @@ class Processes:
         if self.count == 1:
             return [value]
         values: list[Any] = [None] * self.count
-        with _meeting():
+        with collective():
             distributed.all_gather_object(values, value)
         return values
 
-    def unstripe(self, items: Sequence[T]) -> list[T]:
-        """The whole list of which each process holds a `stripe`."""
-        stripes = self.gather(list(items))
-        return [stripes[i % self.count][i // self.count] for i in range(sum(map(len, stripes)))]
+    def any(self, *flags: bool) -> list[bool]:
+        """Whether each flag is set on any process. It goes from host to host, so it waits for no GPU."""
+        if self.count == 1:
+            return list(flags)
+        votes = torch.tensor(flags, dtype=torch.int32)
+        with collective():
+            if self._host_group is None and distributed.get_backend() != "gloo":
+                self._host_group = distributed.new_group(backend="gloo", timeout=_LONGEST_WAIT)
+            distributed.all_reduce(votes, group=self._host_group)
+        return [count > 0 for count in votes.numpy().tolist()]
+
+    def unshard(self, items: Sequence[T]) -> list[T]:
+        """The whole list of which each process holds a `shard`."""
+        shards = self.gather(list(items))
+        return [shards[i % self.count][i // self.count] for i in range(sum(map(len, shards)))]
 
     def on_main(self, action: Callable[[], T]) -> T:
         """Runs `action` on the first process. All get its result, or raise its error, so that none is left waiting."""
@@ -114,34 +127,18 @@ class Processes:
         received = bytearray()
         for start in range(0, self.gather(len(whole))[0], _BYTES_SENT_AT_ONCE):
             piece = [whole[start : start + _BYTES_SENT_AT_ONCE]]
-            with _meeting():
+            with collective():
                 distributed.broadcast_object_list(piece, 0)
             if not self.is_main:
                 received += piece[0]
         return value if self.is_main else pickle.loads(received)
 
-    def share(self, tensors: Iterable[torch.Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         """Overwrites the tensors with the first process's."""
         if self.count > 1:
             for tensor in tensors:
                 dense = tensor.data.contiguous()
-                with _meeting():
+                with collective():
                     distributed.broadcast(dense, 0)
                 if not tensor.is_contiguous() and not torch.equal(dense, tensor):
                     tensor.data.copy_(dense)
-
-    def sum_gradients(self, parameters: Sequence[torch.Tensor]) -> None:
-        """One reduction for each optimizer step, however many backward passes made the gradients."""
-        if self.count == 1:
-            return
-        used = torch.tensor([p.grad is not None for p in parameters], dtype=torch.int32, device=parameters[0].device)
-        with _meeting():
-            distributed.all_reduce(used)
-        pending = []
-        for parameter, users in zip(parameters, used.tolist()):
-            if users:
-                parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.contiguous()
-                pending.append(distributed.all_reduce(parameter.grad, async_op=True))
-        with _meeting():
-            for work in pending:
-                work.wait()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from attacktrain.data import Examples, looks_like_scores, looks_like_text
 from attacktrain.errors import unknown_name
-from attacktrain.tasks.base import Task
+from attacktrain.tasks.base import Forward, Pass, Task
 from attacktrain.tasks.classification import Classification
 from attacktrain.tasks.generation import CausalLM, Seq2Seq
 from attacktrain.tasks.regression import Regression
 
-__all__ = ["Task"]
+__all__ = ["CausalLM", "Classification", "Forward", "Pass", "Regression", "Seq2Seq", "Task"]
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Seq2Seq, CausalLM)}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -16,12 +16,15 @@ from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import TaskSpec, spec_of
 from attacktrain.text import Content
 
+if TYPE_CHECKING:
+    from attacktrain.attacks import Goal
+
 
 class Forward(NamedTuple):
     losses: torch.Tensor
     """Each row's loss, summed over its targets. Dividing by `Task.size` gives the mean."""
     predictions: Any
-    """Detached, and on the CPU."""
+    """Detached. They stay on the device, since training throws them away."""
 
 
 class Pass(NamedTuple):
@@ -32,16 +35,26 @@ class Pass(NamedTuple):
 
 
 class Task(ABC):
+    """Owns a kind of label: how it is read, its loss, its metrics and what an attack on it aims at.
+
+    Subclass a built-in task, override what differs, and pass it as `Trainer(..., task_type=MyTask())`.
+    """
+
     spec: TaskSpec
+    """The kind of labels and head. Saved models and results name this, so they open without the subclass."""
     name: str
     metric: str
     """The key of `metrics` that stands for the model's quality."""
+    takes_ids = True
+    """Whether `forward` reads its texts only through `inputs`, so that the edit table can hand it spliced ids."""
+    has_points = True
+    """Whether `metric` is at most 1, so that `--max-clean-drop` can count in hundredths of it."""
 
     @abstractmethod
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
         """The examples with their labels in the model's terms. Refuses labels that do not fit."""
 
-    def refuse_writer(self, model: Network | Victim) -> None:
+    def refuse_generative(self, model: Network | Victim) -> None:
         if spec_of(model.task).generative:
             raise UsageError(
                 f"{model.name} has a {model.task} head, which cannot do {self.name}. Give the model's name, so that it "
@@ -52,9 +65,21 @@ class Task(ABC):
         """The `targets` of a batch."""
         return torch.tensor(labels)
 
+    def inputs(self, network: Network, texts: Sequence[Content]) -> dict[str, torch.Tensor]:
+        """The model's inputs. A training batch's texts are tokenized once, or come as ids already."""
+        return texts.inputs_for(network) if hasattr(texts, "inputs_for") else network.tokenize(texts)
+
+    def sizes(self, network: Network, texts: Sequence[Content], targets: Any) -> list[int]:
+        """What each row counts for in the mean loss: 1, or its target tokens."""
+        return [1] * len(texts)
+
     def size(self, network: Network, texts: Sequence[Content], targets: Any) -> int:
-        """What a batch's loss is a mean over: its rows, or its target tokens."""
-        return len(texts)
+        """The sum of `sizes`."""
+        return sum(self.sizes(network, texts, targets))
+
+    def goal(self, goal: Goal) -> Goal:
+        """What attacks aim at during training, given the recipe's own goal."""
+        return goal
 
     @abstractmethod
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
@@ -62,7 +87,8 @@ class Task(ABC):
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
         """What `evaluate_step` returns: one prediction and one target for each row."""
-        return self.forward(network, texts, targets).predictions, targets
+        predictions = self.forward(network, texts, targets).predictions
+        return predictions.cpu() if isinstance(predictions, torch.Tensor) else predictions, targets
 
     def metric_inputs(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
         """The (predictions, label ids) tensors that transformers would collect for `compute_metrics`."""
@@ -82,8 +108,8 @@ class Task(ABC):
 
     @abstractmethod
     def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
-        """How far the twins' outputs are from their clean rows': a mean over `size`, for the Trainer to lower."""
+        """How far the adversarial rows' outputs are from their clean rows', as a mean over `size`."""
 
     def victim(self, network: Network, precision: str) -> Victim:
-        self.refuse_writer(network)
-        return NetworkVictim(network, self.name, precision)
+        self.refuse_generative(network)
+        return NetworkVictim(network, self.spec.name, precision)

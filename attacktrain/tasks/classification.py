@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from attacktrain.data import Examples, encode_classes
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network
+from attacktrain.models.network import Network, to_device
 from attacktrain.models.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import CLASSIFICATION
@@ -19,12 +19,14 @@ from attacktrain.text import Content
 
 
 class Classification(Task):
+    """One class for each row, scored by accuracy."""
+
     spec = CLASSIFICATION
     name = spec.name
     metric = "accuracy"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
-        self.refuse_writer(model)
+        self.refuse_generative(model)
         if model.num_outputs < 2:
             raise UsageError(
                 f"{model.name} has one output, and a classifier needs one for each class. "
@@ -33,9 +35,12 @@ class Classification(Task):
         return encode_classes(examples, model.label_names, model.num_outputs)
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
-        logits = network.logits(network.tokenize(texts)).float()
-        losses = functional.cross_entropy(logits, torch.as_tensor(targets, device=logits.device), reduction="none")
-        return Forward(losses, logits.detach().argmax(1).cpu())
+        logits = network.logits(self.inputs(network, texts)).float()
+        return Forward(self.losses(logits, to_device(targets, logits.device)), logits.detach().argmax(1))
+
+    def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Each row's loss: the cross-entropy."""
+        return functional.cross_entropy(logits, targets, reduction="none")
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
         return {"accuracy": sum(p == t for p, t in zip(predictions, targets, strict=True)) / len(targets)}

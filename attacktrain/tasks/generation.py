@@ -35,8 +35,10 @@ class Prediction(NamedTuple):
 
 
 class Generation(Task):
-    def _writer(self, network: Any) -> GenerativeNetwork:
-        if not isinstance(network, GenerativeNetwork) or network.task != self.name:
+    takes_ids = has_points = False
+
+    def _generative(self, network: Any) -> GenerativeNetwork:
+        if not isinstance(network, GenerativeNetwork) or network.task != self.spec.name:
             raise UsageError(
                 f"{network.name} has no {self.name} head. Load it with one, or give its name, or change --task."
             )
@@ -44,7 +46,7 @@ class Generation(Task):
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
         if isinstance(model, Network):
-            self._writer(model)
+            self._generative(model)
         if examples.label_column is None:
             raise UsageError(f"{examples.name} has no column of target texts. Name one with --label-column.")
         if not pa.types.is_large_string(examples.label_array.type) or examples.label_names:
@@ -54,23 +56,23 @@ class Generation(Task):
     def targets(self, labels: Sequence[Any]) -> Any:
         return list(labels)
 
-    def size(self, network: Network, texts: Sequence[Content], targets: Any) -> int:
-        return sum(pair.size for pair in self._writer(network).pairs(texts, targets))
+    def sizes(self, network: Network, texts: Sequence[Content], targets: Any) -> list[int]:
+        return [pair.size for pair in self._generative(network).pairs(texts, targets)]
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
-        writer = self._writer(network)
-        pairs = writer.pairs(texts, targets)
-        losses = writer.losses(pairs)
+        model = self._generative(network)
+        pairs = model.pairs(texts, targets)
+        losses = model.losses(pairs)
         return Forward(losses, [Prediction(loss, pair.size) for loss, pair in zip(losses.tolist(), pairs)])
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
-        writer = self._writer(network)
-        return _scored(writer, writer.pairs(texts, targets)), targets
+        model = self._generative(network)
+        return _scored(model, model.pairs(texts, targets)), targets
 
     def metric_inputs(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
-        writer = self._writer(network)
-        batch, labels = writer.labelled_batch(writer.pairs(texts, targets))
-        return writer.logits(batch)[:, : labels.shape[1]], labels
+        model = self._generative(network)
+        batch, labels = model.labelled_batch(model.pairs(texts, targets))
+        return model.logits(batch)[:, : labels.shape[1]], labels
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
         tokens = sum(row.tokens for row in predictions)
@@ -82,8 +84,8 @@ class Generation(Task):
 
         Only the twin is moved. Otherwise the cheapest way for the two to agree is to write without reading the input.
         """
-        writer = self._writer(network)
-        pairs = [writer.pairs(side.texts, targets) for side in (clean, twin)]
+        model = self._generative(network)
+        pairs = [model.pairs(side.texts, targets) for side in (clean, twin)]
         shared = [min(len(one.targets), len(other.targets)) for one, other in zip(*pairs)]
 
         def log_probabilities(side: Pass, own: list[Pair]) -> torch.Tensor:
@@ -91,7 +93,7 @@ class Generation(Task):
             for pair, count in zip(own, shared):
                 end += pair.size
                 places += range(end - len(pair.targets), end - len(pair.targets) + count)
-            logits = writer.scored_logits(side.logits, own)
+            logits = model.scored_logits(side.logits, own)
             return (logits if len(places) == end else logits[places]).float().log_softmax(-1)
 
         log_clean, log_twin = map(log_probabilities, (Pass(clean.texts, clean.logits.detach()), twin), pairs)
@@ -99,7 +101,7 @@ class Generation(Task):
         return total / max(1, sum(pair.size for pair in pairs[0]))
 
     def victim(self, network: Network, precision: str) -> Victim:
-        return GenerativeVictim(self._writer(network), precision)
+        return GenerativeVictim(self._generative(network), precision)
 
 
 def _scored(network: GenerativeNetwork, pairs: Sequence[Pair]) -> list[Prediction]:
@@ -112,12 +114,14 @@ def _scored(network: GenerativeNetwork, pairs: Sequence[Pair]) -> list[Predictio
 
 
 class Seq2Seq(Generation):
+    """A target text for each row, from an encoder and a decoder; scored by BLEU."""
+
     spec = SEQ2SEQ
     name = spec.name
     metric = "bleu"
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
-        rows, written = super().predict(network, texts, targets)[0], self._writer(network).generate(texts)
+        rows, written = super().predict(network, texts, targets)[0], self._generative(network).generate(texts)
         return [row._replace(text=text) for row, text in zip(rows, written)], targets
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
@@ -143,6 +147,8 @@ class Seq2Seq(Generation):
 
 
 class CausalLM(Generation):
+    """Texts, or prompts and completions, for a decoder; scored by perplexity."""
+
     spec = CAUSAL_LM
     name = spec.name
     metric = "perplexity"
@@ -159,15 +165,15 @@ class CausalLM(Generation):
 
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
         """The original's tokens are the ones scored, so a plain text's first half keeps its clean loss."""
-        writer, answered = self._writer(network), [result for result in results if result.status != "errored"]
+        model, answered = self._generative(network), [result for result in results if result.status != "errored"]
         targets = [result.label for result in answered]
-        attacked = writer.pairs([result.perturbed for result in answered], targets)
+        attacked = model.pairs([result.perturbed for result in answered], targets)
         halves = [
             pair._replace(targets=[])
-            for pair in writer.pairs([result.original for result in answered], targets)
+            for pair in model.pairs([result.original for result in answered], targets)
             if pair.whole
         ]
-        return self.metrics(_scored(writer, [*(pair._replace(whole=False) for pair in attacked), *halves]), targets)
+        return self.metrics(_scored(model, [*(pair._replace(whole=False) for pair in attacked), *halves]), targets)
 
     def quality(self, metrics: dict[str, float]) -> float:
         return -math.log(metrics["perplexity"])

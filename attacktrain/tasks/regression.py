@@ -10,7 +10,7 @@ import torch
 
 from attacktrain.data import Examples, encode_scores
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network
+from attacktrain.models.network import Network, to_device
 from attacktrain.models.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import REGRESSION
@@ -19,12 +19,14 @@ from attacktrain.text import Content
 
 
 class Regression(Task):
+    """One number for each row, scored by Pearson's correlation."""
+
     spec = REGRESSION
     name = spec.name
     metric = "pearson"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
-        self.refuse_writer(model)
+        self.refuse_generative(model)
         if model.num_outputs != 1:
             raise UsageError(f"Regression needs a model with one output, and {model.name} has {model.num_outputs}.")
         return encode_scores(examples)
@@ -33,9 +35,12 @@ class Regression(Task):
         return torch.tensor(labels, dtype=torch.float32)
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
-        outputs = network.logits(network.tokenize(texts)).float()
-        errors = outputs[:, 0] - torch.as_tensor(targets, device=outputs.device)
-        return Forward(errors**2, outputs.detach().cpu())
+        outputs = network.logits(self.inputs(network, texts)).float()
+        return Forward(self.losses(outputs, to_device(targets, outputs.device)), outputs.detach())
+
+    def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Each row's loss: the squared error."""
+        return (logits[:, 0] - targets) ** 2
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
         from scipy import stats

@@ -17,6 +17,7 @@ _CHOICES = {
     "optimizer": ("adamw", "adafactor"),
     "embeddings": ("auto", "trainable", "frozen"),
     "train_search": SEARCHES,
+    "compile": ("auto", "on", "off"),
     "precision": ("auto", "fp32", "bf16", "fp16", "int8"),
 }
 _AT_LEAST_ONE = (
@@ -25,7 +26,8 @@ _AT_LEAST_ONE = (
     "checkpoint_interval_epochs max_checkpoints logging_interval_step lora_rank"
 )
 _NOT_NEGATIVE = (
-    "num_clean_epochs learning_rate weight_decay max_grad_norm alpha num_warmup_steps checkpoint_interval_minutes"
+    "num_clean_epochs learning_rate weight_decay max_grad_norm alpha num_warmup_steps checkpoint_interval_minutes "
+    "max_clean_drop"
 )
 
 FREE_ON_RESUME = frozenset(
@@ -43,9 +45,15 @@ class TrainingArgs:
     num_epochs: int = option(3, "passes over the training rows", aliases=("--epochs",))
     num_clean_epochs: int = option(1, "first epochs, with no attack")
     method: Any = option(
-        None, "how to train; see `attacktrain list methods` (default: consistency; plain with no recipe)", str
+        None,
+        "one of `attacktrain list methods`, or FILE.py:Class (default: consistency; plain with no recipe)",
+        str,
     )
     alpha: float = option(1.0, "the weight of the adversarial loss: more is more robust and less accurate")
+    max_clean_drop: float = option(
+        1.0, "the points of clean accuracy that hardening may cost, against the baseline", metavar="POINTS"
+    )
+    baseline: bool = option(True, "also train a clean model as long, to compare with and to keep --max-clean-drop")
     num_train_adv_examples: int | float = option(-1, "rows attacked in each epoch; -1 for all")
     attack_epoch_interval: int = option(
         1, "epochs from one attack round to the next; above 1, the default method is plain"
@@ -58,6 +66,9 @@ class TrainingArgs:
         "finds the training edits: gradient (one unverified round), swift, recipe or random (default: by method)",
     )
     edit_share: float = option(0.3, "the most words that the gradient and random searches edit, as a fraction")
+    edit_table: bool = option(True, "list each row's edits once, and edit token ids; if off, strings at each step")
+    doubtful_share: float = option(0.25, "under textfooler, the share of rows that may get swaps that fit badly too")
+    judge_every_edit: bool = option(False, "run textfooler's sentence encoder on the table, in place of the fit score")
     keep_worst: bool = option(False, "train on the worst text found even when the attack failed")
     label_guard: bool = option(True, "allow no antonym or negation edit in training rows")
     query_budget_train: int | None = option(None, "the most queries for one training row")
@@ -80,6 +91,7 @@ class TrainingArgs:
     precision: str = option(
         "auto", "of training and its attacks: auto, fp32, bf16, fp16, or int8 (attacks only); evaluation is fp32"
     )
+    compile: str = option("auto", "torch.compile the layers: on, off, or auto (on a GPU, from 1,000 steps)")
     device: str | None = option(None, "cpu, cuda, cuda:N or mps (default: the fastest)")
     random_seed: int = option(786, "seeds everything")
 
@@ -122,6 +134,7 @@ class TrainingArgs:
             "a whole count, or a fraction up to 1.0",
         )
         self._require(["edit_share"], lambda value: 0 < value <= 1, "a fraction above 0")
+        self._require(["doubtful_share"], lambda value: 0 <= value <= 1, "a fraction from 0 to 1")
         self._require(["lora_alpha"], lambda value: 0 < value < math.inf, "above 0")
         if self.lora_rank is None and (self.lora_alpha or self.lora_targets):
             raise UsageError("--lora-alpha and --lora-targets describe an adapter. Add one with --lora-rank.")

@@ -12,13 +12,43 @@ import torch
 from torch.utils.data import DataLoader
 
 from attacktrain.data import Examples
+from attacktrain.errors import UsageError
+from attacktrain.models.network import Network
 from attacktrain.tasks import Task
 from attacktrain.text import Content
 
 _STEPS_SORTED_TOGETHER = 32
 
 
+class EncodedTexts(Sequence[Content]):
+    """Texts that bring their own token ids."""
+
+    inputs: dict[str, torch.Tensor]
+    edited: torch.Tensor
+    """Which of them differ from their clean rows."""
+
+    def inputs_for(self, network: Network) -> dict[str, torch.Tensor]:
+        return self.inputs
+
+
+class Texts(list[Content]):
+    """A list of texts that remembers its token ids, since a step may run one batch several times."""
+
+    _encoded: tuple[Network, list[Content], dict[str, torch.Tensor]] | None = None
+
+    def inputs_for(self, network: Network) -> dict[str, torch.Tensor]:
+        if self._encoded is None or self._encoded[0] is not network or self._encoded[1] != self:
+            self._encoded = network, list(self), network.tokenize(self)
+        return self._encoded[2]
+
+
+class AdversarialTexts(Texts):
+    edited: torch.Tensor
+
+
 class Batch(NamedTuple):
+    """What `training_step` gets. Each text is a string, or a tuple of strings."""
+
     texts: Sequence[Content]
     targets: Any
     is_adversarial: torch.Tensor
@@ -27,29 +57,49 @@ class Batch(NamedTuple):
     def of(cls, loaded: Sequence[Any]) -> Batch:
         """From what a data loader gave. A loader of clean rows may leave the flags out."""
         texts, targets, *flags = loaded
-        texts = [text if isinstance(text, str) else tuple(text) for text in texts]
-        return cls(
-            texts, targets, torch.as_tensor(flags[0]).bool() if flags else torch.zeros(len(texts), dtype=torch.bool)
-        )
+        if not isinstance(texts, Texts | EncodedTexts):
+            texts = Texts(text if isinstance(text, str) else tuple(text) for text in texts)
+        marks = torch.as_tensor(flags[0]).bool().cpu() if flags else torch.zeros(len(texts), dtype=torch.bool)
+        return cls(texts, targets, marks)
 
     @property
     def labels(self) -> list[Any]:
         return as_list(self.targets)
 
+    @property
+    def counted(self) -> torch.Tensor | None:
+        """For a batch from `as_twins`: the rows that were really edited."""
+        return getattr(self.texts, "edited", None)
+
     def take(self, positions: Sequence[int]) -> Batch:
+        """The rows at these positions."""
         at = list(positions)
         targets = self.targets[at] if hasattr(self.targets, "shape") else [self.targets[i] for i in at]
-        return Batch([self.texts[i] for i in at], targets, self.is_adversarial[at])
+        return Batch(Texts(self.texts[i] for i in at), targets, self.is_adversarial[at])
 
     def as_twins(self, texts: Sequence[Content]) -> Batch:
-        return Batch(list(texts), self.targets, torch.ones_like(self.is_adversarial))
+        """These rows' targets with an adversarial text for each."""
+        if not isinstance(texts, EncodedTexts):
+            if isinstance(texts, str) or len(texts) != len(self.texts):
+                raise UsageError(f"An adversary must return one text for each of the batch's {len(self.texts)} rows.")
+            texts = AdversarialTexts(text if isinstance(text, str) else tuple(text) for text in texts)
+            texts.edited = torch.tensor([old != new for old, new in zip(self.texts, texts)])
+        return Batch(texts, self.targets, torch.ones_like(self.is_adversarial))
 
     def with_twins(self, twins: Sequence[Content]) -> Batch:
-        """These rows, followed by each twin that differs from its row."""
+        """These rows, followed by each adversarial text that differs from its row."""
         edited = [i for i, (text, twin) in enumerate(zip(self.texts, twins, strict=True)) if text != twin]
         both = self.take([*range(len(self.texts)), *edited])
         both.is_adversarial[len(self.texts) :] = True
-        return both._replace(texts=[*self.texts, *(twins[i] for i in edited)])
+        return both._replace(texts=Texts([*self.texts, *(twins[i] for i in edited)]))
+
+    def rendered(self) -> Batch:
+        """With a real list of strings, for a user's hook."""
+        if not isinstance(self.texts, EncodedTexts):
+            return self
+        texts = AdversarialTexts(self.texts)
+        texts.edited = self.texts.edited
+        return self._replace(texts=texts)
 
 
 def as_list(values: Any) -> list[Any]:
@@ -57,12 +107,12 @@ def as_list(values: Any) -> list[Any]:
 
 
 class AdversarialRows(Sequence[tuple[Content, Any]]):
-    """A round's slots, as (text, label). A slot that the attack has not filled holds its clean row."""
+    """A round's rows, as (text, label). One that the attack has not broken is its clean row."""
 
     def __init__(self, clean: Examples, texts: pa.ChunkedArray | None = None) -> None:
         self.clean = clean
         self.texts = pa.chunked_array([], pa.list_(pa.large_string())) if texts is None else texts
-        """Each attacked slot's fields, or null where the attack failed. It grows as the round goes on."""
+        """Each attacked row's fields, or null where the attack failed. It grows as the round goes on."""
 
     def extend(self, found: Sequence[Content | None]) -> None:
         fields = [[text] if isinstance(text, str) else text for text in found]
@@ -78,10 +128,10 @@ class AdversarialRows(Sequence[tuple[Content, Any]]):
     def __len__(self) -> int:
         return len(self.clean)
 
-    def __getitem__(self, slot: int) -> tuple[Content, Any]:  # type: ignore[override]
-        text, label = self.clean[slot]
-        slot %= len(self)
-        fields = self.texts[slot].as_py() if slot < len(self.texts) else None
+    def __getitem__(self, position: int) -> tuple[Content, Any]:  # type: ignore[override]
+        text, label = self.clean[position]
+        position %= len(self)
+        fields = self.texts[position].as_py() if position < len(self.texts) else None
         return (text if fields is None else fields[0] if isinstance(text, str) else tuple(fields)), label
 
 
@@ -91,6 +141,11 @@ def text_lengths(rows: Sequence[Any]) -> np.ndarray:
     if hasattr(rows, "lengths"):
         return rows.lengths()
     return np.array([len(text if isinstance(text, str) else "".join(text)) for text, _ in rows], dtype=np.int64)
+
+
+def token_counts(network: Network, rows: Examples) -> np.ndarray:
+    chunks = ([text for text, _ in rows[start : start + 1024]] for start in range(0, len(rows), 1024))
+    return np.fromiter((len(row.ids) for chunk in chunks for row in network.encode(chunk)), np.int32, len(rows))
 
 
 class _Rows:
@@ -104,17 +159,25 @@ class _Rows:
         return len(self.clean) + len(self.adversarial)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        slot = int(index) - len(self.clean)
-        if slot < 0:
+        position = int(index) - len(self.clean)
+        if position < 0:
             return (*self.clean[int(index)], False)
-        return (*self.adversarial[slot], self.found is None or bool(self.found[slot]))
+        return (*self.adversarial[position], self.found is None or bool(self.found[position]))
 
 
 def training_loader(
-    task: Task, clean: Sequence[Any], adversarial: Sequence[Any], batch_size: int, step_size: int
+    task: Task,
+    clean: Sequence[Any],
+    adversarial: Sequence[Any],
+    batch_size: int,
+    step_size: int,
+    tokens: np.ndarray | None = None,
 ) -> DataLoader:
-    """Shuffled by torch's global stream, with rows of like length in one optimizer step, which halves the padding."""
-    lengths = np.concatenate([text_lengths(clean), text_lengths(adversarial)])
+    """Shuffled by torch's global stream, with rows of like length in one optimizer step.
+
+    Given each row's `tokens`, that leaves next to no padding. Otherwise lengths are counted in characters.
+    """
+    lengths = np.concatenate([text_lengths(clean), text_lengths(adversarial)]) if tokens is None else tokens
     order = torch.randperm(len(lengths)).numpy()
     whole = len(order) - len(order) % step_size
     pools = np.arange(whole) // (step_size * _STEPS_SORTED_TOGETHER)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from transformers import TrainerCallback
 
@@ -18,12 +20,13 @@ from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attacks
 from attacktrain.reporting import terminal
-from attacktrain.seeds import derive_seed
 from attacktrain.task_specs import spec_of, task_of_outputs
 from attacktrain.tasks import get_task
 from attacktrain.text import Content
-from attacktrain.training.adversary import Adversary
-from attacktrain.training.args import TrainingArgs, count_of
+from attacktrain.training.adversaries.base import Supervisor, rows_attacked
+from attacktrain.training.adversaries.search import SearchAdversary
+from attacktrain.training.args import TrainingArgs
+from attacktrain.training.job import Job
 
 __all__ = ["AdversarialCallback"]
 
@@ -34,8 +37,8 @@ _SETTINGS = (
 _CHECKED_ROWS = 8
 
 
-class _WithSlots(torch.utils.data.Dataset):
-    """The script's rows, and then one slot for each attacked row. An unfilled slot holds its clean row."""
+class _WithAttacked(torch.utils.data.Dataset):
+    """The script's rows, and then one more for each attacked row: its clean row, where the attack failed."""
 
     def __init__(self, clean: Any, tokenizer: Any) -> None:
         self.clean, self.tokenizer = clean, tokenizer
@@ -75,7 +78,7 @@ class _WithSlots(torch.utils.data.Dataset):
 class AdversarialCallback(TrainerCallback):
     """Before each epoch, attacks training rows on the present weights, and adds what it finds to the epoch.
 
-    It lengthens `trainer.train_dataset` by one slot for each attacked row, so make it before `trainer.train()`.
+    It lengthens `trainer.train_dataset` by one row for each attacked row, so make it before `trainer.train()`.
     `texts` are the training rows' texts in their order, for a data set that no longer has them. `settings` are the
     fields of `TrainingArgs` that describe a round.
     """
@@ -99,22 +102,19 @@ class AdversarialCallback(TrainerCallback):
             raise UsageError("The trainer has no tokenizer. Pass tokenizer=.")
         if not hasattr(trainer.train_dataset, "__len__") or trainer.args.dataloader_persistent_workers:
             raise UsageError("Rows change between epochs: give a data set with a length, and no persistent workers.")
-        if isinstance(trainer.train_dataset, _WithSlots):
+        if isinstance(trainer.train_dataset, _WithAttacked):
             raise UsageError("This trainer already has an AdversarialCallback. Build a new trainer.")
         if spec_of(wrap(trainer.model, tokenizer).task).generative:
             raise UsageError("The callback is for classifiers and regressors. Use attacktrain.Trainer for this model.")
-        self._dataset = dataset = _WithSlots(trainer.train_dataset, tokenizer)
-        self._examples = examples = _texts_of(dataset, texts, text_columns)
+        self._dataset = dataset = _WithAttacked(trainer.train_dataset, tokenizer)
+        examples = _texts_of(dataset, texts, text_columns)
         network = wrap(trainer.model, tokenizer, dataset.max_length)
         task = get_task(network.task or task_of_outputs(network.num_outputs))
-        self._processes = Processes.join(network.device.type)
-        attacks = as_attacks(attack, device=str(network.device))
-        search, fields = args.train_search or "recipe", examples.text_columns
-        self._adversary = Adversary(attacks, search, network, task, fields, args, self._processes, Profile())
-        self._adversary.check(examples)
-        self._slots = min(len(examples), count_of(args.num_train_adv_examples, len(examples)))
-        self._round: int | None = None
-        dataset.rows = self._chosen(0).row_ids.tolist()
+        processes, attacks = Processes.join(network.device.type), as_attacks(attack, device=str(network.device))
+        verbose, rows = processes.is_main and not trainer.args.disable_tqdm, _with_labels(examples, dataset.labels)
+        self._adversary = SearchAdversary(args.train_search or "recipe")
+        self._adversary.setup(Job(args, network, task, rows, rows, None, attacks, None, processes, Profile(), verbose))
+        dataset.rows = rows.row_ids[: rows_attacked(self._adversary.job)].tolist()
         trainer.train_dataset = dataset
 
     @property
@@ -122,37 +122,31 @@ class AdversarialCallback(TrainerCallback):
         """What the last round found, by row."""
         return dict(self._dataset.texts)
 
-    def _chosen(self, number: int) -> Examples:
-        return self._examples.sample(self._slots, derive_seed(self.args.random_seed, "slots", number))
-
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if self.trainer.model is not self._adversary.network.module:
+        if self.trainer.model is not self._adversary.job.network.module:
             raise UsageError(
                 "The trainer built another model than the one to be attacked. Pass model=, not model_init=."
             )
         if state.num_train_epochs <= self.args.num_clean_epochs:
             terminal.warn("Every epoch is clean, so nothing adversarial is trained on. Lower num_clean_epochs.")
-        self._round, self._dataset.texts = None, {}
+        self._adversary.round, self._dataset.texts = None, {}
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        since_clean = int((state.epoch or 0) + 1e-6) - self.args.num_clean_epochs
-        number = since_clean // self.args.attack_epoch_interval
-        if since_clean < 0 or number == self._round:
+        epoch, before = int((state.epoch or 0) + 1e-6) + 1, self._adversary.round
+        if epoch <= self.args.num_clean_epochs:
             return
-        adversary, dataset, chosen = self._adversary, self._dataset, self._chosen(number)
-        self._round, dataset.rows, dataset.texts = number, chosen.row_ids.tolist(), {}
-        rows = [(row, text, dataset.labels[row]) for row, (text, _) in zip(dataset.rows, chosen)]
-        adversary.begin("round", number)
-        with terminal.progress(len(rows), "attacking", "row", self._processes.is_main and not args.disable_tqdm) as bar:
-            for start in range(0, len(rows), adversary.chunk_size):
-                for result in adversary.results(rows[start : start + adversary.chunk_size]):
-                    if (text := adversary.text_to_train_on(result)) is not None:
-                        dataset.texts[result.index] = text
-                    bar.update()
-        self.trainer.log({"attacked_rows": len(rows), "adversarial_examples": len(dataset.texts)})
+        found, dataset = self._adversary.begin_epoch(epoch, Supervisor()), self._dataset
+        if found is not None and found is not before:
+            dataset.rows = found.clean.row_ids.tolist()
+            dataset.texts = {dataset.rows[at]: found[at][0] for at in np.flatnonzero(found.found).tolist()}
+            self.trainer.log({"attacked_rows": len(found), "adversarial_examples": len(dataset.texts)})
 
 
-def _texts_of(dataset: _WithSlots, texts: Any, columns: Any) -> Examples:
+def _with_labels(examples: Examples, labels: list[Any]) -> Examples:
+    return replace(examples, label_array=pa.array(labels))
+
+
+def _texts_of(dataset: _WithAttacked, texts: Any, columns: Any) -> Examples:
     clean = dataset.clean
     if texts is None:
         features = clean.features if is_instance(clean, "datasets", "Dataset") else {}

@@ -1,274 +1,163 @@
-"""The training loop, and saving and restoring its place."""
+"""Epochs: their batches, their steps, and the baseline that is trained beside them."""
 
 from __future__ import annotations
 
-import shlex
+import math
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
-from pathlib import Path
-from time import monotonic, process_time
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from functools import partial
+from itertools import count, islice
+from typing import Any
 
-import torch
-
-from attacktrain.errors import RunError
-from attacktrain.evaluation import lineage
-from attacktrain.reporting import read_results, terminal
-from attacktrain.reporting.files import write_folder
-from attacktrain.reporting.trackers import TensorBoardTracker, Trackers, WandbTracker
-from attacktrain.training import records, scoring, summary
-from attacktrain.training.batches import AdversarialRows
-from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
-from attacktrain.training.epochs import Epochs
-from attacktrain.training.flattening import with_live_objects
-from attacktrain.training.interrupts import Interrupts
-from attacktrain.training.outcome import describe, describe_epoch
+from attacktrain.reporting import terminal
+from attacktrain.training.adversaries.base import Adversary, Supervisor
+from attacktrain.training.batches import Batch
+from attacktrain.training.display import describe_epoch
+from attacktrain.training.job import Hooks, Job
+from attacktrain.training.methods.base import Method
+from attacktrain.training.methods.simple import Plain
+from attacktrain.training.plan import Plan
 from attacktrain.training.randomness import seed_globals
-from attacktrain.training.run_folder import METRICS_FILE, RunFolder
-from attacktrain.training.state import RunState
-from attacktrain.training.steps import Stepper
-from attacktrain.training.weights import changing_weights, copy_weights, put_weights
+from attacktrain.training.run.flattening import refuse_unstorable
+from attacktrain.training.run.session import Session
+from attacktrain.training.run.weights import copy_weights
+from attacktrain.training.scoring import Scores
+from attacktrain.training.step import Stepper
 
-if TYPE_CHECKING:
-    from attacktrain.training.trainer import Trainer
-
-
-_ROWS_SEARCHED_FOR_EXAMPLES = 1000
-
-
-class _Abandoned(BaseException):
-    """Unwinds an attack, which would take an `Exception` for one row's crash."""
+_MOST_UNREAD_STEPS = 50
+_LOGGED_ROWS = 2000
+"""Of an epoch's adversarial rows that are made inside steps, about this many are rendered for its log."""
 
 
 class Loop:
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self.args, self.model, self.processes = trainer, trainer.args, trainer.model, trainer.processes
-        self.state = RunState()
-        self.folder = RunFolder(trainer.output_dir, self.processes.is_main)
-        self.checkpoints = Checkpoints(trainer.output_dir, self.args.max_checkpoints)
-        self.epochs = Epochs(trainer, self.state, self.folder, self._stoppable)
-        self.interrupts = Interrupts()
-        self.best_weights: dict[str, torch.Tensor] = {}
-        self.trackers = Trackers(trainer.network.label_names)
-        self._changing: dict[str, torch.Tensor] = {}
-        self._training_is_over = False
-        self._saved_at = monotonic()
+    def __init__(self, job: Job, hooks: Hooks, plan: Plan, session: Session, own_step: bool, baseline: bool) -> None:
+        self.job, self.args, self.hooks, self.plan, self.session = job, job.args, hooks, plan, session
+        self.state, self.has_baseline = session.state, baseline
+        self._stand_ins = plan.adversary.added_rows() if plan.adversary else None
+        clean = self._count_steps(None)
+        later = clean if self._stand_ins is None else self._count_steps(self._stand_ins)
+        self.step_counts = [
+            later if epoch >= job.args.num_clean_epochs else clean for epoch in range(job.args.num_epochs)
+        ]
+        self.stepper = stepper = Stepper(job, hooks, own_step, session.metrics, sum(self.step_counts))
+        seed_globals(job.args.random_seed, "setup")
+        plan.method.setup(job.network.module)
+        own = {"method": plan.method, "adversary": plan.adversary}
+        for part in filter(None, own.values()):
+            refuse_unstorable(part.state_dict(), type(part).__name__)
+        session.restore(
+            {"optimizer": stepper.optimizer, "scheduler": stepper.scheduler, "scaler": stepper.scaler, **own}
+        )
+        if self.state.steps and session.summary is None:
+            plan.method.warn_of_lost_state()
 
-    def run(self) -> dict[str, Any]:
-        with ExitStack() as stack:
-            stack.callback(self.folder.close)
-            settings = summary.settings_of(self.trainer)
-            outcome = self.processes.on_main(lambda: self.folder.open(settings, self.args.resume))
-            self.step_counts = self.epochs.count_steps()
-            self.stepper = Stepper(self.trainer, sum(self.step_counts))
-            self._restore(finished=outcome is not None)
-            if outcome is None:
-                for part in self.model.modules():
-                    stack.callback(setattr, part, "training", part.training)
-                stack.enter_context(self.trackers)
-                self._start_trackers(settings)
-                with self.interrupts:
-                    try:
-                        self._train()
-                        outcome = self._finish()
-                    except _Abandoned:
-                        self._stop()
-        if self.args.load_best_model_at_end:
-            put_weights(self.model, self.best_weights)
-        if self.trainer.speaks:
-            print(describe(outcome), file=sys.stderr)
-        return outcome
+    @property
+    def is_adversarial(self) -> bool:
+        return self.state.epoch > self.args.num_clean_epochs
 
-    def _start_trackers(self, settings: dict[str, Any]) -> None:
-        args, folder = self.args, self.folder.path
-        if self.processes.is_main and args.log_to_wandb:
-            self.trackers.start("wandb", lambda: WandbTracker(folder, settings, args.wandb_project))
-        if self.processes.is_main and args.log_to_tb:
-            place, resumed_after = args.tb_log_dir or folder / "tensorboard", self.state.steps if args.resume else None
-            self.trackers.start("TensorBoard", lambda: TensorBoardTracker(place, settings, resumed_after))
+    def epochs_remain(self) -> bool:
+        patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
+        # Patience starts with the attacks, or a run could stop before it has made any.
+        since = max(self.state.best_epoch, self.args.num_clean_epochs * self.plan.hardens)
+        return self.state.in_baseline or (done < self.args.num_epochs and (not patience or done - since < patience))
 
-    def _train(self) -> None:
-        state, args = self.state, self.args
-        clean_steps = sum(self.step_counts[: args.num_clean_epochs])
-        while self._epochs_remain():
-            self.epochs.run_round(lambda: self._save_if_due(args.checkpoint_interval_steps is not None))
-            self.model.train()
-            title, steps = f"epoch {state.epoch}/{args.num_epochs}", self.step_counts[state.epoch - 1]
-            with terminal.progress(steps, title, "step", self.trainer.speaks, state.steps_in_epoch) as bar:
-                for batches, twins in self.epochs.remaining_steps():
-                    seed_globals(args.random_seed, "step", state.steps, self.processes.rank)
-                    rate = float(self.stepper.optimizer.param_groups[0]["lr"])
-                    progress = (state.steps + 1 - clean_steps) / max(1, sum(self.step_counts) - clean_steps)
-                    with self._timed("train"):
-                        for entry in self.stepper.step(
-                            batches, twins, self.epochs.is_adversarial(state.epoch), progress
-                        ):
-                            state.add(*entry)
-                    state.steps += 1
-                    state.steps_in_epoch += 1
-                    bar.update()
-                    if _falls_on(state.steps, args.logging_interval_step):
-                        self._log({"kind": "step", "learning_rate": rate, **state.take_means("step")})
-                    self._save_if_due(_falls_on(state.steps, args.checkpoint_interval_steps))
-            self._end_epoch()
+    def _loader(self, epoch: int, added: Sequence[Any] | None) -> Iterable[Any]:
+        seed_globals(self.args.random_seed, "loader", epoch)
+        batch_size = self.args.per_device_train_batch_size * self.job.processes.count
+        return self.hooks.get_train_dataloader(self.job.train, added, batch_size)
 
-    def _end_epoch(self) -> None:
-        state, trainer = self.state, self.trainer
-        seed_globals(self.args.random_seed, "evaluate", state.epoch)
-        trainer.scores = None
-        with self._stoppable("eval"):
-            score = self.processes.gather(float(trainer.evaluate()))[0]
-        scores: scoring.Scores | None = trainer.scores
+    def _count_steps(self, added: Sequence[Any] | None) -> int:
+        """They are known beforehand, since a failed attack leaves its clean row."""
+        loader: Any = self._loader(0, added)
+        batches = len(loader) if hasattr(loader, "__len__") else sum(1 for _ in loader)
+        return math.ceil(batches / self.args.gradient_accumulation_steps)
+
+    def _steps(self, added: Sequence[Any] | None) -> Iterator[list[Batch]]:
+        """The batches of each optimizer step. A loader that draws random numbers draws the same ones on every pass."""
+        loader = iter(self._loader(self.state.epoch, added))
+        for number in count():
+            seed_globals(self.args.random_seed, "batch", self.state.epoch, number)
+            if not (group := [Batch.of(batch) for batch in islice(loader, self.args.gradient_accumulation_steps)]):
+                return
+            yield group
+
+    def train_baseline(self) -> None:
+        """Where the attacks would begin, first trains the remaining epochs clean, and then comes back."""
+        session, state = self.session, self.state
+        if not state.in_baseline:
+            at_fork = (state.epoch, state.steps_in_epoch) == (self.args.num_clean_epochs + 1, 0)
+            if not (self.has_baseline and at_fork) or "baseline" in session.kept:
+                return
+            session.kept["fork"] = deepcopy(session.contents()) | {"place": [state.epoch, state.steps]}
+            state.in_baseline = True
+        while state.epoch <= self.args.num_epochs:
+            self._train("baseline, epoch", Plain(), None, self._stand_ins)
+            state.epoch, state.steps_in_epoch = state.epoch + 1, 0
+        session.read_metrics()
+        session.kept["baseline"], fork = copy_weights(self.job.network.module), session.kept.pop("fork")
+        session.export("baseline_model", self.plan.describe(False) | {"method": Plain.name})
+        session.load(fork)
+        (state.epoch, state.steps), state.in_baseline, state.best_score = fork["place"], False, None
+        session.pause(self.args.checkpoint_interval_epochs is not None)
+
+    def train_epoch(self) -> None:
+        session, adversary = self.session, self.plan.adversary if self.is_adversarial else None
+        pause = partial(session.pause, self.args.checkpoint_interval_steps is not None)
+        supervisor = Supervisor(partial(session.stoppable, "attack"), session.record, pause)
+        seed_globals(self.args.random_seed, "epoch", self.state.epoch)
+        added = adversary.begin_epoch(self.state.epoch, supervisor) if adversary else None
+        self._train("epoch", self.plan.method, adversary, added)
+
+    def _train(self, title: str, method: Method, adversary: Adversary | None, added: Sequence[Any] | None) -> None:
+        session, state, args = self.session, self.state, self.args
+        clean_steps, total = sum(self.step_counts[: args.num_clean_epochs]), self.step_counts[state.epoch - 1]
+        rows_a_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * self.job.processes.count
+        steps = islice(self._steps(added), state.steps_in_epoch, None)
+        self.job.network.module.train()
+        title = f"{title} {state.epoch}/{args.num_epochs}"
+        with terminal.progress(total, title, "step", self.job.verbose, state.steps_in_epoch) as bar:
+            for upcoming in _with_lookahead(steps, adversary.lookahead if adversary else 0):
+                seed_globals(args.random_seed, "step", state.steps, self.job.processes.rank)
+                if adversary and adversary.each_step:
+                    adversary.begin_step(state.steps, upcoming)
+                rate = self.stepper.optimizer.param_groups[0]["lr"]
+                rate = rate.clone() if hasattr(rate, "clone") else rate
+                progress = (state.steps + 1 - clean_steps) / max(1, sum(self.step_counts) - clean_steps)
+                with session.timed("train"):
+                    noted = self.stepper.step(upcoming[0], method, adversary, self.is_adversarial, progress)
+                logged = state.steps_in_epoch * rows_a_step < _LOGGED_ROWS
+                session.metrics.steps.append(noted if logged else noted._replace(rows=[]))
+                state.steps, state.steps_in_epoch = state.steps + 1, state.steps_in_epoch + 1
+                bar.update()
+                logs = _falls_on(state.steps, args.logging_interval_step) and not state.in_baseline
+                if logs or _falls_on(state.steps, _MOST_UNREAD_STEPS):
+                    session.read_metrics()
+                if logs:
+                    session.log({"kind": "step", "learning_rate": float(rate), **state.take_means("step")})
+                session.pause(_falls_on(state.steps, args.checkpoint_interval_steps))
+
+    def end_epoch(self, score: float, scores: Scores | None) -> None:
+        session, state = self.session, self.state
         record = {"score": score, **state.take_means("epoch"), **(scores.to_dict() if scores else {})}
-        state.history.append(self._log({"kind": "epoch", **record}))
-        if scores and scores.results:
-            self.folder.append(f"attack-eval-{state.epoch}.jsonl", (result.to_dict() for result in scores.results))
-        if self.trackers:
-            log = self.folder.path / f"attack-train-{state.epoch}.jsonl"
-            trained_on = islice(read_results(log), _ROWS_SEARCHED_FOR_EXAMPLES) if log.exists() else ()
-            splits = {"train": trained_on, "validation": scores.results if scores else ()}
-            self.trackers.examples(splits, state.epoch, state.steps)
-        if trainer.speaks:
-            print(describe_epoch(state.history[-1], trainer.task.metric), file=sys.stderr)
+        state.history.append(session.log({"kind": "epoch", **record}))
+        session.log_examples(scores.results if scores else [])
+        if self.job.verbose:
+            print(describe_epoch(state.history[-1], self.job.task.metric), file=sys.stderr)
         if state.best_score is None or score > state.best_score:
             state.best_score, state.best_epoch = score, state.epoch
-            self.best_weights = copy_weights(self.model)
-            self._export("best_model", state.epoch)
+            session.kept["best"] = copy_weights(self.job.network.module)
+            session.export("best_model", self.plan.describe(state.attacked_by(state.epoch)))
         state.epoch, state.steps_in_epoch = state.epoch + 1, 0
-        self._save_if_due(not self._epochs_remain() or _falls_on(state.epoch - 1, self.args.checkpoint_interval_epochs))
+        session.pause(not self.epochs_remain() or _falls_on(state.epoch - 1, self.args.checkpoint_interval_epochs))
 
-    def _epochs_remain(self) -> bool:
-        patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
-        return done < self.args.num_epochs and (patience is None or done - self.state.best_epoch < patience)
 
-    def _finish(self) -> dict[str, Any]:
-        trainer, test_scores = self.trainer, None
-        self._training_is_over = True
-        if self.args.save_last:
-            self._export("last_model", self.state.epoch - 1)
-        last_weights = copy_weights(self.model)
-        put_weights(self.model, self.best_weights)
-        try:
-            # Again, in case a run that was killed had got further than this one did.
-            self._export("best_model", self.state.best_epoch)
-            if trainer.test_dataset is not None:
-                seed_globals(self.args.random_seed, "test")
-                with self._stoppable("eval"):
-                    test_scores = scoring.score(
-                        trainer, trainer.test_dataset, self.args.num_test_adv_examples, self.stop_if_asked
-                    )
-                self.folder.append("attack-test.jsonl", (result.to_dict() for result in test_scores.results))
-        finally:
-            put_weights(self.model, last_weights)
-        return self.processes.on_main(lambda: self._write_up(test_scores))
-
-    def _write_up(self, test_scores: scoring.Scores | None) -> dict[str, Any]:
-        trainer, folder = self.trainer, self.folder.path
-        hashes = lineage.row_hashes(trainer.train_dataset)
-        lineage.write_rows(folder, hashes)
-        results = summary.final_results(trainer, self.state)
-        outcome = summary.summarise(trainer, self.state, self.stepper.precision, test_scores, results, hashes)
-        evaluation = records.as_evaluation(outcome, results, trainer.network.label_names)
-        evaluation.write_report(folder / records.REPORT_FILE)
-        records.write_card(folder / "best_model", evaluation)
-        self.trackers.numbers("best", outcome | {"format_version": None}, self.state.steps)
-        self.folder.finish(outcome)
-        return outcome
-
-    def _log(self, record: dict[str, Any]) -> dict[str, Any]:
-        record = {"epoch": self.state.epoch, "step": self.state.steps, **record}
-        self.folder.append(METRICS_FILE, [record])
-        self.trackers.numbers("train" if record["kind"] == "step" else "epoch", record, self.state.steps)
-        return record
-
-    def _export(self, name: str, epoch: int) -> None:
-        def fill(folder: Path) -> None:
-            plan = self.trainer.plan.describe(attacked=epoch > self.args.num_clean_epochs)
-            self.trainer.network.save(folder)
-            lineage.write_lineage(folder, plan["method"], plan["trained_against"])
-
-        self.processes.on_main(lambda: write_folder(self.folder.path / name, fill))
-
-    @contextmanager
-    def _timed(self, activity: str) -> Iterator[None]:
-        start, cpu_start = monotonic(), process_time()
-        yield
-        self.state.cpu_seconds[activity] += process_time() - cpu_start
-        self.state.seconds[activity] += monotonic() - start
-
-    @contextmanager
-    def _stoppable(self, activity: str) -> Iterator[None]:
-        """Work that changes nothing in a checkpoint. A pre-empted machine cannot wait for its end to save one."""
-        with self._timed(activity), self.interrupts.reacting(self._react):
-            yield
-        if self.interrupts.requested and self.processes.count == 1:  # Some library swallowed the exception.
-            raise _Abandoned
-
-    def _react(self) -> None:
-        if self.processes.count == 1:
-            raise _Abandoned
-        if self.processes.is_main:  # The others expect it at their next meeting, so it saves now and stops then.
-            with suppress(RunError):
-                self._save()
-
-    def stop_if_asked(self) -> None:
-        if any(self.processes.gather(self.interrupts.requested)):
-            self._stop()
-
-    def _stop(self) -> NoReturn:
-        with self.interrupts.reacting(None):
-            self.processes.on_main(self._save)
-        folder = shlex.quote(str(self.folder.path))
-        stopped = f"Stopped at step {self.state.steps}. To go on, add: --output-dir {folder} --resume"
-        raise KeyboardInterrupt(stopped) from None
-
-    def _save_if_due(self, due: bool) -> None:
-        self.stop_if_asked()
-        minutes = self.args.checkpoint_interval_minutes
-        if any(self.processes.gather(due or (minutes is not None and monotonic() - self._saved_at >= 60 * minutes))):
-            self.processes.on_main(self._save)
-            self._saved_at = monotonic()
-
-    def _save(self) -> None:
-        if self._training_is_over:  # It ended with a checkpoint, and the model may now hold the best epoch's weights.
-            return
-        self.state.file_sizes = self.folder.flush_logs()
-        self._changing |= changing_weights(self.model)  # A weight that a hook has since frozen was trained too.
-        parts = {name: part.state_dict() for name, part in self.stepper.stateful_parts().items()}
-        contents = {
-            "state": vars(self.state),
-            "model": self._changing,
-            "best": self.best_weights,
-            **parts,
-        }
-        adversarial = self.epochs.adversarial
-        self.checkpoints.save(
-            Checkpoint(contents, None if adversarial is None else adversarial.texts), self.state.steps
-        )
-
-    def _restore(self, finished: bool) -> None:
-        self._changing = changing_weights(self.model)
-        if newest := self.processes.on_main(self.checkpoints.newest_whole):
-            contents, texts = self.processes.on_main(lambda: read_checkpoint(newest))  # Machines need share no disk.
-            vars(self.state).update(contents["state"])
-            put_weights(self.model, contents["model"])
-            self.best_weights = contents["best"]
-            for name, part in self.stepper.stateful_parts().items():
-                part.load_state_dict(with_live_objects(contents[name], part.state_dict()))
-            if texts is not None:
-                self.epochs.adversarial = AdversarialRows(self.epochs.slots_of_round(self.state.round_epoch), texts)
-            if self.trainer.speaks and not finished:
-                print(f"Resuming from {terminal.cell(newest)}.", file=sys.stderr)
-        self.processes.share([*self.model.parameters(), *self.model.buffers()])
-        if not finished:
-            self.processes.on_main(lambda: self.folder.cut_logs(self.state.file_sizes))
-        elif self._epochs_remain() and self.processes.is_main:
-            terminal.warn(
-                "This run has finished and its last checkpoint is gone, so the model object does not hold its final "
-                f"weights. They are in {self.folder.path / 'best_model'}."
-            )
+def _with_lookahead(steps: Iterator[list[Batch]], count: int) -> Iterator[list[list[Batch]]]:
+    """Each step, followed by up to `count` more."""
+    upcoming = list(islice(steps, count + 1))
+    while upcoming:
+        yield upcoming
+        upcoming = [*upcoming[1:], *islice(steps, 1)]
 
 
 def _falls_on(count: int, interval: int | None) -> bool:

@@ -26,7 +26,7 @@ def seed_globals(*position: object) -> None:
 
 
 @contextmanager
-def borrowed_globals(*position: object) -> Iterator[None]:
+def seeded_rng(*position: object) -> Iterator[None]:
     """Seeds the global streams, and hands the caller's back afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:

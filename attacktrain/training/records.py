@@ -23,6 +23,7 @@ def as_evaluation(
     figures = {key: value for key, value in summary.items() if key.startswith(("clean_", "robust_"))}
     figures |= {key: summary.get(key) for key in ("model", "task", "metric", "method", "interval", "warnings")}
     figures |= {"trained_against": summary["trained_against"], "attacks": []}
+    figures["trade_off"] = summary.get("trade_off")
     if made_by := summary["scored_by"]:
         seen = made_by["recipe"] in [attack["recipe"] for attack in summary["trained_against"]]
         stage = {"name": made_by["recipe"], "seen_in_training": seen, "made_by": made_by}

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
+from attacktrain.attacks.searches.exhaustive import with_second_search
 from attacktrain.data import Examples
 from attacktrain.models.batching import evaluating
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.training.batches import Batch, as_list
-
-if TYPE_CHECKING:
-    from attacktrain.training.trainer import Trainer
+from attacktrain.training.job import Hooks, Job
 
 # The sample is the same under every training seed, so that runs are compared on the same rows.
 _SAMPLE_SEED = 765
@@ -31,6 +30,8 @@ class Scores(NamedTuple):
     custom: dict[str, Any]
     results: list[AttackResult]
     rows: int
+    predicted: tuple[list[Any], list[Any]] = ([], [])
+    """The clean rows' predictions and targets."""
 
     def to_dict(self) -> dict[str, Any]:
         named = {
@@ -41,56 +42,58 @@ class Scores(NamedTuple):
         return {**self.custom, **named, "rows": self.rows, "attacked_rows": len(self.results)}
 
 
-def evaluation_run(trainer: Trainer) -> AttackRun:
-    """The recipe's own search, at the model's own precision."""
-    assert trainer.eval_attack is not None
-    victim = trainer.task.victim(trainer.network, "fp32")
-    limits = Limits(trainer.args.query_budget)
-    fields = trainer.eval_dataset.text_columns
-    return AttackRun(trainer.eval_attack, victim, fields, _SAMPLE_SEED, limits, trainer.processes, trainer.profile)
+class Scorer:
+    def __init__(self, job: Job, hooks: Hooks) -> None:
+        self.job, self.hooks = job, hooks
 
+    def attack_run(self) -> AttackRun:
+        """The recipe's own search at the model's own precision; then, on its survivors, one that is not greedy."""
+        job = self.job
+        assert job.eval_attack is not None
+        attack, victim = with_second_search(job.eval_attack), job.task.victim(job.network, "fp32")
+        limits, fields = Limits(job.args.query_budget), job.validation.text_columns
+        return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)
 
-def score(trainer: Trainer, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
-    """`pause` is called between pieces of work, where a run may be stopped."""
-    trainer.processes.share(trainer.model.buffers())
-    clean, custom = _clean_metrics(trainer, examples)
-    if trainer.eval_attack is None or not num_attacked:
-        return Scores(clean, {}, custom, [], len(examples))
-    run, sample, results = evaluation_run(trainer), examples.sample(num_attacked, _SAMPLE_SEED), []
-    with terminal.progress(len(sample), f"scoring under {run.attack.name}", "row", trainer.speaks) as bar:
-        for result in run.results(sample):
-            results.append(result)
-            bar.update()
-            pause()
-    return Scores(clean, trainer.task.attacked_metrics(trainer.network, results), custom, results, len(examples))
+    def score(self, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
+        """`pause` is called between pieces of work, where a run may be stopped."""
+        job = self.job
+        job.processes.broadcast(job.network.module.buffers())
+        scores = self._clean(examples)
+        if job.eval_attack is None or not num_attacked:
+            return scores
+        run, sample, results = self.attack_run(), examples.sample(num_attacked, _SAMPLE_SEED), []
+        with terminal.progress(len(sample), f"scoring under {run.attack.name}", "row", job.verbose) as bar:
+            for result in run.results(sample):
+                results.append(result)
+                bar.update()
+                pause()
+        return scores._replace(robust=job.task.attacked_metrics(job.network, results), results=results)
 
+    def _clean(self, examples: Examples) -> Scores:
+        job, hooks, processes, network = self.job, self.hooks, self.job.processes, self.job.network
+        outputs: list[Any] = []
+        with evaluating(network.module):
+            for number, batch in enumerate(hooks.get_eval_dataloader(examples, job.args.per_device_eval_batch_size)):
+                if number % processes.count == processes.rank:
+                    predictions, targets = hooks.evaluate_step(network.module, network.tokenizer, batch)
+                    arrays = self._metric_inputs(Batch.of(batch)) if hooks.compute_metrics else None
+                    outputs.append((as_list(predictions), as_list(targets), arrays))
+        outputs = processes.unshard(outputs)
+        predictions, targets = ([row for batch in outputs for row in batch[side]] for side in (0, 1))
+        custom = {}
+        if hooks.compute_metrics:
+            from transformers import EvalPrediction
 
-def _clean_metrics(trainer: Trainer, examples: Examples) -> tuple[dict[str, float], dict[str, Any]]:
-    processes = trainer.processes
-    outputs: list[Any] = []
-    with evaluating(trainer.model):
-        for number, batch in enumerate(trainer.get_eval_dataloader(examples, trainer.args.per_device_eval_batch_size)):
-            if number % processes.count == processes.rank:
-                predictions, targets = trainer.evaluate_step(trainer.model, trainer.tokenizer, batch)
-                arrays = _metric_inputs(trainer, Batch.of(batch)) if trainer.compute_metrics else None
-                outputs.append((as_list(predictions), as_list(targets), arrays))
-    outputs = processes.unstripe(outputs)
-    predictions, targets = ([row for batch in outputs for row in batch[side]] for side in (0, 1))
-    clean = trainer.task.metrics(predictions, targets)
-    if trainer.compute_metrics is None:
-        return clean, {}
-    from transformers import EvalPrediction
+            logits, label_ids = (_joined([batch[2][side] for batch in outputs]) for side in (0, 1))
+            found = hooks.compute_metrics(EvalPrediction(predictions=logits, label_ids=label_ids))
+            custom = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in found.items()}
+        return Scores(job.task.metrics(predictions, targets), {}, custom, [], len(examples), (predictions, targets))
 
-    logits, label_ids = (_joined([batch[2][side] for batch in outputs]) for side in (0, 1))
-    custom = trainer.compute_metrics(EvalPrediction(predictions=logits, label_ids=label_ids))
-    return clean, {name: value.tolist() if hasattr(value, "tolist") else value for name, value in custom.items()}
-
-
-def _metric_inputs(trainer: Trainer, batch: Batch) -> tuple[Any, Any]:
-    logits, label_ids = trainer.task.metric_inputs(trainer.network, batch.texts, batch.targets)
-    if trainer.preprocess_logits_for_metrics:
-        logits = trainer.preprocess_logits_for_metrics(logits, torch.as_tensor(label_ids, device=logits.device))
-    return _as_arrays(logits), _as_arrays(label_ids)
+    def _metric_inputs(self, batch: Batch) -> tuple[Any, Any]:
+        logits, label_ids = self.job.task.metric_inputs(self.job.network, batch.texts, batch.targets)
+        if preprocess := self.hooks.preprocess_logits_for_metrics:
+            logits = preprocess(logits, torch.as_tensor(label_ids, device=logits.device))
+        return _as_arrays(logits), _as_arrays(label_ids)
 
 
 def _as_arrays(value: Any) -> Any:

@@ -42,7 +42,7 @@ class Setup(NamedTuple):
 def set_up(
     model: Any,
     tokenizer: Any,
-    task_name: str | None,
+    given_task: Task | str | None,
     sources: tuple[Any, Any, Any],
     options: DataOptions,
     args: TrainingArgs,
@@ -60,15 +60,15 @@ def set_up(
         if network is None:
             raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
         model_task = network.task or (REGRESSION.name if network.num_outputs == 1 else None)
-    task_name = task_name or options.task
+    task_name = given_task.spec.name if isinstance(given_task, Task) else given_task or options.task
     if network is not None and spec_of(model_task).generative:  # An object's head cannot be exchanged.
         task_name = task_name or model_task
     # A causal LM can learn from texts alone.
     options = replace(options, task=task_name, labelled=not spec_of(task_name or model_task).label_optional)
     splits = _load(*sources, options, args.random_seed)
-    task = get_task(task_name or infer_task(model_task, splits.train))
-    if task.name != task_name and (not task.spec.has_classes or not options.labelled):
-        splits = _load(*sources, replace(options, task=task.name, labelled=True), args.random_seed)
+    task = given_task if isinstance(given_task, Task) else get_task(task_name or infer_task(model_task, splits.train))
+    if task.spec.name != task_name and (not task.spec.has_classes or not options.labelled):
+        splits = _load(*sources, replace(options, task=task.spec.name, labelled=True), args.random_seed)
     if len({part.label_column is None for part in splits if part}) > 1:
         raise UsageError("Some of the splits have a column of labels and some have none. Give them the same columns.")
     names = class_names(*splits) if task.spec.has_classes else None
@@ -82,12 +82,12 @@ def set_up(
                 f"Every row of {splits.train.name} has the label {names[0]!r}. Training needs two classes."
             )
         corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
-        network = new_network(model, task.name, names, corpus, model_options["max_length"], device)
+        network = new_network(model, task.spec.name, names, corpus, model_options["max_length"], device)
     else:
         _place(network, device)
         _name_outputs(network, names)
     network.check()
-    network = _adapted(network, task.name, args)
+    network = _adapted(network, task.spec.name, args)
     set_source_prefix(network, source_prefix)
     train, validation, test = (part and task.encode(part, network) for part in splits)
     assert train is not None

@@ -1,12 +1,17 @@
-"""`Trainer`: the public face of training, and its five hooks. The loop itself is in `loop.py`."""
+"""`Trainer`: the public face of training, and its five hooks. No other file in `training/` knows it."""
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -15,21 +20,31 @@ from attacktrain.attacks.runs import warn_of_other_language
 from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.evaluation.doubts import leans_to_one_class
+from attacktrain.models.loading import as_network
+from attacktrain.models.network import Network
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attack, as_attacks
+from attacktrain.reporting import terminal
 from attacktrain.reporting.trackers import refuse_missing
-from attacktrain.training import batches, scoring
+from attacktrain.tasks import Task
+from attacktrain.training import batches, budget, report
+from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
+from attacktrain.training.display import TrainingSummary, describe
+from attacktrain.training.finish import finish
+from attacktrain.training.job import Job
 from attacktrain.training.loop import Loop
+from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
-from attacktrain.training.outcome import TrainingSummary
 from attacktrain.training.plan import make_plan
-from attacktrain.training.randomness import borrowed_globals
-from attacktrain.training.run_folder import refuse_used_folder
+from attacktrain.training.randomness import seed_globals, seeded_rng
+from attacktrain.training.run.folder import began_in_format_1, refuse_used_folder
+from attacktrain.training.run.session import Session
+from attacktrain.training.run.weights import put_weights
+from attacktrain.training.scoring import Scorer, Scores
 from attacktrain.training.setup import DEFAULT_MODEL, set_up
-from attacktrain.training.steps import Tally
-from attacktrain.training.summary import final_results
+from attacktrain.training.step import weighted_loss
 
 __all__ = ["Trainer"]
 
@@ -37,16 +52,44 @@ __all__ = ["Trainer"]
 class Trainer:
     """Trains a model on clean rows and on what an attack finds against its present weights.
 
-    `model` is a name, a folder, `lstm`, `cnn`, a Hugging Face model, a wrapper with `.model` and `.tokenizer`, or a
-    plain module from ids to logits. `attack` is an `Attack`, a recipe's name, or a list of them, of which each row
-    meets one; `eval_attack`, which measures robustness, defaults to the first. Without validation rows, some of the
-    training rows are held out. Test rows are scored once, at the end. Bad input is refused here, before any training.
+    Bad input is refused here, before any training. Subclasses may override five hooks: `get_optimizer_and_scheduler`,
+    `get_train_dataloader`, `get_eval_dataloader`, `training_step` and `evaluate_step`.
+
+    Args:
+        model: A hub name, a folder, "lstm", "cnn", a Hugging Face model, a wrapper with `.model` and `.tokenizer`, or
+            a plain module from ids to logits.
+        task_type: A task's name, or a `Task`. By default the model and the labels decide.
+        attack: An `Attack`, a recipe's name, or a list of them, of which each row meets one in each epoch. None
+            trains without.
+        train_dataset: A list of (text, label), a `datasets.Dataset`, a DataFrame, a file, a folder of splits or a hub
+            name.
+        eval_dataset: Validation rows, which choose the best model. By default the data set's own, or else a tenth of
+            the training rows.
+        training_args: The run's settings.
+        tokenizer: For a model object. A plain module's is any callable from a list of strings to padded ids.
+        test_dataset: Rows that are scored once, at the end.
+        eval_attack: What measures robustness. By default the first `attack`.
+        data_options: Columns, separator and the like, where a file cannot say.
+        compute_metrics: From an `EvalPrediction` to further metrics, as in transformers.
+        preprocess_logits_for_metrics: Shrinks each batch's logits for `compute_metrics`, as in transformers.
+        max_length: The most tokens that the model reads.
+        source_prefix: Goes before every input of a generative model, out of an attack's reach.
+        pad_id: A plain module's padding id, if it is not 0.
+        embedding: A plain module's word embedding layer, if it has several.
+        adversary: Your own source of adversarial rows, in place of the attack's. `attack` then only scores.
+
+    Example:
+        >>> from attacktrain import Trainer, TrainingArgs
+        >>> rows = [("A warm and clever film.", "positive"), ("A dull, lifeless mess.", "negative")] * 8
+        >>> args = TrainingArgs(num_epochs=2, output_dir="run", silent=True)
+        >>> Trainer("cnn", attack="synonyms", train_dataset=rows, training_args=args).train().steps
+        2
     """
 
     def __init__(
         self,
         model: Any = DEFAULT_MODEL,
-        task_type: str | None = None,
+        task_type: Task | str | None = None,
         attack: Attack | str | Sequence[Attack | str] | None = None,
         train_dataset: Any = None,
         eval_dataset: Any = None,
@@ -62,64 +105,87 @@ class Trainer:
         source_prefix: str | None = None,
         pad_id: int | None = None,
         embedding: nn.Module | None = None,
+        adversary: Adversary | None = None,
     ) -> None:
-        if not isinstance(task_type, str | None):
-            raise UsageError("The Trainer's second argument is the task's name. Pass a tokenizer as tokenizer=.")
-        self.args = self.training_args = args = training_args or TrainingArgs()
+        if not isinstance(task_type, Task | str | None):
+            raise UsageError("The Trainer's second argument is a task or its name. Pass a tokenizer as tokenizer=.")
+        args = training_args or TrainingArgs()
         refuse_missing(args.log_to_wandb, args.log_to_tb)
         self.processes = Processes.join(args.device)
-        self.speaks = self.processes.is_main and not args.silent
-        self.output_dir = Path(self.processes.on_main(self._choose_folder))
+        self.verbose = self.processes.is_main and not args.silent
+        self.output_dir = Path(self.processes.on_main(lambda: _choose_folder(args)))
+        # Such a run goes on as it began: with its order of rows, a search over strings, and no baseline.
+        self._of_format_1 = self.processes.on_main(lambda: began_in_format_1(self.output_dir))
+        self.args = self.training_args = replace(args, edit_table=False, baseline=False) if self._of_format_1 else args
         device = self.processes.device_name(args.device)
         self.attacks = [] if attack is None or attack == "none" else as_attacks(attack, device=device)
         self.attack = self.attacks[0] if self.attacks else None
         self.eval_attack = self.attack if eval_attack is None else as_attack(eval_attack, device)
-        with borrowed_globals(args.random_seed, "model"):
+        sources = (train_dataset, eval_dataset, test_dataset)
+        options = {"max_length": max_length, "pad_id": pad_id, "embedding": embedding}
+        with seeded_rng(args.random_seed, "model"):
             self.network, self.task, self.train_dataset, self.eval_dataset, self.test_dataset = set_up(
                 model,
                 tokenizer,
                 task_type,
-                (train_dataset, eval_dataset, test_dataset),
+                sources,
                 data_options or DataOptions(),
                 args,
                 device,
-                {"max_length": max_length, "pad_id": pad_id, "embedding": embedding},
+                options,
                 source_prefix,
             )
-        self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
-        self.compute_metrics = compute_metrics
-        self.preprocess_logits_for_metrics = preprocess_logits_for_metrics
-        self.profile = Profile()
-        self.tally = Tally()
-        self.plan = make_plan(self)
+            self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
+            self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
+            self.profile, self._metrics = Profile(), Metrics()
+            self.plan = make_plan(self._job(), adversary)
         if self.eval_attack is not None:
-            scoring.evaluation_run(self)
+            Scorer(self._job(), self).attack_run()
             warn_of_other_language(self.eval_attack, self.train_dataset)
-        self.scores: scoring.Scores | None = None
+        self.scores: Scores | None = None
         """What the last `evaluate` measured."""
         self.command: dict[str, Any] | None = None
         """The command-line options that made this run, to be stored with it."""
         self._pause: Callable[[], None] = lambda: None
 
-    def _choose_folder(self) -> str:
-        if self.args.output_dir is not None:
-            refuse_used_folder(Path(self.args.output_dir), self.args.resume)
-            return self.args.output_dir
-        return str(Path("outputs", f"{time.strftime('%Y-%m-%d-%H-%M-%S')}-{time.time_ns() // 1000 % 10**6:06d}"))
-
     def train(self) -> TrainingSummary:
-        """Runs to the end, and returns the summary that is also stored as `summary.json`."""
-        loop = Loop(self)
-        self._pause = loop.stop_if_asked
-        try:
-            with borrowed_globals(self.args.random_seed):
-                return TrainingSummary(loop.run(), final_results(self, loop.state), self.network.label_names)
-        finally:
-            self._pause = lambda: None
+        """Runs to the end, or on from the newest checkpoint with `resume`.
+
+        Returns:
+            The summary, which is also stored as `summary.json`.
+        """
+        job = self._job()
+        session = Session(job, self.output_dir, self._metrics)
+        with seeded_rng(self.args.random_seed), session.opened(report.settings_of(job, self.plan, self.command)):
+            loop = Loop(job, self, self.plan, session, self._overrides("training_step"), self._wants_baseline())
+            if session.summary is None:
+                while loop.epochs_remain():
+                    loop.train_baseline()
+                    loop.train_epoch()
+                    loop.end_epoch(*self._score_epoch(session))
+                session.summary = finish(loop, Scorer(job, self))
+            elif loop.epochs_remain() and self.processes.is_main:
+                terminal.warn(
+                    "This run has finished and its last checkpoint is gone, so the model object does not hold its "
+                    f"final weights. They are in {self.output_dir / 'best_model'}."
+                )
+        summary, kept = session.summary or {}, session.kept
+        if self.args.load_best_model_at_end:
+            share = (summary.get("trade_off") or {"share": 1.0})["share"]
+            put_weights(self.model, budget.blend(kept.get("baseline", {}), kept["best"], share))
+        if self.verbose:
+            print(describe(summary), file=sys.stderr)
+        results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])
+        return TrainingSummary(summary, results, self.network.label_names)
 
     def evaluate(self) -> float:
-        """Scores the validation rows, clean and attacked. The epoch with the largest value is the best model."""
-        self.scores = scoring.score(self, self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
+        """Scores the validation rows, clean and attacked, and leaves the details in `scores`.
+
+        Returns:
+            The mean of the two. The epoch with the largest is the best. If you override this, your value alone
+            chooses the model, and `max_clean_drop` plays no part.
+        """
+        self.scores = Scorer(self._job(), self).score(self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
         qualities = [self.task.quality(metrics) for metrics in (self.scores.clean, self.scores.robust) if metrics]
         if self.task.spec.has_classes and leans_to_one_class(self.scores.results):
             qualities[1] = 0.0  # No attack can move a constant model, which would otherwise be the best.
@@ -128,34 +194,140 @@ class Trainer:
     def get_optimizer_and_scheduler(
         self, model: nn.Module, num_training_steps: int
     ) -> tuple[torch.optim.Optimizer, Any]:
-        """Called once. The scheduler, which may be None, is stepped after each optimizer step."""
+        """A hook, called once.
+
+        Args:
+            model: The model itself, on its device and with any adapter.
+            num_training_steps: The run's optimizer steps.
+
+        Returns:
+            The optimizer, and a scheduler or None. The scheduler is stepped after each optimizer step.
+        """
         optimizer = build_optimizer(model, self.args)
         return optimizer, linear_schedule(optimizer, self.args.num_warmup_steps, num_training_steps)
 
     def get_train_dataloader(
         self, dataset: Sequence[Any], adv_dataset: Sequence[Any] | None, batch_size: int
     ) -> Iterable[Any]:
-        """Batches of (texts, targets, is_adversarial), from two sequences of (text, label).
+        """A hook, called for each epoch, and beforehand to count the steps.
 
-        `adv_dataset` is None unless the run attacks in rounds. `batch_size` covers all processes: each takes its share
-        of every batch. Called for each epoch, and beforehand to count the steps.
+        Args:
+            dataset: The clean rows, as (text, label).
+            adv_dataset: The same for adversarial rows. None unless the run attacks in rounds.
+            batch_size: For all processes together: each takes its share of every batch.
+
+        Returns:
+            Batches of (texts, targets, is_adversarial).
         """
         step_size = batch_size * self.args.gradient_accumulation_steps
-        return batches.training_loader(self.task, dataset, adv_dataset or (), batch_size, step_size)
+        tokens = self._token_counts if dataset is self.train_dataset and not adv_dataset else None
+        return batches.training_loader(self.task, dataset, adv_dataset or (), batch_size, step_size, tokens)
 
     def get_eval_dataloader(self, dataset: Sequence[Any], batch_size: int) -> Iterable[Any]:
-        """Batches of (texts, targets)."""
+        """A hook, called for each evaluation.
+
+        Args:
+            dataset: Validation or test rows, as (text, label).
+            batch_size: For one process.
+
+        Returns:
+            Batches of (texts, targets).
+        """
         return batches.evaluation_loader(self.task, dataset, batch_size)
 
     def training_step(self, model: nn.Module, tokenizer: Any, batch: Any) -> tuple[torch.Tensor, Any, Any]:
-        """One forward pass: (mean loss, predictions, targets). The caller runs backward."""
-        texts, targets, is_adversarial = batch = batches.Batch.of(batch)
-        losses, predictions = self.task.forward(self.network, texts, targets)
-        self.tally.note_rows(losses, batch, lambda part: self.task.size(self.network, part.texts, part.targets))
-        weights = torch.where(is_adversarial, self.args.alpha, 1.0).to(losses.device)
-        return (losses * weights).sum() / max(1, self.task.size(self.network, texts, targets)), predictions, targets
+        """A hook for one forward pass. The Trainer runs backward. Overriding it makes each step render its strings.
+
+        Args:
+            model: The model to run.
+            tokenizer: Its tokenizer.
+            batch: (texts, targets, is_adversarial).
+
+        Returns:
+            The mean loss, the predictions and the targets.
+        """
+        batch = batches.Batch.of(batch)
+        loss, predictions = weighted_loss(
+            self._network(model, tokenizer), self.task, batch, self.args.alpha, self._metrics
+        )
+        return loss, predictions.cpu() if isinstance(predictions, torch.Tensor) else predictions, batch.targets
 
     def evaluate_step(self, model: nn.Module, tokenizer: Any, batch: Any) -> tuple[Any, Any]:
-        """(predictions, targets) for one batch, with dropout and gradients off."""
+        """A hook for one held-out batch, called with dropout and gradients off.
+
+        Args:
+            model: The model to run.
+            tokenizer: Its tokenizer.
+            batch: (texts, targets).
+
+        Returns:
+            The predictions and the targets.
+        """
         texts, targets, _ = batches.Batch.of(batch)
-        return self.task.predict(self.network, texts, targets)
+        return self.task.predict(self._network(model, tokenizer), texts, targets)
+
+    @property
+    def speaks(self) -> bool:
+        """An older name of `verbose`."""
+        return self.verbose
+
+    @speaks.setter
+    def speaks(self, value: bool) -> None:
+        self.verbose = value
+
+    def _job(self) -> Job:
+        def aimed(attack: Attack) -> Attack:
+            return replace(attack, goal=self.task.goal(attack.goal))
+
+        splits = (self.train_dataset, self.eval_dataset, self.test_dataset)
+        attacks = [*map(aimed, self.attacks)], self.eval_attack and aimed(self.eval_attack)
+        return Job(self.args, self.network, self.task, *splits, *attacks, self.processes, self.profile, self.verbose)
+
+    def _overrides(self, hook: str) -> bool:
+        return getattr(getattr(self, hook), "__func__", None) is not _DEFAULTS[hook]
+
+    def _wants_baseline(self) -> bool:
+        can_judge = self.task.has_points and len(self.eval_dataset) >= budget.ROWS_FOR_A_BASELINE
+        return self.args.baseline and self.plan.hardens and can_judge and not self._overrides("evaluate")
+
+    def _score_epoch(self, session: Session) -> tuple[float, Scores | None]:
+        seed_globals(self.args.random_seed, "evaluate", session.state.epoch)
+        self.scores, self._pause = None, lambda: session.pause(may_save=False)
+        try:
+            with session.stoppable("eval"):
+                return self.processes.gather(float(self.evaluate()))[0], self.scores
+        finally:
+            self._pause = lambda: None
+
+    @cached_property
+    def _token_counts(self) -> np.ndarray | None:
+        with seeded_rng(self.args.random_seed, "lengths"):
+            return None if self._of_format_1 else batches.token_counts(self.network, self.train_dataset)
+
+    @cached_property
+    def _other_networks(self) -> dict[tuple[int, int], Network]:
+        return {(id(self.network.module), id(self.network.tokenizer)): self.network}
+
+    def _network(self, model: nn.Module, tokenizer: Any) -> Network:
+        """A hook may be handed another model than the one in training, such as a teacher."""
+        key = id(model), id(tokenizer)
+        if key not in self._other_networks:
+            if len(self._other_networks) > 4:
+                self._other_networks.popitem()
+            if tokenizer is self.tokenizer and type(model) is type(self.model):
+                network = copy(self.network)
+                network.module = model
+            elif (network := as_network(model, tokenizer)) is None:  # type: ignore[assignment]
+                raise UsageError(f"The hook was given a {type(model).__name__}, which is no torch module.")
+            self._other_networks[key] = network
+        return self._other_networks[key]
+
+
+_DEFAULTS = {"training_step": Trainer.training_step, "evaluate": Trainer.evaluate}
+
+
+def _choose_folder(args: TrainingArgs) -> str:
+    if args.output_dir is not None:
+        refuse_used_folder(Path(args.output_dir), args.resume)
+        return args.output_dir
+    return str(Path("outputs", f"{time.strftime('%Y-%m-%d-%H-%M-%S')}-{time.time_ns() // 1000 % 10**6:06d}"))

@@ -4,7 +4,7 @@ import transformers
 from stubs import demo_rows
 
 from attacktrain import AdversarialCallback, UsageError
-from attacktrain.training.randomness import borrowed_globals
+from attacktrain.training.randomness import seeded_rng
 
 ROWS = demo_rows(count=8)
 
@@ -24,7 +24,7 @@ def script(bert_folder, tmp_path):
             processing_class=None if padding else tokenizer,
         )
 
-    with borrowed_globals(0):
+    with seeded_rng(0):
         yield trainer, tokenizer
 
 

@@ -67,7 +67,7 @@ def divergence(clean, twin):
         (FGM(0.7), lambda m, r: row_loss(m, r) + row_loss(m, r, climb(m, r, 1, 0.7)[1])),
         (PGD(3, 0.3, 0.5, noise=0), lambda m, r: row_loss(m, r, climb(m, r, 3, 0.3, 0.5)[3])),
         (FreeLB(3, 0.3, 0.5, noise=0), lambda m, r: sum(row_loss(m, r, d) for d in climb(m, r, 2, 0.3, 0.5)) / 3),
-        (FreeLBPlus(noise=0), lambda m, r: sum(row_loss(m, r, d) for d in climb(m, r, 9, 0.1)) / 10),
+        (FreeLBPlus(10, 0.2, noise=0), lambda m, r: sum(row_loss(m, r, d) for d in climb(m, r, 9, 0.2)) / 10),
         (
             Consistency(weight=3, ramp=0, anchor=False, epsilon=0.7),
             lambda m, r: row_loss(m, r) + 3 * divergence(logits(m, r[0]), logits(m, r[0], climb(m, r, 1, 0.7)[1])),

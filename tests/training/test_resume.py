@@ -17,8 +17,8 @@ from toys import Bag, hashed_ids, toy_trainer, weights_of
 from attacktrain import RunError, Trainer, UsageError
 from attacktrain.cli import main
 from attacktrain.reporting.files import write_folder
-from attacktrain.training.adversary import Adversary
-from attacktrain.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
+from attacktrain.training.adversaries import SearchAdversary
+from attacktrain.training.run.checkpoints import Checkpoints, read_checkpoint
 
 KILL_SCRIPT = Path(__file__).parents[2] / "benchmarks" / "kill_and_resume.py"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and resource limits")
@@ -91,9 +91,9 @@ def test_a_signal_in_a_step_saves_after_it_and_says_how_to_go_on(tmp_path, numbe
 @posix
 @pytest.mark.parametrize("phase", ["round", "gradients", "validation", "test"])
 def test_a_signal_does_not_wait_for_an_attack_or_an_evaluation(tmp_path, monkeypatch, phase):
-    monkeypatch.setattr(Adversary, "chunk_size", 16)
+    monkeypatch.setattr(SearchAdversary, "chunk_size", 16)
     held_out, test = ([(f"{text} {mark}", label) for text, label in demo_rows(count=4)] for mark in ("zzval", "zztest"))
-    settings = {"method": None if phase == "gradients" else "plain", "held_out": held_out}
+    settings = {"method": None if phase == "gradients" else "plain", "held_out": held_out, "edit_table": False}
     settings |= {"learning_rate": 0.05, "keywords": {"test_dataset": test}}
     trainer = trainer_in(tmp_path / "a", **settings)
 
@@ -106,9 +106,9 @@ def test_a_signal_does_not_wait_for_an_attack_or_an_evaluation(tmp_path, monkeyp
     with pytest.raises(KeyboardInterrupt, match="--resume"):
         trainer.train()
     assert len(passes) == 2
-    contents, texts = read_checkpoint(max((tmp_path / "a").glob("checkpoint-*")))
+    contents = read_checkpoint(max((tmp_path / "a").glob("checkpoint-*")))
     assert contents["state"]["steps"] == {"round": 4, "gradients": 5, "validation": 4, "test": 12}[phase]
-    assert phase != "round" or len(texts) == 16
+    assert phase != "round" or len(contents["adversary"]["texts"]) == 16
     resumed = trainer_in(tmp_path / "a", resume=True, **settings)
     assert outcome(resumed) == outcome(trainer_in(tmp_path / "b", **settings))
 
@@ -258,13 +258,13 @@ def test_checkpoints_are_limited_in_number_and_hold_only_data(tmp_path):
     trainer_in(tmp_path, method="plain", checkpoint_interval_minutes=0, max_checkpoints=3).train()
     kept = sorted(tmp_path.glob("checkpoint-*"))
     assert [folder.name.split("-")[-1] for folder in kept] == ["11", "12", "12"]
-    assert {path.suffix for path in kept[0].iterdir()} == {".json", ".safetensors", ".arrow"}
+    assert {path.suffix for path in kept[0].iterdir()} == {".json", ".safetensors"}
 
 
 def test_a_checkpoint_keeps_the_types_of_an_optimizers_state(tmp_path):
     state = {0: {"betas": (0.9, 0.99), "best": float("inf"), "history": np.arange(3.0), "step": torch.tensor(2)}}
-    Checkpoints(tmp_path, 1).save(Checkpoint(state, None), 1)
-    found = read_checkpoint(tmp_path / "checkpoint-0001-step-1").contents
+    Checkpoints(tmp_path, 1).save(state, 1)
+    found = read_checkpoint(tmp_path / "checkpoint-0001-step-1")
     assert repr(found) == repr(state)
 
 

@@ -58,7 +58,8 @@ def test_alpha_changes_the_weights_and_the_two_losses_are_logged_apart(tmp_path,
     clean, attacked = logged(tmp_path / "5", "epoch")
     assert (clean["clean_rows"], clean["adversarial_rows"], "adversarial_loss" in clean) == (32, 0, False)
     assert attacked["adversarial_rows"] == attacked["filled_share"] * 32 > 0
-    assert attacked["adversarial_loss"] > attacked["clean_loss"]
+    # A round's rows are misclassified, so their loss is over log 2. The others are edited to raise theirs.
+    assert attacked["adversarial_loss"] > (0.693 if method else attacked["clean_loss"])
 
 
 def test_a_step_is_the_weighted_mean_of_its_rows_however_it_is_cut(tmp_path):

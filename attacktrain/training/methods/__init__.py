@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.errors import UsageError, unknown_name
@@ -11,6 +14,7 @@ from attacktrain.options import name_and_arguments
 if TYPE_CHECKING:
     from attacktrain.training.methods.base import Method as Method
     from attacktrain.training.methods.base import Step as Step
+    from attacktrain.training.methods.consistency import Consistency as Consistency
     from attacktrain.training.methods.embedding import FGM as FGM
     from attacktrain.training.methods.embedding import PGD as PGD
     from attacktrain.training.methods.embedding import FreeLB as FreeLB
@@ -18,10 +22,9 @@ if TYPE_CHECKING:
     from attacktrain.training.methods.simple import Flooding as Flooding
     from attacktrain.training.methods.simple import Plain as Plain
     from attacktrain.training.methods.simple import RandomSubstitution as RandomSubstitution
-    from attacktrain.training.methods.twins import Consistency as Consistency
 
 METHODS = {
-    "consistency": "a loss between each row's output and its adversarial twin's, attacked at every step",
+    "consistency": "a loss between the outputs of each row and of its adversarial row, attacked at every step",
     "fgm": "one gradient step on the embeddings, beside the clean loss",
     "flooding": "keeps the training loss from falling below a level",
     "freelb": "several gradient steps on the embeddings, training on each",
@@ -31,7 +34,7 @@ METHODS = {
     "random": "trains on rows with random edits in place of the clean ones",
 }
 _CLASSES = {
-    "consistency": "twins.Consistency",
+    "consistency": "consistency.Consistency",
     "fgm": "embedding.FGM",
     "flooding": "simple.Flooding",
     "freelb": "embedding.FreeLB",
@@ -51,13 +54,29 @@ def __getattr__(name: str) -> Any:
 
 
 def build_method(spec: str) -> Method:
-    """From a name, or a name with settings such as `freelb^steps=3,step_size=0.05`."""
-    name = spec.partition("^")[0].strip().lower()
-    if name not in METHODS:
+    """From a name or `FILE.py:Class`, and any settings, as in `freelb^steps=3,step_size=0.05`."""
+    name = spec.partition("^")[0].strip()
+    if ".py:" not in name and (name := name.lower()) not in METHODS:
         raise unknown_name("method", name, METHODS)
-    kind = __getattr__(_CLASSES[name].split(".")[1])
+    kind = _from_file(*name.rsplit(":", 1)) if ".py:" in name else __getattr__(_CLASSES[name].split(".")[1])
     try:
         _, unnamed, named = name_and_arguments(spec)
         return kind(*unnamed, **named)
     except (TypeError, UsageError) as error:
-        raise UsageError(f"{spec} is no setting of `{name}`. Its defaults are {kind().spec()}.\n{error}") from None
+        defaults = f" Its defaults are {kind().spec()}." if name in METHODS else ""
+        raise UsageError(f"{spec} is no setting of `{name}`.{defaults}\n{error}") from None
+
+
+def _from_file(file: str, name: str) -> Any:
+    path = Path(file).expanduser().resolve()
+    if (
+        not path.is_file()
+        or not (found := spec_from_file_location(f"method_from_{path.stem}", path))
+        or not found.loader
+    ):
+        raise UsageError(f"There is no Python file {path} to take the method {name} from.")
+    module = sys.modules[found.name] = module_from_spec(found)
+    found.loader.exec_module(module)
+    if not isinstance(kind := getattr(module, name, None), type) or not issubclass(kind, __getattr__("Method")):
+        raise UsageError(f"{path} defines no subclass of Method called {name}.")
+    return kind

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network, logits_of
+from attacktrain.models.network import Network
+from attacktrain.reporting.terminal import warn
 from attacktrain.tasks.base import Pass, Task
 from attacktrain.text import Content
 from attacktrain.training.batches import Batch
@@ -18,29 +23,79 @@ from attacktrain.training.batches import Batch
 __all__ = ["Method", "Step"]
 
 
+class _Twins:
+    """`Step.twins`: as given, or else rendered from the adversary's batch when first read."""
+
+    def __get__(self, step: Step, _: type) -> Sequence[Content] | None:
+        given = vars(step)["twins"]
+        return list(edited.texts) if given is None and (edited := step.adversarial_batch()) else given
+
+    def __set__(self, step: Step, value: Sequence[Content] | None) -> None:
+        vars(step)["twins"] = value
+
+
 @dataclass
 class Step:
+    """What a method gets for one batch.
+
+    Attributes:
+        batch: This process's rows: `texts`, `targets` and `is_adversarial`.
+        twins: The texts of `adversarial_batch()` as strings, or None. Reading them waits for the device.
+        loss: Runs a batch through the `training_step` hook, and gives its mean loss.
+        network: The model and its tokenizer.
+        task: Its `divergence` compares two passes.
+        alpha: The weight that the user gave to the adversarial part of the loss.
+        adversarial: False during the clean epochs.
+        progress: The share of the adversarial epochs' steps that is done.
+        note: Logs the mean of a value under a name.
+        seed: New at each optimizer step and, unlike the global random streams, the same on every process.
+        attacked: Whether the run has an adversary, whose rows `loss` already weights by `alpha`.
+    """
+
     batch: Batch
     twins: Sequence[Content] | None
-    """An adversarial text for each row, when rows are attacked step by step; a row that was not edited is its own."""
     loss: Callable[[Batch], torch.Tensor]
-    """One forward pass through the `training_step` hook."""
     network: Network
     task: Task
     alpha: float
     adversarial: bool
-    """False during the clean epochs."""
     progress: float
-    """The share of the adversarial epochs' steps that is done."""
     note: Callable[[str, torch.Tensor], None]
-    """Logs the mean of a value under a name."""
     seed: int = 0
-    """New at each optimizer step and, unlike the global random streams, the same on every process."""
+    attacked: bool = False
+    direct: bool = False
+    """The Trainer takes the losses straight from a built-in method, which may then split them and mark the last."""
+    perturb: Callable[[], Batch] | None = None
+
+    def __post_init__(self) -> None:
+        self.is_last_loss = False
+        self.before_backward: Callable[[torch.Tensor], None] = lambda loss: None
+        self._edited: Batch | None = None
+
+    @property
+    def is_perturbed(self) -> bool:
+        """Whether `adversarial_batch` has a batch to give. Asking this makes none."""
+        return self.perturb is not None or vars(self)["twins"] is not None
+
+    def adversarial_batch(self) -> Batch | None:
+        """An adversarial text for each row, made once; None unless rows are attacked step by step.
+
+        Ask after the clean rows' pass, whose gradient the edit table then shares.
+        """
+        if (given := vars(self)["twins"]) is not None:
+            return self.batch.as_twins(given)
+        self._edited = self._edited or (self.perturb() if self.perturb else None)
+        return self._edited
 
     @property
     def rows(self) -> Batch:
-        """The batch, with any twins as further rows."""
-        return self.batch if self.twins is None else self.batch.with_twins(self.twins)
+        """The batch, with any adversarial texts as further rows."""
+        return self.batch.with_twins(self.twins or ()) if self.is_perturbed else self.batch
+
+    def last(self, loss: torch.Tensor) -> torch.Tensor:
+        """Marks a method's last loss, during whose backward pass processes can begin to sum their gradients."""
+        self.is_last_loss = True
+        return loss
 
     def loss_and_pass(self, batch: Batch) -> tuple[torch.Tensor, Pass]:
         """`loss`, and the logits that the hook got from the model."""
@@ -49,7 +104,18 @@ class Step:
             loss = self.loss(batch)
         if not outputs:
             raise UsageError("This method reads the model's output, so `training_step` must call `model(...)`.")
-        return loss, Pass(batch.texts, logits_of(outputs[0]))
+        return loss, Pass(batch.texts, self.network.read_output(outputs[0]))
+
+    def pass_of(self, model: nn.Module, batch: Batch) -> Pass:
+        """The logits of another model of the same kind, such as a teacher, without gradients."""
+        network, outputs = copy(self.network), []
+        network.module = model
+        with torch.no_grad(), forward_hook(model, lambda _, __, output: outputs.append(output)):
+            self.task.forward(network, batch.texts, batch.targets)
+        return Pass(batch.texts, self.network.read_output(outputs[0]))
+
+
+Step.twins = _Twins()  # type: ignore[assignment]
 
 
 @contextmanager
@@ -62,18 +128,52 @@ def forward_hook(module: nn.Module, hook: Callable[..., torch.Tensor | None]) ->
 
 
 class Method:
-    """Yields losses. The Trainer calls backward on each before it asks for the next, and owns the optimizer."""
+    """Turns a batch into losses. Subclass it, override `losses`, and pass it as `TrainingArgs(method=...)`."""
 
     name = "custom"
     search: str | None = None
-    """For a method that wants a twin for each row at every step: the search that makes them by default."""
+    """For a method that wants an adversarial text for each row at every step: "gradient", "swift", "recipe" or
+    "random", the search that makes them by default."""
     perturbs_embeddings = False
 
+    def setup(self, model: nn.Module) -> None:
+        """Called once before the first step, and before `load_state_dict` in a resumed run."""
+
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
+        """Yields the batch's losses. The Trainer calls backward on each before it asks for the next."""
         raise NotImplementedError
+
+    def after_step(self, model: nn.Module) -> None:
+        """Called after each optimizer step."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint must hold: tensors, arrays and plain values, nested in any way."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes back what `state_dict` gave."""
 
     def spec(self) -> str:
         """As `--method` would take it."""
+        return self._with_settings(self.name, vars(self))
+
+    def source(self) -> str | None:
+        """`FILE.py:Class^settings`, for a user's method in a file that can be imported without running a script."""
+        kind = type(self)
+        path = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        if not path or kind.__module__.partition(".")[0] in ("attacktrain", "__main__") or "<" in kind.__qualname__:
+            return None
+        settings = {name: value for name, value in vars(self).items() if name in inspect.signature(kind).parameters}
+        return self._with_settings(f"{path}:{kind.__name__}", settings)
+
+    @staticmethod
+    def _with_settings(name: str, settings: dict[str, Any]) -> str:
         plain = bool | int | float | str | None
-        settings = ",".join(f"{key}={value!r}" for key, value in vars(self).items() if isinstance(value, plain))
-        return f"{self.name}^{settings}" if settings else self.name
+        listed = ",".join(f"{key}={value!r}" for key, value in settings.items() if isinstance(value, plain))
+        return f"{name}^{listed}" if listed else name
+
+    def warn_of_lost_state(self) -> None:
+        """On resuming: a user's method that saves no state may have had some."""
+        kind = type(self)
+        if kind.state_dict is Method.state_dict and not kind.__module__.startswith("attacktrain."):
+            warn(f"{kind.__name__} has no state_dict(), so whatever it kept from step to step starts afresh.")

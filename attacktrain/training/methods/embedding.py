@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import ClassVar, TypeAlias, TypeVar
 
 import torch
 from torch import nn
@@ -15,12 +15,13 @@ from attacktrain.training.batches import Batch
 from attacktrain.training.methods.base import Method, Step, forward_hook
 
 T = TypeVar("T")
+Length: TypeAlias = float | torch.Tensor
 
 
 class Perturbation:
     """δ, added to the embedding layer's output during `run`. Norms are taken for each example, without padding."""
 
-    def __init__(self, step: Step, batch: Batch, noise: float = 0.0) -> None:
+    def __init__(self, step: Step, batch: Batch, noise: Length | None = None) -> None:
         self.step, self.network = step, step.network
         self.batch, self.rows = batch, len(batch.texts)
         self.noise, self.seed = noise, step.seed
@@ -53,7 +54,7 @@ class Perturbation:
         self._within_example = (0, 2) if time_first else (1, 2)
         self._real = (ids != self.network.pad_id)[..., None]
         delta = torch.zeros_like(output, dtype=torch.float32)
-        if self.noise:
+        if self.noise is not None:
             size = self._real.sum(self._within_example, keepdim=True).clamp(min=1) * output.shape[-1]
             self._draw(*((delta.transpose(0, 1), ids.T) if time_first else (delta, ids)))
             delta = delta * self.noise / size.sqrt()
@@ -75,7 +76,7 @@ class Perturbation:
         """Leaves the weights' gradients alone."""
         return torch.autograd.grad(loss, self.delta)[0]
 
-    def ascend(self, step_size: float, max_norm: float | None = None, gradient: torch.Tensor | None = None) -> None:
+    def ascend(self, step_size: Length, max_norm: Length | None = None, gradient: torch.Tensor | None = None) -> None:
         """Steps along `gradient`, or else along what the last backward pass left on δ."""
         assert self.delta is not None
         gradient = (self.delta.grad if gradient is None else gradient).nan_to_num(0, 0, 0) * self._real
@@ -94,10 +95,29 @@ class EmbeddingMethod(Method):
             raise UsageError("steps must be a whole number from 1")
 
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
-        return self.adversarial_losses(step) if step.adversarial else iter([step.loss(step.rows)])
+        return self.adversarial_losses(step) if step.adversarial else iter([step.last(step.loss(step.rows))])
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
         raise NotImplementedError
+
+
+class Climb(EmbeddingMethod):
+    """A method whose whole loss is adversarial, so `alpha` sets how far it climbs."""
+
+    step_size: float
+    max_norm: float | None
+    noise: float
+    reference_norm: ClassVar[float]
+    """The default lengths suit embeddings this long, and are scaled to the model's. Lengths that are given are not."""
+
+    def lengths(self, step: Step) -> tuple[Length, Length | None, Length]:
+        """The step's size, the ball's radius and the noise."""
+        scale: Length = 1.0 if step.attacked else step.alpha
+        kind = type(self)
+        if (self.step_size, self.max_norm) == (kind.step_size, kind.max_norm):
+            scale = scale * step.network.embedding.weight.detach()[::8].float().norm(dim=1).mean()
+            scale = scale / self.reference_norm
+        return self.step_size * scale, self.max_norm and self.max_norm * scale, self.noise * scale
 
 
 @dataclass(frozen=True)
@@ -108,14 +128,15 @@ class FGM(EmbeddingMethod):
     name = "fgm"
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        perturbation = Perturbation(step, step.rows)
+        perturbation = Perturbation(step, rows := step.rows)
         yield perturbation.loss()
         perturbation.ascend(self.epsilon)
-        yield step.alpha * perturbation.loss()
+        unweighted = rows._replace(is_adversarial=torch.zeros_like(rows.is_adversarial))  # So that alpha counts once.
+        yield step.last(step.alpha * perturbation.run(step.loss, unweighted))
 
 
 @dataclass(frozen=True)
-class PGD(EmbeddingMethod):
+class PGD(Climb):
     """Madry et al. (2018): climbs `steps` times within a ball, then trains on that point alone."""
 
     steps: int = 3
@@ -123,16 +144,18 @@ class PGD(EmbeddingMethod):
     max_norm: float | None = 0.4
     noise: float = 0.05
     name = "pgd"
+    reference_norm = 2.8
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        perturbation = Perturbation(step, step.rows, self.noise)
+        step_size, max_norm, noise = self.lengths(step)
+        perturbation = Perturbation(step, step.rows, noise if self.noise else None)
         for _ in range(self.steps):
-            perturbation.ascend(self.step_size, self.max_norm, perturbation.gradient_of(perturbation.loss()))
-        yield perturbation.loss()
+            perturbation.ascend(step_size, max_norm, perturbation.gradient_of(perturbation.loss()))
+        yield step.last(perturbation.loss())
 
 
 @dataclass(frozen=True)
-class FreeLB(EmbeddingMethod):
+class FreeLB(Climb):
     """Zhu et al. (2020): every step of the climb also trains the weights."""
 
     steps: int = 3
@@ -140,13 +163,16 @@ class FreeLB(EmbeddingMethod):
     max_norm: float | None = 0.6
     noise: float = 0.05
     name = "freelb"
+    reference_norm = 2.4
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        perturbation = Perturbation(step, step.rows, self.noise)
+        step_size, max_norm, noise = self.lengths(step)
+        perturbation = Perturbation(step, step.rows, noise if self.noise else None)
         for done in range(self.steps):
             if done:
-                perturbation.ascend(self.step_size, self.max_norm)
-            yield perturbation.loss() / self.steps
+                perturbation.ascend(step_size, max_norm)
+            loss = perturbation.loss() / self.steps
+            yield step.last(loss) if done == self.steps - 1 else loss
 
 
 @dataclass(frozen=True)
@@ -157,3 +183,4 @@ class FreeLBPlus(FreeLB):
     step_size: float = 0.1
     max_norm: float | None = None
     name = "freelb++"
+    reference_norm = 4.8

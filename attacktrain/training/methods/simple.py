@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 import torch
 
-from attacktrain.training.batches import Batch
+from attacktrain.models.network import to_device
 from attacktrain.training.methods.base import Method, Step
 
 
 class Plain(Method):
+    """The task's loss on clean and adversarial rows alike."""
+
     name = "plain"
 
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
-        yield step.loss(step.rows)
+        yield step.last(step.loss(step.rows))
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,19 @@ class Flooding(Method):
     name = "flooding"
 
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
-        yield (step.loss(step.rows) - self.level).abs() + self.level
+        yield step.last((step.loss(step.rows) - self.level).abs() + self.level)
 
 
 class RandomSubstitution(Method):
-    """Each row is replaced by a twin with random edits."""
+    """Each row is replaced by one with random edits."""
 
     name = "random"
     search = "random"
 
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
-        texts, targets, flags = step.batch
-        twins = step.twins or texts
-        yield step.loss(Batch(twins, targets, flags | torch.tensor([a != b for a, b in zip(texts, twins)])))
+        batch, edited = step.batch, step.adversarial_batch()
+        if edited and edited.counted is not None:
+            batch = edited._replace(
+                is_adversarial=edited.counted | to_device(batch.is_adversarial, edited.counted.device)
+            )
+        yield step.last(step.loss(batch))

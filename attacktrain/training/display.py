@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
+from attacktrain.training.report import SummaryFields
 
 __all__ = ["TrainingSummary"]
 
@@ -20,8 +22,13 @@ _SEARCHES = {
 }
 
 
-class TrainingSummary(dict[str, Any]):
-    """The keys of `summary.json`."""
+class TrainingSummary(dict[str, Any], SummaryFields):
+    """What `Trainer.train` returns: a dict of the keys of `summary.json`, which are also its attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
 
     def __init__(
         self, summary: Mapping[str, Any], results: Sequence[AttackResult] = (), label_names: Sequence[str] | None = None
@@ -63,6 +70,28 @@ def describe_robustness(summary: Mapping[str, Any]) -> str:
     return f"Robustness on {rows}: {terminal.describe_provenance(summary['scored_by'])}."
 
 
+def describe_trade_off(summary: Mapping[str, Any]) -> list[str]:
+    """The baseline, the chosen model, and the models between them."""
+    if not (found := summary.get("trade_off")):
+        return []
+    keys = [f"{side}_{summary['metric']}" for side in ("clean", "robust")]
+    rows: list[list[Any]] = [["on validation rows", "hardened share", *(key.replace("_", " ") for key in keys)]]
+    for point in found["curve"]:
+        name = {1.0: "fully hardened", 0.0: "baseline", found["share"]: "chosen"}.get(point["share"], "")
+        rows.append([name, f"{point['share']:.2f}", *map(point.get, keys)])
+    low, high = found["clean_drop_interval"]
+    drop = f"{found['clean_drop']:.1f} clean points (95% interval {low:.1f} to {high:.1f}) on {found['rows']} rows"
+    gains = [
+        f"{k.replace('_', ' ')} {found['baseline'][k]:.3f} → {summary[k]:.3f}" for k in keys if k in found["baseline"]
+    ]
+    return [
+        terminal.table(rows),
+        "",
+        f"The chosen model gives up {drop}; --max-clean-drop is {found['max_clean_drop']:g}.",
+        f"From the baseline, which trained as long, on {summary['split']} rows: {', '.join(gains)}.",
+    ]
+
+
 def describe(summary: Mapping[str, Any]) -> str:
     clean, robust = (f"{side}_{summary['metric']}" for side in ("clean", "robust"))
     rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", clean.replace("_", " "), robust.replace("_", " ")]]
@@ -82,7 +111,11 @@ def describe(summary: Mapping[str, Any]) -> str:
     for name in (name for name in _FURTHER_METRICS if name != summary["metric"] and f"clean_{name}" in summary):
         clean, robust = (terminal.cell(summary.get(f"{side}_{name}")) for side in ("clean", "robust"))
         lines.append(f"Best model's {name.replace('_', ' ')}: {clean} clean, {robust} attacked.")
-    search = f" Its rows were made by {_SEARCHES[summary['train_search']]}." if summary["train_search"] else ""
+    lines += describe_trade_off(summary)
+    made_by = _SEARCHES.get(summary["train_search"], f"the adversary `{summary['train_search']}`")
+    if replaced := (summary.get("edit_table") or {}).get("replaced_by_fit"):
+        made_by += f", with each swap's fit score in place of {' and '.join(replaced)}"
+    search = f" Its rows were made by {made_by}." if summary["train_search"] else ""
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
     if summary["scored_by"]:
         lines.append(describe_robustness(summary))
@@ -90,4 +123,7 @@ def describe(summary: Mapping[str, Any]) -> str:
     if summary["profile"]["batches"]:
         lines.append(terminal.describe_profile(summary["profile"]).replace("Time:", "Within attacks:"))
     lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
+    if summary["trained_against"]:
+        model = shlex.quote(summary["output_dir"])
+        lines.append(f"Next, test it against other attacks: attacktrain eval --model {model} --dataset YOUR_ROWS")
     return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

@@ -13,9 +13,9 @@ from attacktrain.errors import UsageError
 from attacktrain.reporting.files import FolderLock, flush, read_json, refuse_changes, write_json, writing
 from attacktrain.training.args import FREE_ON_RESUME
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 SETTINGS_FILE, SUMMARY_FILE, METRICS_FILE = "training_args.json", "summary.json", "metrics.jsonl"
-_LOGS = (METRICS_FILE, "attack-train-*.jsonl", "attack-eval-*.jsonl", "attack-test.jsonl")
+_LOGS = (METRICS_FILE, "attack-train-*.jsonl", "attack-eval-*.jsonl", "attack-test.jsonl", "attack-validation.jsonl")
 
 
 def refuse_used_folder(path: Path, resume: bool) -> None:
@@ -32,6 +32,10 @@ def refuse_used_folder(path: Path, resume: bool) -> None:
 
 def read_stored(path: Path) -> dict[str, Any]:
     return read_json(path, RUN_FORMAT)
+
+
+def began_in_format_1(path: Path) -> bool:
+    return (path / SETTINGS_FILE).exists() and read_stored(path / SETTINGS_FILE)["format_version"] == 1
 
 
 class RunFolder:
@@ -51,7 +55,11 @@ class RunFolder:
         if not (self.path / SETTINGS_FILE).exists():
             write_json(self.path / SETTINGS_FILE, {"format_version": RUN_FORMAT, **settings})
             return None
-        binding = {key: value for key, value in settings.items() if key not in FREE_ON_RESUME and key != "command"}
+        binding = {
+            key: value
+            for key, value in settings.items()
+            if key not in FREE_ON_RESUME and key not in ("command", "method_source")
+        }
         refuse_changes(read_stored(self.path / SETTINGS_FILE), binding, self.path)
         return read_stored(self.path / SUMMARY_FILE) if (self.path / SUMMARY_FILE).exists() else None
 

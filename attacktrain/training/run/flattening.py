@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, OrderedDict
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
+
+from attacktrain.errors import UsageError
 
 _MAPPINGS = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
 
@@ -33,6 +37,11 @@ def flatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
         return {"tensor": key}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {"array": flatten(torch.tensor(value), tensors)}
+    if isinstance(value, pa.ChunkedArray):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, pa.schema({"": value.type})) as writer:
+            writer.write_table(pa.table({"": value}))
+        return {"arrow": flatten(np.frombuffer(sink.getvalue(), np.uint8), tensors)}
     if isinstance(value, dict):
         kind = type(value).__name__ if type(value).__name__ in _MAPPINGS else "dict"
         return {kind: [[flatten(key, tensors), flatten(entry, tensors)] for key, entry in value.items()]}
@@ -52,9 +61,19 @@ def unflatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
     ((kind, inner),) = value.items()
     if kind == "array":
         return unflatten(inner, tensors).numpy()
+    if kind == "arrow":
+        return pa.ipc.open_stream(unflatten(inner, tensors).tobytes()).read_all()[0]
     if kind in _MAPPINGS:
         return _MAPPINGS[kind](dict(unflatten(inner, tensors)))
     return tensors[inner] if kind == "tensor" else tuple(unflatten(inner, tensors)) if kind == "tuple" else Live()
+
+
+def refuse_unstorable(state: Any, owner: str) -> None:
+    if '{"live": null}' in json.dumps(flatten(state, {})):
+        raise UsageError(
+            f"{owner}.state_dict() holds an object that a checkpoint cannot store. Give tensors, arrays and plain "
+            "values: for a module, its own state_dict()."
+        )
 
 
 def unshared(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

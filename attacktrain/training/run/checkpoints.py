@@ -7,7 +7,7 @@ import re
 import shutil
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.feather
@@ -17,16 +17,10 @@ from safetensors.torch import load_file, save_file
 from attacktrain.errors import UsageError
 from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.terminal import warn
-from attacktrain.training.flattening import flatten, unflatten, unshared
+from attacktrain.training.run.flattening import flatten, unflatten, unshared
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 _NAME = re.compile(r"checkpoint-(\d+)-step-\d+")
-
-
-class Checkpoint(NamedTuple):
-    contents: dict[str, Any]
-    """Plain values and tensors, nested in any way."""
-    adversarial_texts: pa.ChunkedArray | None
 
 
 def _checksum(path: Path) -> int:
@@ -46,15 +40,13 @@ class Checkpoints:
         matches = ((_NAME.fullmatch(path.name), path) for path in self.run_folder.glob("checkpoint-*"))
         return sorted((int(match[1]), path) for match, path in matches if match)
 
-    def save(self, checkpoint: Checkpoint, step: int) -> None:
+    def save(self, contents: dict[str, Any], step: int) -> None:
+        """`contents` are plain values, tensors and arrays, nested in any way."""
+
         def fill(folder: Path) -> None:
             tensors: dict[str, torch.Tensor] = {}
-            (folder / "state.json").write_text(json.dumps(flatten(checkpoint.contents, tensors)), encoding="utf-8")
+            (folder / "state.json").write_text(json.dumps(flatten(contents, tensors)), encoding="utf-8")
             save_file(unshared(tensors), folder / "tensors.safetensors")
-            if checkpoint.adversarial_texts is not None:
-                pa.feather.write_feather(
-                    pa.table({"fields": checkpoint.adversarial_texts}), folder / "adversarial.arrow"
-                )
             manifest = {
                 "format_version": CHECKPOINT_FORMAT,
                 "crc32": {path.name: _checksum(path) for path in folder.iterdir()},
@@ -91,10 +83,17 @@ class Checkpoints:
         return None
 
 
-def read_checkpoint(folder: Path) -> Checkpoint:
+def read_checkpoint(folder: Path) -> dict[str, Any]:
     stored = json.loads((folder / "state.json").read_text(encoding="utf-8"))
     # Copied out of the file's memory map, so that the file can be deleted and the tensors are aligned as new ones are.
     tensors = {key: tensor.clone() for key, tensor in load_file(folder / "tensors.safetensors").items()}
-    rows = folder / "adversarial.arrow"
-    texts = pa.feather.read_table(rows, memory_map=False)["fields"] if rows.exists() else None
-    return Checkpoint(unflatten(stored, tensors), texts)
+    contents = unflatten(stored, tensors)
+    is_first = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))["format_version"] == 1
+    return _from_format_1(contents, folder / "adversarial.arrow") if is_first else contents
+
+
+def _from_format_1(contents: dict[str, Any], rows: Path) -> dict[str, Any]:
+    """It kept the search's state in the run's own, and a round's texts in a file."""
+    state, texts = contents["state"], pa.feather.read_table(rows, memory_map=False)["fields"] if rows.exists() else None
+    adversary = {"round_epoch": state.pop("round_epoch"), "waiting": state.pop("twins"), "texts": texts}
+    return contents | {"adversary": adversary, "kept": {"best": contents["best"]}}

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
+
+from attacktrain.errors import RunError
 
 
 @dataclass
@@ -12,10 +16,8 @@ class RunState:
     """The epoch in progress, from 1."""
     steps_in_epoch: int = 0
     steps: int = 0
-    round_epoch: int = 0
-    """The epoch whose attack round made the adversarial rows in hand."""
-    twins: list[list[Any]] = field(default_factory=list)
-    """For each coming step of the attack window, the twin of each row."""
+    in_baseline: bool = False
+    """While the baseline is trained, `epoch` and `steps` are its own, and nothing is logged."""
     attacked_rows: int = 0
     adversarial_examples: int = 0
     best_score: float | None = None
@@ -30,11 +32,30 @@ class RunState:
     file_sizes: dict[str, int] = field(default_factory=dict)
     """How long each log was. A resumed run cuts off what was written after its checkpoint."""
 
-    def add(self, name: str, total: float, count: float) -> None:
-        for sums in self.sums.values():
-            entry = sums.setdefault(name, [0.0, 0.0])
-            entry[0] += total
-            entry[1] += count
+    def add_all(self, values: Iterable[tuple[str, float, float]]) -> None:
+        """Each is (name, total, count)."""
+        for name, total, count in values:
+            if name in ("loss", "gradient_norm") and not math.isfinite(total):
+                raise RunError(
+                    f"The {name.replace('_', ' ')} is no longer a number, so nothing more is saved. Start afresh with "
+                    "a lower --learning-rate, or with --precision fp32."
+                )
+            if name == "filled_share":
+                self.adversarial_examples += round(total)
+                self.attacked_rows += round(count)
+            for sums in () if self.in_baseline else self.sums.values():
+                entry = sums.setdefault(name, [0.0, 0.0])
+                entry[0] += total
+                entry[1] += count
+
+    def add_time(self, activity: str, seconds: float, cpu_seconds: float) -> None:
+        name = "baseline" if self.in_baseline else activity
+        for clock, spent in ((self.seconds, seconds), (self.cpu_seconds, cpu_seconds)):
+            clock[name] = clock.get(name, 0.0) + spent
+
+    def attacked_by(self, epoch: int) -> bool:
+        """Whether the model had met an adversarial row by the end of that epoch."""
+        return any(record.get("filled_share") or record.get("adversarial_rows") for record in self.history[:epoch])
 
     def take_means(self, span: str) -> dict[str, float]:
         """The means over "epoch" or "step", which starts that span afresh. Names that end in `_rows` are totals."""

@@ -1,0 +1,133 @@
+"""`Adversary`, and what a run lends to one."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from attacktrain.attacks import Attack
+from attacktrain.attacks.constraints import LabelGuard
+from attacktrain.reporting.results import AttackResult
+from attacktrain.text import Content
+from attacktrain.training.args import count_of
+from attacktrain.training.batches import Batch
+from attacktrain.training.job import Job
+from attacktrain.training.metrics import StepMetrics
+
+
+class Supervisor(NamedTuple):
+    """How long work between steps stays in touch with its run."""
+
+    attacking: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Times the work inside, and lets a signal abandon it. It must change nothing that a checkpoint holds."""
+    record: Callable[[list[AttackResult], int], None] = lambda results, trained_on: None
+    pause: Callable[[], None] = lambda: None
+    """A point at which the run may save a checkpoint, or stop."""
+
+
+def text_hashes(texts: Sequence[Content] | Iterator[Content]) -> np.ndarray:
+    digests = (hashlib.blake2b(ascii(text).encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+class Adversary:
+    """A source of adversarial rows. Subclass it, override `perturb`, and pass it as `Trainer(..., adversary=...)`.
+
+    Python's, NumPy's and torch's random streams are seeded anew at each step, so drawing from them resumes exactly.
+    """
+
+    name = "custom"
+    each_step = True
+    """Whether `perturb` is called. If not, the rows come from `begin_epoch`."""
+    needs_gradients = False
+    """Whether `perturb` calls `gradient`, which the training pass then provides at no cost."""
+    lookahead = 0
+    job: Job
+
+    def setup(self, job: Job) -> None:
+        """Called once, before training. Raise `UsageError` here for a model or rows that will not do.
+
+        Args:
+            job: The run's `network`, `task`, `args` and `train` rows.
+        """
+        self.job = job
+
+    def begin_epoch(self, epoch: int, supervisor: Supervisor) -> Sequence[tuple[Content, Any]] | None:
+        """Called at the start of each adversarial epoch, and again when one is resumed.
+
+        Args:
+            epoch: Its number, from 1.
+            supervisor: For work that is long enough to be logged and interrupted.
+
+        Returns:
+            Rows of (text, label) to add to the epoch, as many as `added_rows` has; or None.
+        """
+        return None
+
+    def added_rows(self) -> Sequence[tuple[Content, Any]] | None:
+        """Clean stand-ins for the rows that `begin_epoch` adds, from which the steps are counted beforehand."""
+        return None
+
+    def begin_step(self, step: int, upcoming: list[list[Batch]]) -> None:
+        """Called before each step, with its whole batches and those of the next `lookahead` steps."""
+
+    def perturb(self, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Sequence[Content]:
+        """Makes an adversarial text for each row. A row that is left alone is returned as it is.
+
+        Args:
+            batch: This process's `texts` and `targets`.
+            gradient: Gives the gradient of the batch's loss at the embedding layer's output.
+        """
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint must hold: tensors, arrays and plain values, nested in any way."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Takes back what `state_dict` gave."""
+
+    def provenance(self) -> list[dict[str, Any]]:
+        """What the model's record says that it was trained against."""
+        return [{"recipe": self.name}]
+
+    def describe(self) -> dict[str, Any]:
+        """Entries for the run's summary."""
+        return {"train_search": self.name, "attack_every": 1}
+
+    def note(self, batch: Batch, edited: Batch, metrics: StepMetrics) -> None:
+        """Counts and logs what `perturb` gave."""
+        assert edited.counted is not None
+        metrics.values.append(("filled_share", edited.counted.sum(), len(batch.texts)))
+        rows = zip(self.source_rows(batch.texts), batch.texts, edited.texts, batch.labels)
+        results = [AttackResult(index, "unverified", self.name, old, new, label) for index, old, new, label in rows]
+        metrics.rows.append(lambda: results)
+
+    @cached_property
+    def _sorted_hashes(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(text_hashes(text for text, _ in self.job.train), return_index=True)
+
+    def positions(self, hashes: np.ndarray) -> np.ndarray:
+        """Where each text first is among the training rows; -1 for one that a user's loader made up."""
+        known, first = self._sorted_hashes
+        at = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+        return np.where(known[at] == hashes, first[at], -1)
+
+    def source_rows(self, texts: Sequence[Content]) -> list[int]:
+        positions = self.positions(text_hashes(texts))
+        return np.where(positions < 0, -1, self.job.train.row_ids[positions]).tolist()
+
+
+def training_attacks(job: Job) -> list[Attack]:
+    return [attack.with_constraints(LabelGuard()) if job.args.label_guard else attack for attack in job.attacks]
+
+
+def rows_attacked(job: Job) -> int:
+    """In each epoch."""
+    return min(len(job.train), count_of(job.args.num_train_adv_examples, len(job.train)))

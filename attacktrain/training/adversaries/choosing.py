@@ -1,0 +1,75 @@
+"""Choosing a batch's edits on the device. No shape depends on a value there, so nothing waits for the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from attacktrain.models.network import to_device
+from attacktrain.training.adversaries import edit_table as table
+
+Array = TypeVar("Array", np.ndarray, torch.Tensor)
+
+
+class EditBatch:
+    """Some rows' entries, laid end to end on the device. `counts` are the most words to edit in each."""
+
+    def __init__(self, entries: Sequence[table.Entry], counts: np.ndarray, device: torch.device) -> None:
+        limits = np.stack([entry.numbers[: table.NUM_EDITS + 1] for entry in entries]).astype(np.int64)
+        limits[:, table.MAX_WORDS] = np.minimum(limits[:, table.MAX_WORDS], counts)
+        self.rows = np.repeat(np.arange(len(entries)), limits[:, table.NUM_EDITS])
+        pieces = [entry.pieces for entry in entries]
+        # A last edit of all zeros stands for "none".
+        self.edits = edits = np.concatenate([*(e.edits for e in entries), np.zeros((1, table.FIT + 1), np.int64)])
+        edits[:-1, table.FIRST_PIECE] += np.cumsum([0, *map(len, pieces)])[self.rows]
+        self.words = 1 + int(edits[:, table.WORD].max())
+        growth = np.zeros((len(entries), self.words), np.int64)
+        np.maximum.at(growth, (self.rows, edits[:-1, table.WORD]), _growth(edits[:-1]))
+        most = -np.sort(-growth) * (np.arange(self.words) < limits[:, [table.MAX_WORDS]])
+        self.longest = int((limits[:, table.LENGTH] + most.sum(1)).max())
+        """No choice of edits makes a row longer than this."""
+        owners = np.repeat(np.arange(len(edits)), edits[:, table.NUM_PIECES])
+        arrays = (limits, edits, self.rows, np.concatenate([*pieces, [0]]), owners)
+        self.limits, self._edits, self._rows, self.pieces, self._owners = (to_device(a, device).long() for a in arrays)
+
+    def gains(self, gradient: torch.Tensor, ids: torch.Tensor, embeddings: torch.Tensor) -> torch.Tensor:
+        """Each edit's (mean new embedding - mean old embedding) · (the gradient summed over the old tokens)."""
+        gradient, edits = gradient.float().nan_to_num(0, 0, 0), self._edits[:-1]
+        start, end = (self._rows * (ids.shape[1] + 1) + edits[:, bound] for bound in (table.START, table.END))
+
+        def over_spans(values: torch.Tensor) -> torch.Tensor:
+            sums = torch.nn.functional.pad(values.cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
+            return sums.index_select(0, end) - sums.index_select(0, start)
+
+        summed, old = over_spans(gradient), over_spans(embeddings[ids].float())
+        pieces = embeddings.index_select(0, self.pieces[:-1]).float()
+        # Gathered, not scattered: on a GPU, adding into one place in any order would make runs differ.
+        new = torch.nn.functional.pad((pieces * summed.index_select(0, self._owners)).sum(1), (0, 1))
+        offsets = torch.arange(max(1, int(self.edits[:, table.NUM_PIECES].max())), device=ids.device)
+        first, count = edits[:, table.FIRST_PIECE, None], edits[:, table.NUM_PIECES, None]
+        new = new[torch.where(offsets < count, first + offsets, len(new) - 1)].sum(1)
+        return new / count[:, 0] - (old * summed).sum(1) / (end - start)
+
+    def choose(self, gains: torch.Tensor) -> torch.Tensor:
+        """Rows × words: each word's best edit, for the best words within the row's limits; else the last edit."""
+        none, shape = len(gains), (len(self.limits), self.words)
+        word = self._rows * self.words + self._edits[:-1, table.WORD]
+        best = gains.new_zeros(shape[0] * shape[1]).scatter_reduce_(0, word, gains, "amax")
+        numbers = torch.where((gains == best[word]) & (gains > 0), torch.arange(none, device=gains.device), none)
+        chosen = torch.full_like(best, none, dtype=torch.long).scatter_reduce_(0, word, numbers, "amin").view(shape)
+        chosen = chosen.gather(1, best.view(shape).argsort(dim=1, descending=True, stable=True))
+        edits = self._edits[chosen]
+        allowed = torch.arange(self.words, device=gains.device) < self.limits[:, table.MAX_WORDS, None]
+        allowed &= edits[..., table.DISTANCE].cumsum(1) <= self.limits[:, table.MAX_DISTANCE, None]
+        allowed &= _growth(edits).clamp(min=0).cumsum(1) <= self.limits[:, table.ROOM, None]
+        return torch.where(allowed, chosen, none)
+
+    def spans(self, chosen: torch.Tensor) -> torch.Tensor:
+        return self._edits[chosen][..., : table.NUM_PIECES + 1]
+
+
+def _growth(edits: Array) -> Array:
+    return edits[..., table.NUM_PIECES] - edits[..., table.END] + edits[..., table.START]

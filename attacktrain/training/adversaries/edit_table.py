@@ -1,0 +1,171 @@
+"""The edit table: each row's admitted single edits as token ids, worked out once and kept in an Arrow file."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import mmap
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from filelock import FileLock
+from rapidfuzz.distance import Levenshtein
+
+from attacktrain.attacks import Attack, Probe
+from attacktrain.attacks.fit import FitScorer
+from attacktrain.data import Examples
+from attacktrain.engine import run_all
+from attacktrain.models.token_edits import UNLIMITED, TokenEditor
+from attacktrain.reporting.files import flush, writing
+from attacktrain.seeds import derive_seed
+from attacktrain.text import Content, Text
+
+TABLE_FORMAT = 1
+ROWS_IN_A_PART = 512
+_ROWS_BETWEEN_RELEASES = 1024
+_SCHEMA = pa.schema({"numbers": pa.list_(pa.int32()), "words": pa.list_(pa.string())})
+# A row's numbers are these, then each edit's, then the edits' pieces.
+LENGTH, NUM_WORDS, MAX_WORDS, MAX_DISTANCE, ROOM, NUM_EDITS = range(6)
+START, END, FIRST_PIECE, NUM_PIECES, SLOT, WORD, DISTANCE, FIT = range(8)
+"""`WORD` counts only the row's words that have edits. `FIT` is in thousandths."""
+
+
+class Entry(NamedTuple):
+    numbers: np.ndarray
+    words: Sequence[str] | pa.ListScalar
+
+    @property
+    def edits(self) -> np.ndarray:
+        return self.numbers[NUM_EDITS + 1 :][: self.numbers[NUM_EDITS] * (FIT + 1)].reshape(-1, FIT + 1)
+
+    @property
+    def pieces(self) -> np.ndarray:
+        return self.numbers[NUM_EDITS + 1 + self.numbers[NUM_EDITS] * (FIT + 1) :]
+
+
+class NoTable(Exception):
+    """Says why a recipe or a tokenizer needs a search over strings."""
+
+
+class EditTable:
+    """One recipe's edits. With a `scorer`, each has its fit; otherwise all count as fitting."""
+
+    def __init__(self, attack: Attack, rows: Examples, editor: TokenEditor, scorer: FitScorer | None) -> None:
+        self.attack, self.rows, self.editor, self.scorer = attack, rows, editor, scorer
+        self.is_random = False
+        """Whether making the entries so far has drawn random numbers."""
+        self.seed = self.num_edits = self._reads = 0
+        for part in attack.constraints:
+            if not part.per_edit and part.edit_budget(self.text(rows[0][0])) is None:
+                raise NoTable(f"{type(part).__name__} judges a text's edits together")
+        if any(part.needs_gradients for part in attack.transformation.parts()):
+            raise NoTable("its edits depend on the model")
+
+    def text(self, content: Content) -> Text:
+        return Text(content, self.rows.text_columns, self.attack.splitter)
+
+    def make(self, contents: Sequence[Content]) -> list[Entry]:
+        return run_all(map(self._entry, contents))
+
+    async def _entry(self, content: Content) -> Entry:
+        text = self.text(content)
+        probe = Probe(self.attack, None, text, None, derive_seed(self.seed, ascii(content)))
+        probe.see_only(self.editor.network.visible_slots(text))
+        before = probe.rng.bit_generator.state
+        proposals = await probe.proposals(text)
+        candidates = await probe.admit(proposals) if self.attack.model_constraints else proposals
+        self.is_random |= probe.rng.bit_generator.state != before
+        if any(len(candidate.edits) != 1 or not candidate.edits[0][1] for candidate in candidates):
+            raise NoTable("its edits delete or merge words")
+        edits = [candidate.edits[0] for candidate in candidates]
+        length, room, found = self.editor.edits(text, edits)
+        edits = [edits[edit.number] for edit in found]
+        fits = await self.scorer.of_edits(text, edits) if self.scorer else [1.0] * len(edits)
+        budgets = (budget for part in self.attack.constraints if (budget := part.edit_budget(text)))
+        most = (int(min(limits)) for limits in zip((UNLIMITED, UNLIMITED), *budgets))
+        numbers, pieces, words = [length, len(text.words), *most, room, len(found)], list[int](), dict[int, int]()
+        for (_, start, end, new), (slot, word), fit in zip(found, edits, fits):
+            distance = Levenshtein.distance(text.words[slot], word)
+            numbers += [start, end, len(pieces), len(new), slot, words.setdefault(slot, len(words)), distance]
+            numbers.append(math.floor(1000 * fit))
+            pieces += new
+        return Entry(np.array(numbers + pieces, np.int32), [word for _, word in edits])
+
+    def cache_name(self, sample: Sequence[Entry]) -> str | None:
+        """None where something could change the edits unseen: a user's code, or a lexicon made in Python."""
+        network, attack = self.editor.network, self.attack
+        backend, words = (getattr(network.tokenizer, name, None) for name in ("backend_tokenizer", "to_dict"))
+        own = all(part.__module__.startswith("attacktrain.") for part in (*attack.parts(), attack.splitter))
+        lexicon = attack.provenance().get("lexicon", "wordnet")
+        if self.is_random or not own or not (backend or words) or not ("@" in lexicon or lexicon.startswith("wordnet")):
+            return None
+        tokenizer = json.loads(backend.to_str()) | {"padding": 0, "truncation": 0} if backend else words and words()
+        recipe = replace(attack, name="").describe() | {"search": self.scorer and self.scorer.describe(), "goal": 0}
+        # The sample's edits stand for what no setting shows: a helper model's weights, and our own code.
+        shown = [(entry.edits[:, :FIT].tolist(), entry.pieces.tolist()) for entry in sample]
+        key = [
+            TABLE_FORMAT,
+            self.rows.fingerprint(),
+            self.rows.text_columns,
+            self.editor.limit,
+            tokenizer,
+            recipe,
+            shown,
+        ]
+        return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
+
+    def build(self, path: Path, rank: int, count: int, after_part: Callable[[int], None]) -> None:
+        """Part by part, so that a stopped build goes on where it was, and processes on one disk share the work."""
+        folder, starts = path.with_suffix(".parts"), range(0, len(self.rows), ROWS_IN_A_PART)
+        with writing(path):
+            for start in sorted(starts, key=lambda start: start // ROWS_IN_A_PART % count != rank):
+                part, rows = folder / f"{start}.arrow", self.rows[start : start + ROWS_IN_A_PART]
+                folder.mkdir(parents=True, exist_ok=True)
+                with FileLock(path.with_suffix(f".{start // ROWS_IN_A_PART % count}.lock")):
+                    if not path.exists() and not part.exists():
+                        numbers, words = zip(*self.make([text for text, _ in rows]))
+                        _write(part, [pa.record_batch([list(numbers), list(words)], _SCHEMA)])
+                after_part(len(rows))
+            with FileLock(path.with_suffix(".0.lock")):
+                if not path.exists():
+                    _write(path, (pa.ipc.open_file((folder / f"{s}.arrow").read_bytes()).get_batch(0) for s in starts))
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def open(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        reader, self._parts, self.num_edits = pa.ipc.open_file(pa.py_buffer(self._map)), [], 0
+        for numbers, words in (reader.get_batch(at).columns for at in range(reader.num_record_batches)):
+            self._parts.append((numbers.values.to_numpy(), numbers.offsets.to_numpy(), words))
+            self.num_edits += len(words.values)
+
+    def entry(self, position: int, content: Content) -> Entry:
+        """A position of -1 is a text that is not in the table."""
+        if position < 0:
+            return self.make([content])[0]
+        self._reads += 1
+        if self._reads % _ROWS_BETWEEN_RELEASES == 0 and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)  # Pages that have been read would count as this process's memory.
+        (values, offsets, words), at = self._parts[position // ROWS_IN_A_PART], position % ROWS_IN_A_PART
+        return Entry(values[offsets[at] : offsets[at + 1]], words[at])
+
+
+def _write(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
+    partial = path.with_suffix(".partial")
+    with pa.ipc.new_file(str(partial), _SCHEMA) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+    flush(partial)
+    partial.replace(path)
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "attacktrain")
+    return Path(os.environ.get("ATTACKTRAIN_CACHE") or default) / "edit-tables"

@@ -1,0 +1,221 @@
+"""`TableAdversary`: edits from the edit table, chosen by the training pass's own gradient and spliced as ids."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from attacktrain.attacks import Attack
+from attacktrain.attacks.fit import MIN_FIT, load_fit_scorer
+from attacktrain.models.batching import evaluating
+from attacktrain.models.network import to_device
+from attacktrain.models.token_edits import TokenEditor, splice
+from attacktrain.reporting import terminal
+from attacktrain.reporting.results import AttackResult
+from attacktrain.seeds import derive_seed
+from attacktrain.text import Content, Text
+from attacktrain.training.adversaries import edit_table as table
+from attacktrain.training.adversaries.base import Adversary, Supervisor, rows_attacked, text_hashes, training_attacks
+from attacktrain.training.adversaries.choosing import EditBatch
+from attacktrain.training.adversaries.edit_table import EditTable, Entry, NoTable, cache_folder
+from attacktrain.training.adversaries.search import unverified_result
+from attacktrain.training.batches import Batch, EncodedTexts, text_lengths
+from attacktrain.training.job import Job
+from attacktrain.training.metrics import StepMetrics
+
+_CHECKED_ROWS = 16
+_WIDTH_MULTIPLE = 8
+
+
+def uniform(keys: np.ndarray, *position: object) -> np.ndarray:
+    """A number in (0, 1) for each key, which depends on nothing else in its batch (SplitMix64)."""
+    mixed = keys.astype(np.uint64) + np.uint64(derive_seed(*position) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return ((mixed >> np.uint64(40)) + 0.5) / 2**24
+
+
+class SplicedTexts(EncodedTexts):
+    """Adversarial rows as ids. Their strings are made, and the device read, only if someone asks for them."""
+
+    def __init__(self, rows: list[tuple[EditTable, Content, Entry]], chosen: torch.Tensor, none: int) -> None:
+        self._rows, self._chosen, self.edited = rows, chosen, (chosen < none).any(1)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._contents[index]
+
+    @cached_property
+    def _contents(self) -> list[Content]:
+        return [text.content for text in self.texts()]
+
+    def texts(self) -> list[Text]:
+        found, first = [], 0
+        for (source, content, entry), chosen in zip(self._rows, self._chosen.tolist()):
+            edits, words = entry.edits, getattr(entry.words, "as_py", lambda own=entry.words: own)()
+            own = sorted(number - first for number in chosen if number < first + len(edits))
+            found.append(source.text(content).edit([(int(edits[at, table.SLOT]), words[at]) for at in own]))
+            first += len(edits)
+        return found
+
+
+class TableAdversary(Adversary):
+    """Edits up to `edit_share` of each row's words at every step, and asks the model nothing.
+
+    Args:
+        search: "gradient" takes the edits that should raise the loss most, and "random" takes any.
+    """
+
+    trims = True
+    """Whether to cut the padding off a batch on a CPU, where reading a length costs nothing."""
+
+    def __init__(self, search: str = "gradient") -> None:
+        self.name, self.needs_gradients = search, search == "gradient"
+        self.epoch, self._open = 0, dict[int, Path]()
+        self._built = False
+
+    def setup(self, job: Job) -> None:
+        """Raises `NoTable` unless a sample of rows splices to the tokenizer's own ids."""
+        super().setup(job)
+        rows, network = job.train, job.network
+        if not job.task.takes_ids or network.pads_left:
+            raise NoTable("this model's inputs are more than a text's ids, padded on the right")
+        longest = rows[int(text_lengths(rows).argmax())][0]
+        self.editor = TokenEditor(network, len(rows.text_columns), longest if isinstance(longest, str) else longest[0])
+        # A module whose output depends on its padding gets no more of it than it must.
+        self._width_multiple = 1 if network.feels_padding else _WIDTH_MULTIPLE
+        self.tables = [self._table(attack) for attack in training_attacks(job)]
+        sample = [longest, *(text for text, _ in rows.sample(_CHECKED_ROWS - 1))]
+        self._names = [self._check(own, sample) for own in self.tables]
+        self._scratch = tempfile.TemporaryDirectory(prefix="attacktrain-", ignore_cleanup_errors=True)
+        if self.needs_gradients:
+            self._time_first = self._is_time_first()
+
+    def _table(self, attack: Attack) -> EditTable:
+        args = self.job.args
+        kept = [part for part in attack.constraints if args.judge_every_edit or not part.yields_to_fit]
+        scorer = load_fit_scorer(str(self.job.network.device)) if len(kept) < len(attack.constraints) else None
+        return EditTable(replace(attack, constraints=kept), self.job.train, self.editor, scorer)
+
+    def _check(self, own: EditTable, sample: list[Content]) -> str | None:
+        entries, network = own.make(sample), self.job.network
+        edits = EditBatch(entries, np.full(len(sample), 1 << 20), network.device)
+        gains = to_device(uniform(np.arange(len(edits.rows))).astype(np.float32), network.device)
+        made = self._spliced(
+            [(own, *row) for row in zip(sample, entries)], network.tokenize(sample), edits, gains, True
+        )
+        expected = network.tokenize(list(made))
+        if any(not torch.equal(made.inputs[name], values) for name, values in expected.items()):
+            raise NoTable("its tokenizer gives an edited text other ids than splicing does")
+        return own.cache_name(entries)
+
+    def _is_time_first(self) -> bool:
+        network, seen = self.job.network, list[torch.Size]()
+        inputs = network.tokenize(["a short text that is longer than its batch"] * 2)
+        with (
+            evaluating(network.module),
+            network.embedding.register_forward_pre_hook(lambda _, a: seen.append(a[0].shape)),
+        ):
+            network.logits(inputs)
+        if not seen or 2 not in seen[0][:2]:
+            raise NoTable("its embedding layer does not get the batch's ids as they are")
+        return seen[0][0] != 2
+
+    def provenance(self) -> list[dict[str, Any]]:
+        weighed = {"doubtful_share": self.job.args.doubtful_share}
+        return [
+            t.attack.provenance() | ({"fit_score": t.scorer.fit_score} | weighed if t.scorer else {})
+            for t in self.tables
+        ]
+
+    def describe(self) -> dict[str, Any]:
+        left_out = {type(p).__name__ for a in self.job.attacks for p in a.constraints if p.yields_to_fit}
+        own: dict[str, Any] = {"edits": sum(own.num_edits for own in self.tables), "cached": not self._built}
+        own["replaced_by_fit"] = [] if self.job.args.judge_every_edit else sorted(left_out)
+        return super().describe() | {"edit_table": own}
+
+    def begin_epoch(self, epoch: int, supervisor: Supervisor) -> None:
+        """Builds the tables that are missing. One with random edits is made afresh for each epoch."""
+        self.epoch, job = epoch, self.job
+        for number, (own, name) in enumerate(zip(self.tables, self._names)):
+            own.seed = derive_seed(job.args.random_seed, "edits", epoch)
+            path = Path(self._scratch.name, f"{number}-{epoch * own.is_random}.arrow")
+            if name and _is_writable(cache_folder()):
+                path = cache_folder() / f"{name}.arrow"
+            if not path.exists():
+                bar = terminal.progress(len(job.train), f"listing the edits of {own.attack.name}", "row", job.verbose)
+                with bar, supervisor.attacking():
+                    own.build(path, job.processes.rank, job.processes.count, bar.update)
+                self._built = True
+            if self._open.get(number) != path:
+                own.open(path)
+                if number in self._open and os.name == "posix":
+                    self._open[number].unlink()
+                self._open[number] = path
+
+    def perturb(self, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Sequence[Content]:
+        job, network, hashes = self.job, self.job.network, text_hashes(batch.texts)
+        here = (job.args.random_seed, self.epoch)
+        sources = [self.tables[int(draw * len(self.tables))] for draw in uniform(hashes, *here, "recipe")]
+        rows = [(t, text, t.entry(at, text)) for t, text, at in zip(sources, batch.texts, self.positions(hashes))]
+        self._attacked = uniform(hashes, *here, "attacked") < rows_attacked(job) / len(job.train)
+        counts = np.ceil(job.args.edit_share * np.array([entry.numbers[table.NUM_WORDS] for *_, entry in rows]))
+        edits = EditBatch([entry for *_, entry in rows], counts * self._attacked, network.device)
+        inputs = job.task.inputs(network, batch.texts)
+        if self.needs_gradients:
+            ids, found = inputs["input_ids"], gradient().transpose(0, 1) if self._time_first else gradient()
+            found = torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - found.shape[1]))
+            gains = edits.gains(found, ids, network.embedding.weight.detach())
+        else:
+            numbers = np.arange(len(edits.rows)) - np.searchsorted(edits.rows, edits.rows)
+            draws = uniform(hashes[edits.rows] + numbers.astype(np.uint64), *here)
+            gains = to_device(draws.astype(np.float32), network.device)
+        loose = uniform(hashes, *here, "doubtful") < job.args.doubtful_share
+        usable = loose[edits.rows] | (edits.edits[:-1, table.FIT] >= round(1000 * MIN_FIT))
+        trims = self.trims and network.device.type == "cpu"
+        return self._spliced(rows, inputs, edits, gains * to_device(usable, network.device), trims)
+
+    def _spliced(
+        self,
+        rows: list[tuple[EditTable, Content, Entry]],
+        inputs: dict[str, torch.Tensor],
+        edits: EditBatch,
+        gains: torch.Tensor,
+        trims: bool,
+    ) -> SplicedTexts:
+        chosen, lengths, editor = edits.choose(gains), edits.limits[:, table.LENGTH], self.editor
+        spans = edits.spans(chosen)
+        if trims:
+            width = int((lengths + (spans[..., table.NUM_PIECES] - spans[..., table.END] + spans[..., 0]).sum(1)).max())
+        else:
+            width = edits.longest + -edits.longest % self._width_multiple
+        made = SplicedTexts(rows, chosen, len(gains))
+        made.inputs = splice(
+            inputs, lengths, spans, edits.pieces, editor.fixed_width or min(width, editor.limit), editor
+        )
+        return made
+
+    def note(self, batch: Batch, edited: Batch, metrics: StepMetrics) -> None:
+        made, attacked = edited.texts, self._attacked.nonzero()[0]
+        assert isinstance(made, SplicedTexts)
+        metrics.values.append(("filled_share", made.edited.sum(), len(attacked)))
+
+        def results() -> list[AttackResult]:
+            rows = list(zip(self.source_rows(batch.texts), made.texts(), batch.labels))
+            return [unverified_result(rows[at][0], self.name, *rows[at][1:]) for at in attacked]
+
+        metrics.rows.append(results)
+
+
+def _is_writable(folder: Path) -> bool:
+    return os.access(next(path for path in (folder, *folder.absolute().parents) if path.exists()), os.W_OK)

@@ -1,0 +1,66 @@
+"""After the last epoch: choosing the model within the budget, testing it once, and writing the run up."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from attacktrain.evaluation import lineage
+from attacktrain.training import budget, records, report
+from attacktrain.training.loop import Loop
+from attacktrain.training.randomness import seed_globals
+from attacktrain.training.run.weights import copy_weights, put_weights
+from attacktrain.training.scoring import Scorer, Scores
+
+
+def finish(loop: Loop, scorer: Scorer) -> dict[str, Any]:
+    job, session, state, plan = loop.job, loop.session, loop.state, loop.plan
+    module, args = job.network.module, job.args
+    session.saves = False  # The last epoch ended with a checkpoint, and the model is about to hold other weights.
+    if args.save_last:
+        session.export("last_model", plan.describe(state.attacked_by(state.epoch - 1)))
+    last, best = copy_weights(module), session.kept["best"]
+
+    @cache
+    def scores_at(share: float, split: str = "validation", attacked: bool = True) -> Scores:
+        put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
+        seed_globals(args.random_seed, split)
+        rows, count = (
+            (job.test, args.num_test_adv_examples) if split == "test" else (job.validation, args.num_eval_adv_examples)
+        )
+        assert rows is not None
+        with session.stoppable("eval"):
+            return scorer.score(rows, count * attacked, lambda: session.pause(may_save=False))
+
+    split, share, trade_off = "validation" if job.test is None else "test", 1.0, None
+    try:
+        if "baseline" in session.kept:
+            share = budget.choose_share(job.task, args.max_clean_drop, lambda at: scores_at(at, attacked=False))
+            curve = {at: scores_at(at).to_dict() for at in {0.0, share / 2, share} - {1.0}}
+            curve[1.0] = state.history[state.best_epoch - 1]
+            drop = budget.drop_of(job.task, scores_at(0.0, attacked=False), scores_at(share, attacked=False))
+            trade_off = report.trade_off(job, share, drop, curve, scores_at(0.0, split))
+        final = scores_at(share, split) if job.test is not None or share < 1 else None
+        if final:
+            session.append_results(report.results_file(split), final.results)
+        put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
+        # Again, in case a run that was killed had got further than this one did.
+        session.export("best_model", described := plan.describe(share > 0 and state.attacked_by(state.best_epoch)))
+    finally:
+        put_weights(module, last)
+
+    def write_up() -> dict[str, Any]:
+        folder, hashes = session.folder.path, lineage.row_hashes(job.train)
+        lineage.write_rows(folder, hashes)
+        results = report.final_results(folder, split, state.best_epoch)
+        about = described | {"precision": loop.stepper.precision, "step": loop.stepper.lean.description}
+        about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
+        summary = report.summarise(job, folder, state, about, final, results, hashes, plan.hardens)
+        evaluation = records.as_evaluation(summary, results, job.network.label_names)
+        evaluation.write_report(folder / records.REPORT_FILE)
+        records.write_card(folder / "best_model", evaluation)
+        session.trackers.numbers("best", summary | {"format_version": None}, state.steps)
+        session.folder.finish(summary)
+        return summary
+
+    return job.processes.on_main(write_up)

@@ -1,0 +1,54 @@
+"""What the parts of a run are given: the job to do, and the hooks to do it through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+from attacktrain.attacks import Attack
+from attacktrain.data import Examples
+from attacktrain.models.network import Network
+from attacktrain.models.processes import Processes
+from attacktrain.profile import Profile
+from attacktrain.tasks import Task
+from attacktrain.training.args import TrainingArgs
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run's inputs. An `Adversary` gets them in `setup`."""
+
+    args: TrainingArgs
+    network: Network
+    task: Task
+    train: Examples
+    validation: Examples
+    test: Examples | None
+    attacks: Sequence[Attack]
+    eval_attack: Attack | None
+    processes: Processes
+    profile: Profile
+    verbose: bool
+
+
+class Hooks(Protocol):
+    """The methods that users override."""
+
+    compute_metrics: Callable[[Any], dict[str, Any]] | None
+    preprocess_logits_for_metrics: Callable[[torch.Tensor, torch.Tensor], Any] | None
+
+    def get_optimizer_and_scheduler(self, model: nn.Module, num_training_steps: int) -> tuple[Any, Any]: ...
+
+    def get_train_dataloader(
+        self, dataset: Sequence[Any], adv_dataset: Sequence[Any] | None, batch_size: int
+    ) -> Iterable[Any]: ...
+
+    def get_eval_dataloader(self, dataset: Sequence[Any], batch_size: int) -> Iterable[Any]: ...
+
+    def training_step(self, model: nn.Module, tokenizer: Any, batch: Any) -> tuple[torch.Tensor, Any, Any]: ...
+
+    def evaluate_step(self, model: nn.Module, tokenizer: Any, batch: Any) -> tuple[Any, Any]: ...

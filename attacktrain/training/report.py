@@ -1,0 +1,183 @@
+"""What a run stores about itself: its settings, and its summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+
+from attacktrain.evaluation import doubts
+from attacktrain.evaluation.statistics import interval
+from attacktrain.reporting import terminal
+from attacktrain.reporting.result_files import read_results
+from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.seeds import derive_seed
+from attacktrain.training.budget import ROWS_FOR_A_BASELINE, ROWS_TO_CHOOSE
+from attacktrain.training.job import Job
+from attacktrain.training.plan import Plan
+from attacktrain.training.run.folder import RUN_FORMAT
+from attacktrain.training.run.state import RunState
+from attacktrain.training.run.weights import frozen_checksum
+from attacktrain.training.scoring import Scores
+
+_SHOWN_SUCCESSES = 3
+
+
+class TradeOff(TypedDict):
+    """How `--max-clean-drop` chose the model. Drops are in points, on `rows` validation rows."""
+
+    max_clean_drop: float
+    share: float
+    """Of the hardened weights in the chosen model; the rest is the baseline's."""
+    clean_drop: float
+    clean_drop_interval: list[float]
+    rows: int
+    curve: list[dict[str, Any]]
+    baseline: dict[str, Any]
+    """Its figures on the rows that the summary's are on."""
+
+
+class SummaryFields:
+    """The entries that every summary has. A task adds `clean_*` and `robust_*` for each of its metrics."""
+
+    output_dir: str
+    model: str
+    task: str
+    metric: str
+    split: str
+    clean_accuracy: float | None
+    robust_accuracy: float | None
+    rows: int | None
+    attacked_rows: int | None
+    best_epoch: int
+    steps: int
+    adversarial_examples: int
+    method: str
+    trained_against: list[dict[str, Any]]
+    trade_off: TradeOff | None
+    seconds: dict[str, float]
+    warnings: list[str]
+    epochs: list[dict[str, Any]]
+
+
+def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[str, Any]:
+    """`training_args.json`: the arguments, and all else that a resumed run must share with the first."""
+    network, attacks = job.network, [attack.describe() for attack in job.attacks]
+    splits = {"train": job.train, "validation": job.validation, "test": job.test}
+    shapes = [(name, tuple(p.shape), p.requires_grad) for name, p in network.module.named_parameters()]
+    texts = [text for text, _ in job.train[:64]]
+    ids, again = ([list(map(int, row.ids)) for row in network.encode(texts)] for _ in range(2))
+    return {
+        **job.args.to_dict(),
+        "method_source": plan.method.source(),
+        "model": {"name": network.name, "max_length": network.max_length, "layout": derive_seed(shapes)},
+        "frozen_weights": frozen_checksum(network.module),
+        "tokenizer": derive_seed(ids) if ids == again else None,  # Some tokenizers split at random.
+        "task": job.task.spec.name,
+        "task_class": type(job.task).__name__,
+        "adversary": plan.adversary and plan.adversary.name,
+        "source_prefix": getattr(network, "prefix", None),
+        "label_names": network.label_names,
+        "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},
+        "attack": attacks[0] if attacks else None,
+        "further_attacks": attacks[1:],
+        "eval_attack": job.eval_attack and job.eval_attack.describe(),
+        "processes": job.processes.count,
+        "command": command,
+    }
+
+
+def results_file(split: str) -> str:
+    return f"attack-{split}.jsonl"
+
+
+def final_results(folder: Path, split: str, best_epoch: int) -> list[AttackResult]:
+    """Those behind the run's robust figure."""
+    names = [results_file(split), *[f"attack-eval-{best_epoch}.jsonl"] * (split != "test")]
+    return next((list(read_results(folder / name)) for name in names if (folder / name).exists()), [])
+
+
+def _figures(record: Mapping[str, Any]) -> dict[str, Any]:
+    logged = ("clean_loss", "clean_rows")
+    found = {key: value for key, value in record.items() if key.startswith(("clean_", "robust_")) and key not in logged}
+    for name, key, rows in (
+        ("clean_interval", "clean_accuracy", "rows"),
+        ("interval", "robust_accuracy", "attacked_rows"),
+    ):
+        if key in record:
+            found[name] = interval(round(record[key] * record[rows]), record[rows])
+    return found | {"rows": record.get("rows"), "attacked_rows": record.get("attacked_rows")}
+
+
+def trade_off(
+    job: Job, share: float, drop: tuple[float, list[float]], curve: Mapping[float, Mapping[str, Any]], baseline: Scores
+) -> TradeOff:
+    return TradeOff(
+        max_clean_drop=job.args.max_clean_drop,
+        share=share,
+        clean_drop=drop[0],
+        clean_drop_interval=drop[1],
+        rows=len(job.validation),
+        curve=[{"share": at, **_figures(curve[at])} for at in sorted(curve)],
+        baseline=_figures(baseline.to_dict()),
+    )
+
+
+def _warnings(job: Job, state: RunState, about: Mapping[str, Any], hardens: bool) -> Iterator[str]:
+    args, found, rows = job.args, about["trade_off"], len(job.validation)
+    hardened = hardens and len(state.history) > args.num_clean_epochs
+    if found and not found["share"]:
+        yield "No hardened model is within --max-clean-drop, so the best model is the baseline. Raise that limit."
+    elif found and found["clean_drop"] > args.max_clean_drop and rows < ROWS_TO_CHOOSE:
+        yield f"The clean drop may be over --max-clean-drop: {rows} validation rows cannot tell. Give {ROWS_TO_CHOOSE}."
+    elif hardened and not found and args.baseline and job.task.has_points and rows < ROWS_FOR_A_BASELINE:
+        yield f"--max-clean-drop was not kept: it takes {ROWS_FOR_A_BASELINE} validation rows, and there are {rows}."
+    if hardened and state.best_epoch <= args.num_clean_epochs:
+        shaper = "an attack" if state.attacked_rows else about["method"]
+        yield f"The best model is from a clean epoch, so {shaper} did not shape it. Raise --epochs, or lower --alpha."
+    elif hardened and about["train_search"] and not state.adversarial_examples:
+        yield "No adversarial row was trained on. Check --num-train-adv-examples, and that the recipe has edits."
+
+
+def summarise(
+    job: Job,
+    folder: Path,
+    state: RunState,
+    about: Mapping[str, Any],
+    final: Scores | None,
+    results: list[AttackResult],
+    training_rows: np.ndarray,
+    hardens: bool,
+) -> dict[str, Any]:
+    """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
+    successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
+    warnings = [*Totals.of(results).warnings(), *doubts.about_rows(job.test or job.validation, training_rows)]
+    if job.task.spec.has_classes and doubts.leans_to_one_class(results):
+        warnings.append(
+            "The model gives one class to most rows, which inflates its robust accuracy. "
+            "Raise --epochs, or lower --alpha."
+        )
+    return {
+        "format_version": RUN_FORMAT,
+        "output_dir": str(folder),
+        "model": job.network.name,
+        "task": job.task.spec.name,
+        "metric": job.task.metric,
+        "split": "validation" if job.test is None else "test",
+        "clean_accuracy": None,
+        "robust_accuracy": None,
+        **_figures(final.to_dict() if final else state.history[state.best_epoch - 1]),
+        "best_epoch": state.best_epoch,
+        "steps": state.steps,
+        "adversarial_examples": state.adversarial_examples,
+        "attacked_training_rows": state.attacked_rows,
+        **about,
+        "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
+        "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
+        "profile": job.profile.to_dict(),
+        "warnings": [*warnings, *_warnings(job, state, about, hardens)],
+        "examples": [terminal.describe_result(result, job.network.label_names) for result in successes],
+        "epochs": state.history,
+    }

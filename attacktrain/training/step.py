@@ -1,0 +1,155 @@
+"""One optimizer step. On the default path it reads nothing back from the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+import torch
+
+from attacktrain.errors import RunError
+from attacktrain.models.batching import is_out_of_memory
+from attacktrain.models.embedding_gradient import EmbeddingGradient
+from attacktrain.models.gradient_sum import GradientSum
+from attacktrain.models.lean import LeanPass
+from attacktrain.models.network import Network, to_device
+from attacktrain.models.precision import autocast
+from attacktrain.models.victims import automatic_precision
+from attacktrain.seeds import derive_seed
+from attacktrain.tasks import Task
+from attacktrain.training.adversaries.base import Adversary
+from attacktrain.training.batches import Batch
+from attacktrain.training.job import Hooks, Job
+from attacktrain.training.methods.base import Method, Step
+from attacktrain.training.metrics import Metrics, StepMetrics
+
+_STEPS_WORTH_COMPILING = 1000
+
+
+def weighted_loss(
+    network: Network, task: Task, batch: Batch, alpha: float, metrics: Metrics
+) -> tuple[torch.Tensor, object]:
+    """The default `training_step`: the mean loss, with adversarial rows weighted by `alpha`, and the predictions."""
+    losses, predictions = task.forward(network, batch.texts, batch.targets)
+    sizes = task.sizes(network, batch.texts, batch.targets)
+    flags, counts = to_device(batch.is_adversarial, losses.device), to_device(sizes, losses.device)
+    for name, chosen in (("clean_loss", ~flags), ("adversarial_loss", flags)):
+        counted = chosen if batch.counted is None else chosen & to_device(batch.counted, losses.device)
+        metrics.note(name, (losses.detach() * counted).sum(), (counts * counted).sum())
+    return (losses * torch.where(flags, alpha, 1.0)).sum() / max(1, sum(sizes)), predictions
+
+
+class Stepper:
+    """`own_step` says that the user has overridden `training_step`, which then gets every batch as strings."""
+
+    def __init__(self, job: Job, hooks: Hooks, own_step: bool, metrics: Metrics, total_steps: int) -> None:
+        self.job, self.hooks, self.own_step, self.metrics = job, hooks, own_step, metrics
+        network, asked = job.network, job.args.precision
+        self.optimizer, self.scheduler = hooks.get_optimizer_and_scheduler(network.module, total_steps)
+        self.parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        self.precision = automatic_precision(network) if asked in ("auto", "int8") else asked
+        self.scaler = torch.amp.GradScaler(network.device.type, enabled=self.precision == "fp16")
+        self.gradient_sum = GradientSum(job.processes, network.module, self.parameters)
+        pays = network.device.type == "cuda" and total_steps >= _STEPS_WORTH_COMPILING
+        self.lean = LeanPass(network, self.precision, {"auto": pays, "on": True, "off": False}[job.args.compile])
+
+    def step(
+        self, batches: Sequence[Batch], method: Method, adversary: Adversary | None, adversarial: bool, progress: float
+    ) -> StepMetrics:
+        """Each batch counts by its size, so accumulation and processes change nothing."""
+        job = self.job
+        job.network.module.zero_grad()
+        self.metrics.current = noted = StepMetrics([], [])
+        try:
+            shards = [batch.take(at) for batch in batches if (at := job.processes.shard(range(len(batch.texts))))]
+            steps = [self._lend(shard, method, adversary, adversarial, progress) for shard in shards]
+            # A method with a search pairs each row with its adversarial row; any other adds those as further rows.
+            adds_rows = not method.search and adversary is not None and adversary.each_step
+            sizes = [self._size(step.rows if adds_rows else step.batch) for step in steps]
+            whole = sum(job.processes.gather(sum(sizes)) if adds_rows else map(self._size, batches))
+            for step, size in zip(steps, sizes):
+                self._backward(method, step, size / max(1, whole), is_last_batch=step is steps[-1])
+            self._update()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                "A training batch does not fit in memory. Start afresh with half the --batch-size and twice the "
+                "--gradient-accumulation-steps, which trains alike, or with a lower --model-max-length."
+            ) from error
+        finally:
+            self.metrics.current = None
+        method.after_step(job.network.module)
+        return noted
+
+    def _size(self, batch: Batch) -> int:
+        return self.job.task.size(self.job.network, batch.texts, batch.targets)
+
+    def _lend(
+        self, batch: Batch, method: Method, adversary: Adversary | None, adversarial: bool, progress: float
+    ) -> Step:
+        job = self.job
+        direct = type(method).__module__.startswith("attacktrain.")
+        forward = partial(self._loss, lean=direct)
+        seed = derive_seed(job.args.random_seed, "method", progress)  # No two steps have the same progress.
+        settings = (job.network, job.task, job.args.alpha, adversarial, progress, self.metrics.note, seed)
+        step = Step(batch, None, forward, *settings, direct=direct, attacked=adversary is not None)
+        if adversary is not None and adversary.each_step:
+            gradient = EmbeddingGradient(job.network, partial(self._own_loss, batch))
+            if adversary.needs_gradients and not self.own_step:
+                step.loss = lambda given: gradient.record(partial(forward, given)) if given is batch else forward(given)
+                step.before_backward = gradient.before_backward
+            step.perturb = partial(self._perturb, adversary, batch, gradient)
+        return step
+
+    def _perturb(self, adversary: Adversary, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Batch:
+        assert self.metrics.current is not None
+        edited = batch.as_twins(adversary.perturb(batch, gradient))
+        assert edited.counted is not None
+        self.metrics.note("adversarial_rows", edited.counted.sum())
+        adversary.note(batch, edited, self.metrics.current)
+        return edited
+
+    def _own_loss(self, batch: Batch) -> torch.Tensor:
+        network = self.job.network
+        with autocast(network.device, "fp32" if self.precision == "fp16" else self.precision):
+            return self.job.task.forward(network, batch.texts, batch.targets).losses.sum()
+
+    def _loss(self, batch: Batch, lean: bool) -> torch.Tensor:
+        job, network = self.job, self.job.network
+        with autocast(network.device, self.precision):
+            if self.own_step:
+                return self.hooks.training_step(network.module, network.tokenizer, batch.rendered())[0]
+            with self.lean.applied() if lean else nullcontext():
+                return weighted_loss(network, job.task, batch, job.args.alpha, self.metrics)[0]
+
+    def _backward(self, method: Method, step: Step, weight: float, is_last_batch: bool) -> None:
+        note = self.metrics.note
+        step.note = lambda name, mean: note(name, mean * weight, weight)
+        for loss in method.losses(step):
+            step.before_backward(loss)
+            with self.gradient_sum.overlapping(is_last_batch and step.direct and step.is_last_loss):
+                self.scaler.scale(loss * weight).backward()
+            note("loss", loss * weight, 0)
+        adversarial = sum(step.batch.is_adversarial.numpy().tolist())
+        note("loss", 0.0, weight)
+        note("clean_rows", len(step.batch.texts) - adversarial)
+        note("adversarial_rows", adversarial)
+
+    def _update(self) -> None:
+        self.gradient_sum.finish()
+        if any(parameter.grad is not None for parameter in self.parameters):
+            self.scaler.unscale_(self.optimizer)
+            grads, foreach = [p.grad for p in self.parameters if p.grad is not None], not self.parameters[0].is_mps
+            norm = torch.nn.utils.get_total_norm(grads, foreach=foreach)
+            if not self.scaler.is_enabled():  # The scaler expects overflows, and skips those steps.
+                self.metrics.note("gradient_norm", norm)
+            if limit := self.job.args.max_grad_norm:
+                torch.nn.utils.clip_grads_with_norm_(self.parameters, limit, norm, foreach=foreach)
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+        self.optimizer.zero_grad()
+        self.job.network.module.zero_grad()
+        if self.scheduler is not None:
+            self.scheduler.step()
