@@ -28,4 +28,4 @@ class WordDropout(Adversary):
 
 if __name__ == "__main__":
     args = TrainingArgs(num_epochs=2, num_eval_adv_examples=20)
-    Trainer("cnn", None, "synonyms", "demo", training_args=args, adversary=WordDropout()).train()
+    print(Trainer("cnn", None, "synonyms", "demo", training_args=args, adversary=WordDropout()).train().robust_accuracy)

@@ -2,8 +2,6 @@
 
 import copy
 
-import torch
-
 from attacktrain import Trainer, TrainingArgs
 from attacktrain.training.methods import Method
 
@@ -26,7 +24,7 @@ class MeanTeacher(Method):
 
     def after_step(self, model):
         for average, weight in zip(self.teacher.parameters(), model.parameters()):
-            torch.lerp(weight.detach(), average, self.decay, out=average)
+            average.lerp_(weight.detach(), 1 - self.decay)
 
     def state_dict(self):
         return self.teacher.state_dict()
@@ -36,4 +34,5 @@ class MeanTeacher(Method):
 
 
 if __name__ == "__main__":
-    Trainer("cnn", None, "synonyms", "demo", None, TrainingArgs(method=MeanTeacher(), num_epochs=2)).train()
+    args = TrainingArgs(method=MeanTeacher(), num_epochs=2, num_eval_adv_examples=20)
+    print(Trainer("cnn", None, "synonyms", "demo", training_args=args).train().robust_accuracy)

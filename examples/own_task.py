@@ -25,4 +25,4 @@ class Focal(Classification):
 
 if __name__ == "__main__":
     args = TrainingArgs(num_epochs=2, num_eval_adv_examples=20)
-    Trainer("cnn", Focal(), "synonyms", "demo", training_args=args).train()
+    print(Trainer("cnn", Focal(), "synonyms", "demo", training_args=args).train().robust_accuracy)

@@ -108,6 +108,7 @@ class Stepper:
         edited = batch.as_twins(adversary.perturb(batch, gradient))
         assert edited.counted is not None
         self.metrics.note("adversarial_rows", edited.counted.sum())
+        self.metrics.note("errored_rows", 0)
         adversary.note(batch, edited, self.metrics.current)
         return edited
 

@@ -26,7 +26,9 @@ __all__ = ["Method", "Step"]
 class _Twins:
     """`Step.twins`: as given, or else rendered from the adversary's batch when first read."""
 
-    def __get__(self, step: Step, _: type) -> Sequence[Content] | None:
+    def __get__(self, step: Step | None, _: type) -> Sequence[Content] | None:
+        if step is None:
+            return None
         given = vars(step)["twins"]
         return list(edited.texts) if given is None and (edited := step.adversarial_batch()) else given
 
