@@ -60,7 +60,7 @@ def toy_trainer(folder, model=None, kind=Trainer, attack="synonyms", rows=None, 
         Bag() if model is None else model,
         attack=attack,
         train_dataset=demo_rows("train", 32) if rows is None else rows,
-        eval_dataset=held_out or demo_rows(count=8),
+        eval_dataset=demo_rows(count=8) if held_out is None else held_out or None,
         training_args=TrainingArgs(output_dir=folder, silent=True, device="cpu", **settings | args),
         **({} if isinstance(model, str) else {"tokenizer": hashed_ids}) | (keywords or {}),
     )

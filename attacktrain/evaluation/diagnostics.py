@@ -44,6 +44,7 @@ def about_inputs(
     return listed(
         network.notes if network else (),
         examples.notes,
+        (f"Dropped {count} rows of {examples.name}: {reason}." for reason, count in examples.dropped.items()),
         _about_lengths(network, examples, role) if network else (),
         [next(filter(None, languages), None)],
         about_leaks(examples, training_rows, role) if training_rows else (),

@@ -11,7 +11,6 @@ import numpy as np
 
 from attacktrain.attacks import Attack
 from attacktrain.data.copies import KnownRows
-from attacktrain.data.copies import row_hashes as row_hashes
 from attacktrain.errors import UsageError
 from attacktrain.models.sources import Source
 from attacktrain.reporting.files import read_json, replacing, write_json
@@ -27,8 +26,8 @@ def write_lineage(model_folder: Path, method: str, trained_against: list[dict[st
     write_json(model_folder / LINEAGE_FILE, record)
 
 
-def write_rows(run_folder: Path, rows: KnownRows | np.ndarray) -> None:
-    for name, values in zip(ROWS_FILES, rows if isinstance(rows, KnownRows) else [rows]):
+def write_rows(run_folder: Path, rows: KnownRows) -> None:
+    for name, values in zip(ROWS_FILES, rows):
         if values is not None:
             with replacing(run_folder / name) as partial:
                 np.save(partial, values)

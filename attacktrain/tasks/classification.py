@@ -36,7 +36,9 @@ class Classification(Task):
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
         logits = network.logits(self.inputs(network, texts)).float()
-        return Forward(self.losses(logits, to_device(targets, logits.device)), logits.detach().argmax(1))
+        best, classes = logits.detach().max(1)
+        # An output that is no number predicts no class, where argmax would say the first.
+        return Forward(self.losses(logits, to_device(targets, logits.device)), classes.masked_fill(best.isnan(), -1))
 
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Each row's loss: the cross-entropy."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -76,6 +77,7 @@ class TrainingArgs:
     lora_rank: int | None = option(None, "freeze the model, and train a LoRA adapter of this rank and the head")
     lora_alpha: float | None = option(None, "the adapter is scaled by this over its rank (default: twice the rank)")
     lora_targets: str | None = option(None, "the layers to adapt (default: every linear one)", metavar="A[,B]")
+    new_head: bool = option(False, "replace the model's trained head with a new one for these labels")
     new_tokenizer: str | None = option(None, "first give the model this tokenizer: a hub name or a folder")
     embeddings: str = option("auto", "trainable or frozen; auto under --lora-rank trains only a changed vocabulary's")
 
@@ -113,7 +115,7 @@ class TrainingArgs:
     max_checkpoints: int = option(2, "older checkpoints are deleted")
     logging_interval_step: int = option(10, "optimizer steps between lines of metrics.jsonl")
     log_to_wandb: bool = option(False, "log to Weights & Biases")
-    wandb_project: str = option("attacktrain", "the Weights & Biases project")
+    wandb_project: str | None = option(None, "the Weights & Biases project (default: WANDB_PROJECT, else attacktrain)")
     log_to_tb: bool = option(False, "log to TensorBoard")
     tb_log_dir: str | None = option(None, "TensorBoard's folder (default: tensorboard/ in the run's)", metavar="DIR")
     silent: bool = option(False, "show no progress bars and no summary")
@@ -146,7 +148,7 @@ class TrainingArgs:
         if self.resume and self.output_dir is None:
             raise UsageError("--resume continues a run's folder. Name it with --output-dir.")
         if self.output_dir is not None:
-            self.output_dir = str(self.output_dir)
+            self.output_dir = os.path.expanduser(self.output_dir)
 
     def _require(self, names: Sequence[str], holds: Any, what: str) -> None:
         for name in names:

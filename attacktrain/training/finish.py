@@ -13,7 +13,7 @@ from attacktrain.training.run.weights import copy_weights, put_weights
 from attacktrain.training.scoring import Scorer, Scores
 
 
-def finish(loop: Loop, scorer: Scorer) -> dict[str, Any]:
+def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     job, session, state, plan = loop.job, loop.session, loop.state, loop.plan
     module, args = job.network.module, job.args
     session.saves = False  # The last epoch ended with a checkpoint, and the model is about to hold other weights.
@@ -50,12 +50,12 @@ def finish(loop: Loop, scorer: Scorer) -> dict[str, Any]:
         put_weights(module, last)
 
     def write_up() -> dict[str, Any]:
-        folder, hashes = session.folder.path, lineage.row_hashes(job.train)
-        lineage.write_rows(folder, hashes)
+        folder = session.folder.path
+        lineage.write_rows(folder, inputs.training_rows)
         results = report.final_results(folder, split, state.best_epoch)
         about = described | {"precision": loop.stepper.precision, "step": loop.stepper.lean.description}
         about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
-        summary = report.summarise(job, folder, state, about, final, results, hashes, plan.hardens)
+        summary = report.summarise(job, folder, state, about, final, results, inputs.warnings, plan.hardens)
         evaluation = records.as_evaluation(summary, results, job.network.label_names)
         evaluation.write_report(folder / records.REPORT_FILE)
         records.write_card(folder / "best_model", evaluation)

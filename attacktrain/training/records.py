@@ -10,7 +10,7 @@ from typing import Any
 from attacktrain.evaluation import tables
 from attacktrain.evaluation.findings import Evaluation, ModelFindings
 from attacktrain.reporting import terminal
-from attacktrain.reporting.files import writing
+from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult, Totals
 
 REPORT_FILE, CARD_FILE = "report.html", "README.md"
@@ -50,5 +50,4 @@ def write_card(model_folder: Path, evaluation: Evaluation) -> None:
         *(f"- Warning: {_plain(warning)}" for warning in tables.warnings(evaluation)),
         "\nA robust figure holds for the attack and limits above. Other attacks may do better: see `attacktrain eval`.",
     ]
-    with writing(model_folder / CARD_FILE):
-        (model_folder / CARD_FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    write_text(model_folder / CARD_FILE, "\n".join(lines) + "\n")

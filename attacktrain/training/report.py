@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from statistics import fmean
+from typing import Any, NamedTuple, TypedDict
 
-import numpy as np
-
-from attacktrain.evaluation import doubts
+from attacktrain.data.copies import KnownRows
+from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.statistics import interval
 from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
@@ -89,6 +89,21 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
     }
 
 
+class Inputs(NamedTuple):
+    """What is known of a run's rows and model before it starts."""
+
+    training_rows: KnownRows
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, job: Job) -> Inputs:
+        known, attacks = KnownRows.of(job.train), [*filter(None, [job.eval_attack]), *job.attacks]
+        held_out = ((role, rows) for role, rows in (("validation", job.validation), ("test", job.test)) if rows)
+        found = [diagnostics.about_inputs(job.network, job.train, attacks, role="training")]
+        found += [diagnostics.about_inputs(job.network, rows, (), known, role) for role, rows in held_out]
+        return cls(known, diagnostics.listed(*found))
+
+
 def results_file(split: str) -> str:
     return f"attack-{split}.jsonl"
 
@@ -128,6 +143,8 @@ def trade_off(
 def _warnings(job: Job, state: RunState, about: Mapping[str, Any], hardens: bool) -> Iterator[str]:
     args, found, rows = job.args, about["trade_off"], len(job.validation)
     hardened = hardens and len(state.history) > args.num_clean_epochs
+    if (skipped := fmean(epoch.get("skipped_steps", 0) for epoch in state.history)) > 0.5:
+        yield f"fp16 skipped {skipped:.0%} of the steps, since their gradients overflowed. Train with --precision fp32."
     if found and not found["share"]:
         yield "No hardened model is within --max-clean-drop, so the best model is the baseline. Raise that limit."
     elif found and found["clean_drop"] > args.max_clean_drop and rows < ROWS_TO_CHOOSE:
@@ -148,13 +165,13 @@ def summarise(
     about: Mapping[str, Any],
     final: Scores | None,
     results: list[AttackResult],
-    training_rows: np.ndarray,
+    input_warnings: list[str],
     hardens: bool,
 ) -> dict[str, Any]:
     """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
     successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
-    warnings = [*Totals.of(results).warnings(), *doubts.about_rows(job.test or job.validation, training_rows)]
-    if job.task.spec.has_classes and doubts.leans_to_one_class(results):
+    warnings = Totals.of(results).warnings()
+    if job.task.spec.has_classes and diagnostics.leans_to_one_class(results):
         warnings.append(
             "The model gives one class to most rows, which inflates its robust accuracy. "
             "Raise --epochs, or lower --alpha."
@@ -177,7 +194,7 @@ def summarise(
         "seconds": {activity: round(seconds, 2) for activity, seconds in state.seconds.items()},
         "cpu_seconds": {activity: round(seconds, 2) for activity, seconds in state.cpu_seconds.items()},
         "profile": job.profile.to_dict(),
-        "warnings": [*warnings, *_warnings(job, state, about, hardens)],
+        "warnings": diagnostics.listed(input_warnings, warnings, _warnings(job, state, about, hardens)),
         "examples": [terminal.describe_result(result, job.network.label_names) for result in successes],
         "epochs": state.history,
     }

@@ -7,17 +7,27 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from attacktrain.data import DataOptions, Examples, Splits, class_names, load_examples, load_splits
+from attacktrain.data.copies import split_apart
+from attacktrain.data.labels import LabelsDoNotFit, has_two_classes
 from attacktrain.errors import UsageError
 from attacktrain.models.adapters import add_lora, refuse_unsavable_adapter, set_embeddings_trainable
 from attacktrain.models.huggingface import HuggingFaceNetwork
-from attacktrain.models.loading import as_network, load_tokenizer, new_network, set_source_prefix, stated_task, wrap
+from attacktrain.models.loading import (
+    as_network,
+    load_tokenizer,
+    may_be_binary,
+    new_network,
+    set_source_prefix,
+    stated_task,
+    wrap,
+)
 from attacktrain.models.network import Network
 from attacktrain.models.precision import choose_device
 from attacktrain.models.vocabulary import replace_vocabulary
-from attacktrain.reporting.terminal import warn
-from attacktrain.task_specs import REGRESSION, spec_of
+from attacktrain.task_specs import CLASSIFICATION, REGRESSION, spec_of
 from attacktrain.tasks import Task, get_task, infer_task
 from attacktrain.training.args import TrainingArgs
+from attacktrain.training.checks import checked_classes, ready_weights
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
@@ -49,16 +59,21 @@ def set_up(
     device: str | None,
     model_options: dict[str, Any],
     source_prefix: str | None = None,
+    split_by_row: bool = False,
 ) -> Setup:
-    """`sources` are the training, validation and test data, of which only the first is needed."""
-    network = None
-    if isinstance(model, str | os.PathLike):
-        model = os.fspath(model)
+    """`sources` are the training, validation and test data, of which only the first is needed.
+
+    Rows that are held out take their near copies with them, unless `split_by_row`, as runs of format 1 did.
+    """
+    network, by_name = None, isinstance(model, str | os.PathLike)
+    if by_name:
         model_task = stated_task(model)
     else:
         network = as_network(model, tokenizer, **model_options)
         if network is None:
             raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
+        if args.new_head:
+            raise UsageError("--new-head needs a model's name or folder. Give an object its head yourself.")
         model_task = network.task or (REGRESSION.name if network.num_outputs == 1 else None)
     task_name = given_task.spec.name if isinstance(given_task, Task) else given_task or options.task
     if network is not None and spec_of(model_task).generative:  # An object's head cannot be exchanged.
@@ -66,6 +81,11 @@ def set_up(
     # A causal LM can learn from texts alone.
     options = replace(options, task=task_name, labelled=not spec_of(task_name or model_task).label_optional)
     splits = _load(*sources, options, args.random_seed)
+    undecided = spec_of(model_task).has_scores and (may_be_binary(model) if network is None else network.task is None)
+    if args.new_head and not spec_of(model_task).generative:
+        model_task = None
+    elif undecided and has_two_classes(splits.train):
+        model_task = CLASSIFICATION.name
     task = given_task if isinstance(given_task, Task) else get_task(task_name or infer_task(model_task, splits.train))
     if task.spec.name != task_name and (not task.spec.has_classes or not options.labelled):
         splits = _load(*sources, replace(options, task=task.spec.name, labelled=True), args.random_seed)
@@ -77,26 +97,34 @@ def set_up(
             raise UsageError(
                 "A model given by name brings its own tokenizer. Leave out tokenizer=, or pass a model object."
             )
-        if names is not None and len(names) < 2:
+        if names is not None and len(labels := splits.train.label_counts()) < 2:
             raise UsageError(
-                f"Every row of {splits.train.name} has the label {names[0]!r}. Training needs two classes."
+                f"Every row of {splits.train.name} has the label {next(iter(labels))!r}. Training needs two classes."
             )
         corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
-        network = new_network(model, task.spec.name, names, corpus, model_options["max_length"], device)
+        network = new_network(model, task.spec.name, names, corpus, model_options["max_length"], device, args.new_head)
     else:
         _place(network, device)
-        _name_outputs(network, names)
     network.check()
     network = _adapted(network, task.spec.name, args)
+    if task.spec.has_classes and network.task is None and network.num_outputs == 1:
+        network.read_as_binary()
+    if not by_name:
+        _name_outputs(network, names)
+    ready_weights(network)
     set_source_prefix(network, source_prefix)
-    train, validation, test = (part and task.encode(part, network) for part in splits)
-    assert train is not None
-    for part in (train, validation, test):
-        for reason, count in part.dropped.items() if part else ():
-            warn(f"Dropped {count} rows of {part.name}: {reason}.")  # type: ignore[union-attr]
+    try:
+        train = task.encode(splits.train, network)
+    except LabelsDoNotFit as error:
+        advice = " To train it for these labels instead, pass --new-head." if by_name else ""
+        raise UsageError(error.args[0] + advice) from None
+    validation, test = (part and task.encode(part, network) for part in splits[1:])
+    if task.spec.has_classes:
+        validation, test = (part and checked_classes(train, part) for part in (validation, test))
     if validation is None:
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
-        train, validation = train.split(held_out, args.random_seed, stratify=task.spec.has_classes)
+        split = Examples.split if split_by_row else split_apart
+        train, validation = split(train, held_out, args.random_seed, task.spec.has_classes)
     return Setup(network, task, train, validation, test)
 
 
@@ -119,7 +147,11 @@ def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
         set_embeddings_trainable(model, args.embeddings == "trainable")
     elif args.lora_rank and getattr(model.config, "attacktrain_new_embeddings", False):
         set_embeddings_trainable(model, True)
-    return network if model is network.module else wrap(model, tokenizer, network.max_length, network.name)
+    if model is network.module:
+        return network
+    adapted = wrap(model, tokenizer, network.max_length, network.name)
+    adapted.notes = network.notes
+    return adapted
 
 
 def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: int) -> Splits:

@@ -144,7 +144,9 @@ class Stepper:
             self.scaler.unscale_(self.optimizer)
             grads, foreach = [p.grad for p in self.parameters if p.grad is not None], not self.parameters[0].is_mps
             norm = torch.nn.utils.get_total_norm(grads, foreach=foreach)
-            if not self.scaler.is_enabled():  # The scaler expects overflows, and skips those steps.
+            if self.scaler.is_enabled():  # The scaler expects overflows, and skips those steps.
+                self.metrics.note("skipped_steps", ~norm.isfinite())
+            else:
                 self.metrics.note("gradient_norm", norm)
             if limit := self.job.args.max_grad_norm:
                 torch.nn.utils.clip_grads_with_norm_(self.parameters, limit, norm, foreach=foreach)

@@ -16,10 +16,9 @@ import torch
 from torch import nn
 
 from attacktrain.attacks import Attack
-from attacktrain.attacks.runs import warn_of_other_language
 from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError
-from attacktrain.evaluation.doubts import leans_to_one_class
+from attacktrain.evaluation.diagnostics import leans_to_one_class
 from attacktrain.models.loading import as_network
 from attacktrain.models.network import Network
 from attacktrain.models.processes import Processes
@@ -134,6 +133,7 @@ class Trainer:
                 device,
                 options,
                 source_prefix,
+                split_by_row=self._of_format_1,
             )
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
@@ -141,7 +141,9 @@ class Trainer:
             self.plan = make_plan(self._job(), adversary)
         if self.eval_attack is not None:
             Scorer(self._job(), self).attack_run()
-            warn_of_other_language(self.eval_attack, self.train_dataset)
+        self._inputs = report.Inputs.of(self._job())
+        for warning in self._inputs.warnings if self.processes.is_main else ():
+            terminal.warn(warning)
         self.scores: Scores | None = None
         """What the last `evaluate` measured."""
         self.command: dict[str, Any] | None = None
@@ -163,7 +165,7 @@ class Trainer:
                     loop.train_baseline()
                     loop.train_epoch()
                     loop.end_epoch(*self._score_epoch(session))
-                session.summary = finish(loop, Scorer(job, self))
+                session.summary = finish(loop, Scorer(job, self), self._inputs)
             elif loop.epochs_remain() and self.processes.is_main:
                 terminal.warn(
                     "This run has finished and its last checkpoint is gone, so the model object does not hold its "

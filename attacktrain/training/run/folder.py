@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from attacktrain.errors import UsageError
-from attacktrain.reporting.files import FolderLock, flush, read_json, refuse_changes, write_json, writing
+from attacktrain.reporting.files import (
+    FolderLock,
+    check_writable,
+    flush,
+    read_json,
+    refuse_changes,
+    write_json,
+    writing,
+)
 from attacktrain.training.args import FREE_ON_RESUME
 
 RUN_FORMAT = 2
@@ -28,6 +36,7 @@ def refuse_used_folder(path: Path, resume: bool) -> None:
             )
     elif path.exists() and any(not entry.name.startswith(".") for entry in path.iterdir()):
         raise UsageError(f"{path} is not empty, and holds no run to resume. Choose a new or empty --output-dir.")
+    check_writable(path / SETTINGS_FILE, "--output-dir")
 
 
 def read_stored(path: Path) -> dict[str, Any]:

@@ -1,0 +1,66 @@
+"""What would make a run's figures meaningless, found before its first step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from attacktrain.data import Examples
+from attacktrain.data.names import listing
+from attacktrain.errors import UsageError
+from attacktrain.models.network import Network
+from attacktrain.reporting.terminal import warn
+
+
+def checked_classes(train: Examples, held_out: Examples) -> Examples:
+    """`held_out`, with a note of its classes that no training row has. Both have class ids for labels."""
+    trained, asked = (set(part.label_values().unique().to_pylist()) for part in (train, held_out))
+    if asked <= trained:
+        return held_out
+    unseen = held_out.select([at for at, label in enumerate(held_out.labels) if label not in trained])
+    problem = (
+        f"{len(unseen)} of the {len(held_out)} held-out rows of {held_out.name} have a label that no training row has: "
+        f"{listing(unseen.label_counts())}, against {listing(train.label_counts())}."
+    )
+    if not asked & trained:
+        raise UsageError(f"{problem} Spell the labels alike in both.")
+    return held_out.noting(problem)
+
+
+def ready_weights(network: Network) -> None:
+    """Makes sure that training can move the model."""
+    weights = [weight for weight in network.module.parameters() if weight.is_floating_point()]
+    trainable = [weight for weight in weights if weight.requires_grad]
+    if not trainable:
+        raise UsageError(
+            f"Every weight of {network.name} is frozen. Call requires_grad_(True) on those that should train; "
+            "for a peft model, load it with is_trainable=True."
+        )
+    if half := [weight for weight in trainable if weight.dtype in (torch.bfloat16, torch.float16)]:
+        kind = str(half[0].dtype).removeprefix("torch.")
+        if _count(half) >= _count(weights) / 2:
+            network.module.float()
+            warn(f"{network.name} is converted from {kind} to float32, since 16-bit weights round most updates away.")
+        else:  # A frozen base may not fit in 32 bits, and a head in another format than its base's cannot run.
+            network.notes.append(
+                f"{_count(half):,} of the weights that train are in {kind}, which rounds small updates away. "
+                "If it fits in memory, call float() on the model first."
+            )
+    if hasattr(network.module, "peft_config"):
+        _check_adapter(network)
+
+
+def _count(weights: list[torch.Tensor]) -> int:
+    return sum(weight.numel() for weight in weights)
+
+
+def _check_adapter(network: Any) -> None:
+    base = network.base
+    body = set(base.base_model.parameters())
+    if not any(weight.requires_grad for weight in body):
+        network.notes.append(f"The adapter of {network.name} is frozen. To train it, load it with is_trainable=True.")
+    if not base.can_generate() and not any(weight.requires_grad for weight in base.parameters() if weight not in body):
+        network.notes.append(
+            f'The head of {network.name} is frozen. To train it, give the adapter\'s config task_type="SEQ_CLS".'
+        )
