@@ -189,6 +189,7 @@ def main() -> None:
     if "alone" in args.cases:
         rows = list(load_examples(args.data / "mr/test.jsonl"))
         print("\nMemory:", bench.once("memory", speed_alone.memory, [text for text, _ in rows]))
+        print("Long texts:", bench.once("long texts", speed_alone.memory_by_length))
         print("Help:", bench.once("help", speed_alone.help_time))
         print("Training:", bench.once("training", speed_alone.training_price, str(args.victims / "minilm"), rows[:256]))
 

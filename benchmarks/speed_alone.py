@@ -41,6 +41,27 @@ def memory(texts: list[str]) -> dict[str, float]:
     return peaks
 
 
+def _attack_megabytes(words: int) -> float:
+    def victim(texts: list[str]) -> list[list[float]]:
+        """It reads every word. Every edit helps, and none is enough."""
+        return [[0.0, 2.0 + text.count("good")] for text in texts]
+
+    rows = [(" ".join(f"good {i}" for i in range(words // 2)), 1)]
+    attacker = Attacker("synonyms", rows, AttackArgs(silent=True, query_budget=words * 3 // 2), model=victim)
+    loaded = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    attacker.attack_dataset()
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - loaded) / 1024
+
+
+def memory_by_length() -> dict[str, float]:
+    """What attacking one long text adds to the peak of a fresh process."""
+    added = {}
+    for words in (2000, 20_000):
+        with ProcessPoolExecutor(1, get_context("forkserver")) as process:
+            added[f"megabytes_{words}"] = process.submit(_attack_megabytes, words).result()
+    return added
+
+
 def help_time() -> dict[str, float]:
     def once() -> float:
         start = time.perf_counter()

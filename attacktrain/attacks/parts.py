@@ -105,7 +105,16 @@ class Goal(Part):
         return Request(victim.exact_scores if exact else victim.scores, contents)
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
-        """A score and a success flag for each text. `probe.first` is None while the original is assessed."""
+        """A score and a success flag for each text. `probe.first` is None while the original is assessed.
+
+        Args:
+            outputs: What the victim answered for each text.
+            texts: The texts. They may be made only when read, so read them only if you need them.
+            probe: Holds the example's `label` and `original`.
+
+        Returns:
+            The scores, which searches make larger, and the flags.
+        """
         raise NotImplementedError
 
     def skips(self, first: Scored, probe: Probe) -> bool:
@@ -124,7 +133,16 @@ class Transformation(Part):
     """Proposes edited texts."""
 
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
-        """Texts one edit away from `text`, at these slots. Await `probe.ask` for a model, and draw from `probe.rng`."""
+        """Texts one edit away from `text`, at these slots. Await `probe.ask` for a model, and draw from `probe.rng`.
+
+        Args:
+            text: What to edit.
+            slots: The slots that the constraints leave open.
+            probe: The example's state.
+
+        Returns:
+            Edited forms of `text`.
+        """
         raise NotImplementedError
 
     def propose_candidates(self, text: Text, slots: Sequence[int], probe: Probe) -> Candidates:
@@ -133,6 +151,7 @@ class Transformation(Part):
 
     @property
     def proposes_candidates(self) -> bool:
+        """Whether every edit is a swap or deletion of one word, and `propose_candidates` gives them."""
         return False
 
 
@@ -179,6 +198,7 @@ class Constraint(Part):
         return None
 
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
+        """Those of `slots` that may be edited in `text`."""
         return slots
 
     def allows(self, candidate: Text) -> bool:
@@ -190,7 +210,14 @@ class Constraint(Part):
         return list(filter(self.allows, candidates))
 
     def allows_candidates(self, candidates: Candidates) -> Iterable[bool]:
-        """`allows` for each of a set of single swaps and deletions. Override it to spare making their texts."""
+        """`allows` for each of a set of single swaps and deletions. Override it to spare making their texts.
+
+        Args:
+            candidates: Their `parent`, and the `slots` and `words` of their edits.
+
+        Returns:
+            A verdict for each.
+        """
         return map(self.allows, candidates)
 
 
@@ -201,6 +228,7 @@ class WordConstraint(Constraint):
     per_edit = True
 
     def allows_swap(self, old: str, new: str) -> bool:
+        """Whether the word `new` may stand for `old`."""
         raise NotImplementedError
 
     def allows(self, candidate: Text) -> bool:
@@ -218,6 +246,7 @@ class ModelConstraint(Constraint):
     """Asks a helper model, so it runs last, on the candidates that the others let through."""
 
     async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
+        """A verdict for each of `candidates`. Await `probe.ask` for the model."""
         raise NotImplementedError
 
 
@@ -225,5 +254,13 @@ class Search(Part):
     """Chooses which texts to try. It only proposes: the probe counts queries, keeps limits and confirms success."""
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
-        """Starts from the scored original. May return the success that it prefers; else the probe's best is taken."""
+        """Starts from the scored original. May return the success that it prefers; else the probe's best is taken.
+
+        Args:
+            first: The original, with its score.
+            probe: Proposes, admits and scores texts.
+
+        Returns:
+            A success, or None.
+        """
         raise NotImplementedError

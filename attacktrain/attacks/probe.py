@@ -130,7 +130,15 @@ class Probe:
         return self._victim
 
     def ask(self, runner: Runner, items: Sequence[Any]) -> Request:
-        """Await this for a helper model's answers. They are batched across examples, and cost no queries."""
+        """Await this for a helper model's answers. They are batched across examples, and cost no queries.
+
+        Args:
+            runner: A function from a list of items to as many answers.
+            items: This example's.
+
+        Returns:
+            An awaitable of the answers.
+        """
         return Request(runner, items, self._weight)
 
     async def ask_once(self, runner: Runner, items: Sequence[Hashable]) -> list[Any]:
@@ -147,7 +155,15 @@ class Probe:
         self._visible = slots
 
     def editable(self, text: Text, slots: Iterable[int] | None = None) -> list[int]:
-        """Those of `slots` (default: all) that hold a word which the victim sees and the constraints leave open."""
+        """Those of `slots` (default: all) that hold a word which the victim sees and the constraints leave open.
+
+        Args:
+            text: Any form of this example.
+            slots: Those to choose from.
+
+        Returns:
+            The slots that may be edited, in the order given.
+        """
         words = text.words
         if slots is None:
             slots = self._visible
@@ -159,7 +175,15 @@ class Probe:
         return list(allowed)
 
     async def proposals(self, text: Text, slots: Iterable[int] | None = None) -> list[Text]:
-        """The transformation's texts that pass the cheap constraints. They are not admitted yet."""
+        """The transformation's texts that pass the cheap constraints. They are not admitted yet.
+
+        Args:
+            text: What to edit.
+            slots: Where; by default, everywhere.
+
+        Returns:
+            Distinct texts, each one step from `text`.
+        """
         return list(await self.lazy_proposals(text, slots))
 
     async def lazy_proposals(self, text: Text, slots: Iterable[int] | None = None) -> Sequence[Text]:
@@ -194,7 +218,15 @@ class Probe:
         self.proposed += count
 
     async def candidates(self, text: Text, slots: int | Iterable[int] | None = None) -> list[Text]:
-        """The admitted texts one edit away from `text`, at one slot, some, or all, in alphabetical order."""
+        """The admitted texts one edit away from `text`, at one slot, some, or all, in alphabetical order.
+
+        Args:
+            text: An admitted text.
+            slots: Where to edit it.
+
+        Returns:
+            Texts that pass every constraint, and so can succeed.
+        """
         proposals = await self.proposals(text, [int(slots)] if isinstance(slots, int | np.integer) else slots)
         return sorted(await self._pass_models(proposals), key=_content)
 
@@ -202,6 +234,12 @@ class Probe:
         """Those that pass every constraint, for texts that a search built itself from admitted ones.
 
         A text may be built on an earlier one in the same call, and is then admitted only if that one is.
+
+        Args:
+            texts: Each made from an admitted text.
+
+        Returns:
+            Those now admitted, in their order.
         """
         return await self._pass_models(self.allowed(texts))
 
@@ -249,7 +287,15 @@ class Probe:
         return after
 
     async def gradients(self, text: Text, edits: Sequence[tuple[int, str]] = ()) -> WordGradients:
-        """Each word's saliency, and the estimated effect of each (slot, new word). As in the papers, it is no query."""
+        """Each word's saliency, and the estimated effect of each (slot, new word). As in the papers, it is no query.
+
+        Args:
+            text: Where the gradient is taken.
+            edits: The (slot, new word) pairs to estimate.
+
+        Returns:
+            `saliency` for each slot, and `effects` on the goal's score for each edit.
+        """
         from attacktrain.models.gradients import GradientQuery
 
         self._check_clock()
@@ -269,6 +315,12 @@ class Probe:
         """Each text is a query, asked before or not. Running out of budget ends the search.
 
         If any of them is a success, the best one has been confirmed when this returns.
+
+        Args:
+            texts: Any texts. Only admitted ones can succeed.
+
+        Returns:
+            A `Scored` for each, in their order.
         """
         return await self._score(list(texts))
 
@@ -315,6 +367,13 @@ class Probe:
 
         The victim is asked first, and a constraint's model judges only these few. That is far cheaper than
         `score(candidates(...))` where the constraint passes most texts, and costs a query for each that it would not.
+
+        Args:
+            current: The text to beat.
+            proposals: From `proposals` or `lazy_proposals`. Of lazy ones, successes that cannot win are left out.
+
+        Returns:
+            The admitted ones, in alphabetical order.
         """
         if not proposals:
             self._check_clock()
@@ -381,6 +440,13 @@ class Probe:
         """The `count` best of these `proposals` that pass every constraint, successes first.
 
         As in `improvements`, the victim is asked about all, and a constraint's model only about the best.
+
+        Args:
+            proposals: From `proposals`. Each is a query.
+            count: The most to keep.
+
+        Returns:
+            The admitted ones, best first.
         """
 
         def ranked(scored: list[Scored]) -> list[Scored]:

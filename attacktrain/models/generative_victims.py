@@ -1,4 +1,4 @@
-"""Victims that write text."""
+"""Victims that generate text."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from attacktrain.models.tokens import Tokens
 from attacktrain.models.victims import NetworkVictim, Victim
 from attacktrain.text import Content
 
-__all__ = ["FunctionWriter", "GenerativeVictim", "Writer"]
+__all__ = ["FunctionWriter", "GenerativeFunctionVictim", "GenerativeVictim", "TextGenerator"]
 
 
-class Writer(Victim):
+class TextGenerator(Victim):
     """`generations` and `exact_generations` are runners from texts to the texts that the model writes."""
 
     generations: Runner
     exact_generations: Runner
 
 
-class GenerativeVictim(NetworkVictim, Writer):
+class GenerativeVictim(NetworkVictim, TextGenerator):
     """`scores` and `exact_scores` take (text, target), and give the mean loss of the target's tokens."""
 
     network: GenerativeNetwork
@@ -89,7 +89,7 @@ class _PairGradientRunner(GradientRunner):
             )
 
 
-class FunctionWriter(Writer):
+class GenerativeFunctionVictim(TextGenerator):
     """Any callable from a list of texts to as many texts."""
 
     def __init__(self, function: Callable[[list[Any]], Sequence[str]], task: str, batch_size: int = 256) -> None:
@@ -102,3 +102,6 @@ class FunctionWriter(Writer):
         if wrong := [text for text in written if not isinstance(text, str)]:
             raise UsageError(f"{self.name} must return one string for each text, not a {type(wrong[0]).__name__}.")
         return written
+
+
+FunctionWriter = GenerativeFunctionVictim

@@ -112,3 +112,13 @@ def test_a_long_chain_of_edits_keeps_every_step_readable():
         assert step.content.split() == ["x"] * (count - (count + 2) // 3) + ["word"] * (1000 - count)
         assert step.changed == tuple(range(count))
     assert len({step.key for step in steps}) == 41 and steps[1].replace(0, "word").key == steps[0].key
+
+
+def test_two_groups_that_take_turns_find_what_one_finds(bert_folder):
+    found = []
+    for on_accelerator in (False, True):
+        victim = load_victim(bert_folder, device="cpu")
+        victim.on_accelerator = on_accelerator
+        results = attack_rows(build_attack("synonyms"), victim, demo_rows(count=15))
+        found.append([(result.status, result.perturbed, result.queries) for result in results])
+    assert found[0] == found[1]

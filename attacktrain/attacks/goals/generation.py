@@ -57,7 +57,7 @@ class RaiseLoss(GenerationGoal):
         return -np.expm1(-np.maximum(scores, 0))
 
 
-class WrittenGoal(GenerationGoal):
+class OutputTextGoal(GenerationGoal):
     """Judges what the model writes."""
 
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
@@ -80,7 +80,7 @@ def _sentence_bleu() -> Any:
 
 
 @dataclass(frozen=True)
-class MinimizeBleu(WrittenGoal):
+class MinimizeBleu(OutputTextGoal):
     """The output's unsmoothed sentence BLEU, from 0 to 1, falls to `max_bleu`. At 0 it shares no 4-gram."""
 
     max_bleu: float = 0.0
@@ -92,7 +92,7 @@ class MinimizeBleu(WrittenGoal):
 
 
 @dataclass(frozen=True)
-class NonOverlappingOutput(WrittenGoal):
+class NonOverlappingOutput(OutputTextGoal):
     """At each position of the target, the output has another word. An output that stops short has not got there."""
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
