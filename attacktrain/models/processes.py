@@ -62,7 +62,10 @@ class Processes:
         if not distributed.is_initialized():
             atexit.register(_leave)
         # Without `cpu=True`, accelerate lets each CPU process run alone.
-        state = PartialState(cpu=device == "cpu" or not torch.cuda.is_available(), timeout=_LONGEST_WAIT)
+        cpu = device == "cpu" or not torch.cuda.is_available()
+        # Several processes may share a GPU, to give an attack's searches more cores. NCCL refuses that.
+        shared = not cpu and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > torch.cuda.device_count()
+        state = PartialState(cpu=cpu, timeout=_LONGEST_WAIT, **({"backend": "gloo"} if shared else {}))
         if state.num_processes == 1:
             raise UsageError(
                 "Several processes were launched, but accelerate was already set up to run each alone. "
