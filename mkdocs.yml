@@ -13,6 +13,7 @@ nav:
       - Your own data: data.md
       - Your own model: models.md
       - Training and hooks: training.md
+      - A method, adversary or task of your own: own-parts.md
       - Runs: runs.md
       - Attacking: attacking.md
       - Recipes: recipes.md
@@ -28,6 +29,9 @@ nav:
       - Adafactor: adafactor.md
       - Several processes: processes.md
   - Reference:
+      - Which recipe should I use?: choosing.md
+      - Edits that keep the meaning: meaning.md
+      - Glossary: glossary.md
       - Results: results.md
       - Performance: performance.md
       - The lexicon: lexicon.md
