@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import field
-from typing import Any
+import inspect
+import textwrap
+from dataclasses import field, fields
+from typing import Any, TypeVar
 
 from attacktrain.errors import UsageError
+
+T = TypeVar("T")
 
 
 def option(default: Any, help: str, kind: Any = None, metavar: str | None = None, aliases: tuple[str, ...] = ()) -> Any:
     """`kind` parses the flag's value, where the field's annotation does not say how."""
     return field(default=default, metadata={"help": help, "kind": kind, "metavar": metavar, "aliases": aliases})
+
+
+def documented(settings: type[T]) -> type[T]:
+    """Adds each option's help to a dataclass's docstring, so that `--help` and `help()` say the same."""
+    options = (own for own in fields(settings) if "help" in own.metadata)  # type: ignore[arg-type]
+    lines = (textwrap.fill(f"{own.name}: {own.metadata['help']}", 112, subsequent_indent="    ") for own in options)
+    settings.__doc__ = f"{inspect.getdoc(settings)}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
+    return settings
 
 
 def name_and_arguments(typed: str) -> tuple[str, list[Any], dict[str, Any]]:

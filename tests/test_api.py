@@ -1,6 +1,10 @@
+import doctest
+import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+
+import surface
 
 import attacktrain
 
@@ -17,3 +21,26 @@ def test_every_name_that_the_page_promises_from_a_submodule_is_exported():
     assert len(rows) > 8
     for module, names in rows:
         assert set(re.findall(r"`(\w+)`", names)) <= set(import_module(module).__all__), module
+
+
+def public_objects():
+    found = {name: getattr(import_module(module), name) for module, name in surface.documented_names()}
+    return {name: value for name, value in found.items() if callable(value)}
+
+
+def test_every_public_name_has_a_docstring_that_names_its_arguments():
+    missing = [
+        (name, parameter)
+        for name, value in public_objects().items()
+        for parameter, *_ in [[""], *(surface.parameters(value) or ())]
+        if not re.search(rf"\b{parameter}\b", inspect.getdoc(value) or "")
+    ]
+    assert missing == []
+
+
+def test_the_examples_in_docstrings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for name, value in public_objects().items():
+        runner.run(parser.get_doctest(inspect.getdoc(value) or "", dict(vars(inspect.getmodule(value))), name, None, 0))
+    assert (runner.failures, runner.tries > 12) == (0, True)

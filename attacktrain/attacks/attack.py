@@ -32,15 +32,17 @@ _NAMED_IN_RESULTS = (
 
 @dataclass(frozen=True, eq=False)
 class Attack:
-    """Holds no model and no state, so one attack serves any number of victims and examples at once.
+    """A way to search for adversarial texts.
+
+    It holds no model and no state, so one attack serves any number of victims and examples at once.
 
     Args:
-        goal: What counts as success.
-        constraints: The rules that every edit must obey.
+        goal: What counts as a success.
+        constraints: Rules that every candidate must obey.
         transformation: Proposes the edits.
         search: Chooses which to try.
         name: What results call it.
-        splitter: Maps a string to the (start, end) of each word.
+        splitter: From a string to the (start, end) of each word.
     """
 
     goal: Goal

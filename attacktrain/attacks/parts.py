@@ -30,6 +30,15 @@ __all__ = [
 
 
 class Scored(NamedTuple):
+    """A text, and what the victim and the goal made of it.
+
+    Args:
+        text: The candidate.
+        output: What the victim answered: logits, a generated string, a loss.
+        score: Searches make this larger.
+        succeeded: Whether the goal is reached.
+    """
+
     text: Text
     output: Any
     """What the victim answered: logits, a generated string, a loss."""

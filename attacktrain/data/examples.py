@@ -25,6 +25,18 @@ class Examples(Sequence[Example]):
 
     `load_examples` makes one. A selection shares its parent's arrays and owns only its `row_ids`: each row's number
     among the source's data rows, from 0.
+
+    Args:
+        name: The source, as messages call it.
+        text_columns: The columns that the texts come from.
+        label_column: None if the rows have no labels.
+        row_ids: The selected rows.
+        text_arrays: Each text column, for all rows of the source.
+        label_array: Their labels.
+        spelling_array: Their labels as the source spells them.
+        label_names: Where labels are class ids that have names.
+        dropped: The rows that were left out, by reason.
+        notes: What was assumed in reading, for the warnings.
     """
 
     name: str

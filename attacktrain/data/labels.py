@@ -45,7 +45,14 @@ def looks_like_text(examples: Examples) -> bool:
 
 
 def class_names(*examples: Examples | None) -> list[str]:
-    """The classes of all `examples` in natural order. Names that come with a data set keep their own order."""
+    """The classes of all `examples` in natural order. Names that come with a data set keep their own order.
+
+    Args:
+        *examples: Any number of splits. None is skipped.
+
+    Returns:
+        The names.
+    """
     given = [part for part in examples if part is not None]
     if given and given[0].label_names:
         return list(given[0].label_names)
@@ -64,7 +71,16 @@ def class_names(*examples: Examples | None) -> list[str]:
 
 
 def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs: int) -> Examples:
-    """`examples` with each label as the index of a model's output. `names` are the model's, in output order."""
+    """`examples` with each label as the index of a model's output. `names` are the model's, in output order.
+
+    Args:
+        examples: Rows with class labels.
+        names: The model's classes, or None if its outputs have no names.
+        num_outputs: The size of its head.
+
+    Returns:
+        The same rows, with integer labels.
+    """
     counts = _counts(examples)
     outputs = {_key(name): index for index, name in enumerate(names or ()) if index < num_outputs}
     keys = {label: _key(examples.label_names[label] if examples.label_names else label) for label in counts}

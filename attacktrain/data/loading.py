@@ -39,7 +39,21 @@ class _NoLabels(UsageError):
 
 
 def load_examples(source: Any, options: DataOptions | None = None, split: str | None = None) -> Examples:
-    """The examples of `source`. Of several splits the default is test, else validation, else train."""
+    """The examples of `source`. Of several splits the default is test, else validation, else train.
+
+    Args:
+        source: A list of rows, a `datasets.Dataset`, a DataFrame, a file, a folder of splits or a hub name.
+        options: Columns, separator and the like, where a file cannot say.
+        split: Of a data set that has several. By default test, else validation, else train.
+
+    Returns:
+        The rows, as (text, label).
+
+    Example:
+        >>> from attacktrain.data import load_examples
+        >>> len(load_examples("demo", split="validation"))
+        200
+    """
     if isinstance(source, Examples):
         return source
     options = options or DataOptions()
@@ -56,7 +70,15 @@ def load_examples(source: Any, options: DataOptions | None = None, split: str | 
 
 
 def load_splits(source: Any, options: DataOptions | None = None) -> Splits:
-    """Train, validation and test. A source without splits is train; a test split without labels is left out."""
+    """Train, validation and test. A source without splits is train; a test split without labels is left out.
+
+    Args:
+        source: A list of rows, a `datasets.Dataset`, a DataFrame, a file, a folder of splits or a hub name.
+        options: Columns, separator and the like, where a file cannot say.
+
+    Returns:
+        A tuple of `train`, `validation` and `test`, with None for a split that is missing.
+    """
     if isinstance(source, Examples):
         return Splits(source)
     options = options or DataOptions()

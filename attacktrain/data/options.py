@@ -12,7 +12,19 @@ _TYPED_SEPARATORS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "
 
 @dataclass(frozen=True)
 class DataOptions:
-    """How to read a source. A column is a name or a position from 0; what is left as None is inferred."""
+    """How to read a source. A column is a name or a position from 0; what is left as None is inferred.
+
+    Args:
+        text_columns: One column, or several for pairs.
+        label_column: The labels' column.
+        no_header: The first line is a row, not the columns' names.
+        separator: One character, or "tab".
+        quote_char: One character, or "none".
+        encoding: By default UTF-8.
+        subset: A hub data set's configuration.
+        task: Says how to read the labels.
+        labelled: False reads the texts alone.
+    """
 
     text_columns: tuple[str | int, ...] | None = None
     label_column: str | int | None = None

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from attacktrain.errors import UsageError
-from attacktrain.options import option
+from attacktrain.options import documented, option
 
 __all__ = ["AttackArgs"]
 
 
+@documented
 @dataclass(kw_only=True)
 class AttackArgs:
+    """The settings of an `Attacker`, and the flags of `attack`."""
+
     num_examples: int = option(-1, "attack a seeded sample of this many rows; -1 for every row", aliases=("-n",))
     num_successful_examples: int | None = option(None, "stop after this many successes, taking rows in a seeded order")
     num_examples_offset: int | None = option(

@@ -32,7 +32,26 @@ _SHOWN_SUCCESSES = 3
 
 
 class Attacker:
-    """`attack` is an `Attack` or a recipe's name. `model` and `model_options` are what `load_victim` takes."""
+    """Runs an attack on a data set, many examples side by side.
+
+    Args:
+        attack: An `Attack`, or a recipe's name.
+        dataset: A list of (text, label), a `datasets.Dataset`, a DataFrame, a file, a folder of splits or a hub name.
+        attack_args: The run's settings.
+        model: What `load_victim` takes.
+        tokenizer: For a model object.
+        data_options: Columns, separator and the like, where a file cannot say.
+        split: Of a data set that has several. By default test, else validation, else train.
+        **model_options: Further keywords of `load_victim`.
+
+    Example:
+        >>> from attacktrain import AttackArgs, Attacker
+        >>> def model(texts):
+        ...     return [[0.5, float("good" in text)] for text in texts]
+        >>> attacker = Attacker("synonyms", [("A good film", 1)], AttackArgs(silent=True), model=model)
+        >>> attacker.attack_dataset()[0].status
+        'succeeded'
+    """
 
     def __init__(
         self,

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from attacktrain.errors import UsageError
-from attacktrain.options import option
+from attacktrain.options import documented, option
 
 __all__ = ["EvalArgs"]
 
 
+@documented
 @dataclass(kw_only=True)
 class EvalArgs:
+    """The settings of `evaluate`, and the flags of `eval`."""
+
     num_examples: int = option(500, "score a seeded sample of this many rows; -1 for every row", aliases=("-n",))
     query_budget: int | None = option(
         None, "the most texts that one attack may ask about one row (default: the suite's; else none)", aliases=("-q",)

@@ -55,10 +55,30 @@ def evaluate(
     split: str | None = None,
     **model_options: Any,
 ) -> Evaluation:
-    """`models` is what `load_victim` takes, a list of such, or a dict of them by name.
+    """Measures clean accuracy and the worst case of several attacks, for one model or several on the same rows.
 
-    They meet `attacks` (none, for clean figures alone), or else `suite`, which is "standard" by default. Rows that are
-    also in `train_dataset` are warned of; a run's own folder remembers its training rows without that.
+    Args:
+        models: What `load_victim` takes, a list of such, or a dict of them by name.
+        dataset: A list of (text, label), a `datasets.Dataset`, a DataFrame, a file, a folder of splits or a hub name.
+        eval_args: The evaluation's settings.
+        suite: A fixed set of attacks. By default "standard".
+        attacks: Attacks or recipes' names, in place of a suite. An empty list gives the clean figures alone.
+        recipe_options: The recipe flags, as for `build_attack`.
+        train_dataset: Rows that are also in it are warned of. A run's folder remembers its own.
+        data_options: Columns, separator and the like, where a file cannot say.
+        split: Of a data set that has several. By default test, else validation, else train.
+        **model_options: Further keywords of `load_victim`.
+
+    Returns:
+        The figures, and the results behind them.
+
+    Example:
+        >>> from attacktrain import EvalArgs, evaluate
+        >>> def model(texts):
+        ...     return [[0.5, float("good" in text)] for text in texts]
+        >>> rows, args = [("A good film", 1), ("A bad film", 0)], EvalArgs(validity=False, silent=True)
+        >>> evaluate(model, rows, args, attacks=["synonyms"]).models[0].figures["robust_accuracy"]
+        0.5
     """
     args = eval_args or EvalArgs()
     if suite is not None and attacks is not None:

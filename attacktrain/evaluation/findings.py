@@ -35,6 +35,15 @@ class ModelFindings:
 
 @dataclass(repr=False)
 class Evaluation:
+    """What `evaluate` found. It prints as tables, in a terminal and in a notebook.
+
+    Args:
+        models: For each model, its `figures` and the worst case of each row.
+        comparisons: A paired test for each two models.
+        settings: The suite, rows, seed and budget.
+        profile: Where the time went.
+    """
+
     models: list[ModelFindings]
     comparisons: list[dict[str, Any]]
     settings: dict[str, Any]

@@ -35,10 +35,21 @@ def load_victim(
     batch_size: int | None = None,
     **plain_options: Any,
 ) -> Victim:
-    """`model` is a name, a folder, a torch module, a pipeline, a wrapper, or a callable from texts to scores.
+    """Makes a model ready once, for any number of attacks.
 
-    `device` places a model given by name; an object stays where it is. Plain modules take `pad_id=` and `embedding=`.
-    `batch_size` is the most texts that a callable or a scikit-learn pipeline gets at once.
+    Args:
+        model: A name, a folder, a torch module, a pipeline, a wrapper, or a callable from texts to scores.
+        tokenizer: For a model object.
+        task: By default the model's head decides.
+        precision: Of the searches: fp32, auto, bf16, fp16 or int8.
+        max_length: The most tokens that the model reads.
+        device: Places a model given by name. An object stays where it is.
+        source_prefix: Goes before every input of a generative model.
+        batch_size: The most texts that a callable or a scikit-learn pipeline gets at once.
+        **plain_options: A plain module's `pad_id` and `embedding`.
+
+    Returns:
+        The victim, which `Attacker` and `evaluate` take as a model.
     """
     if isinstance(model, Victim):
         return model

@@ -19,7 +19,12 @@ _TOKEN = regex.compile(r"\w+|[^\w\s]")
 
 
 class WordTokenizer:
-    """Lower-cased words and punctuation marks. Id 0 is padding and id 1 any unknown word."""
+    """Lower-cased words and punctuation marks. Id 0 is padding and id 1 any unknown word.
+
+    Args:
+        words: The vocabulary, from id 2 on.
+        max_length: Longer texts are cut.
+    """
 
     field_separator = " ¶ "
 
@@ -82,6 +87,15 @@ class _WordModel(nn.Module):
 
 
 class WordLSTM(_WordModel):
+    """An LSTM over word vectors, which `--model lstm` trains from nothing.
+
+    Args:
+        vocabulary_size: The number of ids.
+        num_outputs: The number of classes, or 1 for a score.
+        embedding_size: The width of a word's vector.
+        hidden_size: The width of the hidden layer.
+    """
+
     kind = "lstm"
 
     def _build(self, embedding_size: int, hidden_size: int) -> int:
@@ -98,6 +112,15 @@ class WordLSTM(_WordModel):
 
 
 class WordCNN(_WordModel):
+    """Convolutions over word vectors, which `--model cnn` trains from nothing.
+
+    Args:
+        vocabulary_size: The number of ids.
+        num_outputs: The number of classes, or 1 for a score.
+        embedding_size: The width of a word's vector.
+        hidden_size: Filters of each width.
+    """
+
     kind = "cnn"
 
     def _build(self, embedding_size: int, hidden_size: int) -> int:

@@ -50,7 +50,20 @@ RECIPES = {
 
 
 def build_attack(name: str, **options: Any) -> Attack:
-    """The recipe called `name`. `options` are the fields of `RecipeOptions`."""
+    """Builds a recipe.
+
+    Args:
+        name: One of `attacktrain list recipes`.
+        **options: The recipe flags, such as `lexicon`, `max_words_changed`, `min_fit` or `protect`.
+
+    Returns:
+        The attack.
+
+    Example:
+        >>> from attacktrain import build_attack
+        >>> build_attack("synonyms", max_words_changed=2).provenance()["max_count"]
+        2
+    """
     return as_attacks([name], **options)[0]
 
 

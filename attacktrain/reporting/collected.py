@@ -28,7 +28,14 @@ class AttackSummary(dict[str, Any]):
 
 
 class Results(list[AttackResult]):
-    """A list of results. `Results(read_results(path))` makes one from a file."""
+    """A list of results. `Results(read_results(path))` makes one from a file.
+
+    Args:
+        results: The results.
+        text_columns: The names of their fields.
+        label_names: The classes, in the order of the model's outputs.
+        made_by: The model, recipe and limits that made them.
+    """
 
     def __init__(
         self,

@@ -47,7 +47,14 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def read_results(path: str | os.PathLike[str]) -> Iterator[AttackResult]:
-    """The results in a .jsonl, .csv or .tsv file that attacktrain wrote."""
+    """The results in a .jsonl, .csv or .tsv file that attacktrain wrote.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Each result in turn.
+    """
     return map(AttackResult.from_dict, _records(Path(path).expanduser()))
 
 

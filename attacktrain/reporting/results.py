@@ -30,6 +30,30 @@ class Change(NamedTuple):
 
 @dataclass
 class AttackResult:
+    """What an attack found on one example.
+
+    Args:
+        index: The row in its source, from 0.
+        status: succeeded, failed, skipped (wrong from the start), errored, or for a training row unverified.
+        stop_reason: Why the search ended.
+        original: A string, or a tuple for a pair.
+        perturbed: The success; for a failure, the text that came nearest.
+        label: The true class, value or target text.
+        original_output: The model's answer to the original.
+        perturbed_output: Its answer to the edited text.
+        words_changed: The edited words.
+        queries: The texts that the search asked about.
+        num_words: The original's words.
+        original_score: The goal's score of the original.
+        perturbed_score: The same for the edited text.
+        changes: Each edit, as (field, start, end, old, new).
+        other_successes: Further successes, if several were asked for.
+        proposed: The candidates that the transformation made.
+        rejected: Those that each constraint refused.
+        error: The cause of a crash.
+        answers: The model's raw outputs for the two texts. Files do not keep them.
+    """
+
     index: int
     """The row in its source, from 0."""
     status: Status

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 
 
 class Forward(NamedTuple):
+    """What `Task.forward` returns.
+
+    Args:
+        losses: Each row's loss.
+        predictions: Each row's prediction.
+    """
+
     losses: torch.Tensor
     """Each row's loss, summed over its targets. Dividing by `Task.size` gives the mean."""
     predictions: Any
@@ -28,7 +35,12 @@ class Forward(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """One forward pass, as seen from outside the `training_step` hook."""
+    """One forward pass, as seen from outside the `training_step` hook.
+
+    Args:
+        texts: The batch's texts.
+        logits: The model's output for them.
+    """
 
     texts: Sequence[Content]
     logits: torch.Tensor

@@ -121,7 +121,14 @@ def _tag_in_context(word: str, before: str, tag_before: str, tag_after: str) -> 
 
 
 def tag(words: Sequence[str]) -> tuple[str, ...]:
-    """A universal tag for each word: NOUN, VERB, ADJ or ADV, else DET, PRON, ADP, CONJ, PRT, NUM or X."""
+    """A universal tag for each word: NOUN, VERB, ADJ or ADV, else DET, PRON, ADP, CONJ, PRT, NUM or X.
+
+    Args:
+        words: A sentence's words, in order.
+
+    Returns:
+        One tag for each.
+    """
     lowered = [word.lower().replace("’", "'") for word in words]
     tags = [*map(_usual_tag, lowered), "X"]
     before, tag_before = "", "X"
@@ -144,6 +151,14 @@ def fits(word: str, replacement: str, tag: str) -> bool:
     """Whether the replacement has the part of speech and inflection of the word, used with that tag.
 
     A word that the tables do not know passes, on either side.
+
+    Args:
+        word: The word in the sentence.
+        replacement: The word to take its place.
+        tag: The word's tag there.
+
+    Returns:
+        Whether the grammar holds.
     """
     word, replacement = word.lower(), replacement.lower()
     parts, replacement_parts = parts_of_speech(word), parts_of_speech(replacement)

@@ -21,7 +21,12 @@ _FORMATS = "Give a UTF-8 table of `word<TAB>neighbour<TAB>...` lines, or word ve
 
 
 class Lexicon:
-    """The neighbours of lower-case words, best first. `name` identifies the lexicon in results."""
+    """The neighbours of lower-case words, best first. `name` identifies the lexicon in results.
+
+    Args:
+        name: What results call it.
+        rows: Each word's neighbours.
+    """
 
     has_vectors = False
 
@@ -122,7 +127,14 @@ class _VectorLexicon(Lexicon):
 
 
 def load_lexicon(source: str | Path | Lexicon | None = None) -> Lexicon:
-    """The shipped lexicon (None or "wordnet"), or the neighbour table or text-format word vectors at a path."""
+    """The shipped lexicon (None or "wordnet"), or the neighbour table or text-format word vectors at a path.
+
+    Args:
+        source: A path, "wordnet" or None, or a lexicon, which is returned as it is.
+
+    Returns:
+        The lexicon.
+    """
     if isinstance(source, Lexicon):
         return source
     if source is None or source == "wordnet":

@@ -37,18 +37,41 @@ _MAY_NOT_BE_PROSE = re.compile(r"[<@&#]|://|\.\w")
 
 
 def split_all_words(string: str) -> list[tuple[int, int]]:
-    """Runs of word characters, with apostrophes, hyphens, `*` and `@` allowed inside but not at the ends."""
+    """Runs of word characters, with apostrophes, hyphens, `*` and `@` allowed inside but not at the ends.
+
+    Args:
+        string: Any text.
+
+    Returns:
+        The (start, end) of each word.
+    """
     return [match.span() for match in (_ASCII_WORDS if string.isascii() else _ALL_WORDS).finditer(string)]
 
 
 def split_words(string: str) -> list[tuple[int, int]]:
-    """The words of prose: those of `split_all_words` that are in no URL, address, handle, tag or entity."""
+    """The words of prose: those of `split_all_words` that are in no URL, address, handle, tag or entity.
+
+    Args:
+        string: Any text.
+
+    Returns:
+        The (start, end) of each word.
+    """
     if not _MAY_NOT_BE_PROSE.search(string):
         return split_all_words(string)
     return [match.span() for match in _PROSE_WORDS.finditer(string)]
 
 
 def match_case(replacement: str, word: str) -> str:
+    """Carries a word's capitals over to its replacement.
+
+    Args:
+        replacement: The new word.
+        word: The word that it replaces.
+
+    Returns:
+        The replacement, capitalised as the word is.
+    """
     if word.islower():
         return replacement
     if word.isupper() and len(word) > 1:

@@ -28,7 +28,15 @@ NameMap = Mapping[str, Any] | Sequence[tuple[str, Any]]
 
 
 def default_factor_map(model: torch.nn.Module, min_dim_size_to_factor: int = 128) -> list[tuple[str, Any]]:
-    """Rules for any model. A tensor above rank 2, such as a convolution, is a matrix of (first axis, the rest)."""
+    """Rules for any model. A tensor above rank 2, such as a convolution, is a matrix of (first axis, the rest).
+
+    Args:
+        model: A torch module.
+        min_dim_size_to_factor: A tensor with a smaller axis keeps its whole second moment.
+
+    Returns:
+        A list of (name, rule) for `Adafactor(factor_map=...)`.
+    """
     rules = []
     # Longest first, since a pattern allows for a wrapper's prefix and so also fits any name that ends in its own.
     for name, parameter in sorted(model.named_parameters(remove_duplicate=False), key=lambda pair: -len(pair[0])):
@@ -45,6 +53,29 @@ class Adafactor(torch.optim.Optimizer):
 
     Maps need names: pass `model.named_parameters()`, or groups of (name, parameter) pairs. A group may override any
     option but the maps, the rules and `global_norm_clip_threshold`. Weight decay is not multiplied by `lr`.
+
+    Args:
+        params: Parameters, named parameters or groups.
+        lr: The learning rate.
+        factored: Keep a row and a column in place of a matrix's second moment.
+        multiply_by_parameter_scale: Make steps relative to each tensor's scale. A map sets it by name.
+        beta1: The momentum, or None for none.
+        decay_rate: The exponent of the second moment's decay.
+        step_offset: The step that the decay counts from.
+        clipping_threshold: The largest root mean square of an update, or None.
+        weight_decay_rate: The weight decay, or None.
+        weight_decay_rate_lr_exponent: Scales the decay by the learning rate to this power.
+        min_dim_size_to_factor: A tensor with a smaller axis keeps its whole second moment.
+        epsilon1: Added to the squared gradient.
+        epsilon2: The least parameter scale.
+        dtype_momentum: The momentum's number type.
+        factor_map: How to factor each tensor, by name.
+        logical_factor_rules: A label for each axis name. It overrides the factor map.
+        param_axes: Each parameter's axis names.
+        global_norm_clip_threshold: Clip all gradients together to this norm.
+        max_parameter_scale: The largest parameter scale.
+        skip_nan_updates: Leave a weight alone where its update is NaN.
+        initial_step: The count of finished steps to start from.
     """
 
     def __init__(

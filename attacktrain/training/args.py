@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from attacktrain.errors import UsageError, unknown_name
-from attacktrain.options import option
+from attacktrain.options import documented, option
 
 __all__ = ["TrainingArgs"]
 
@@ -39,9 +39,13 @@ FREE_ON_RESUME = frozenset(
 """Settings that do not affect the weights, so that a resumed run may change them."""
 
 
+@documented
 @dataclass(kw_only=True)
 class TrainingArgs:
-    """Where a setting is a count or a fraction, an int is the count and a float is the fraction."""
+    """The settings of a `Trainer`, and the flags of `train`.
+
+    Where a setting is a count or a fraction, an int is the count and a float is the fraction.
+    """
 
     num_epochs: int = option(3, "passes over the training rows", aliases=("--epochs",))
     num_clean_epochs: int = option(1, "first epochs, with no attack")

@@ -81,6 +81,14 @@ class AdversarialCallback(TrainerCallback):
     It lengthens `trainer.train_dataset` by one row for each attacked row, so make it before `trainer.train()`.
     `texts` are the training rows' texts in their order, for a data set that no longer has them. `settings` are the
     fields of `TrainingArgs` that describe a round.
+
+    Args:
+        trainer: A `transformers.Trainer` that has not begun.
+        attack: An `Attack`, a recipe's name, or a list of them.
+        texts: The training rows' texts in their order, for a data set that no longer has them.
+        text_columns: The columns that were tokenized.
+        tokenizer: For a trainer that has none.
+        **settings: The fields of `TrainingArgs` that describe a round.
     """
 
     def __init__(

@@ -18,7 +18,14 @@ Named = list[tuple[str, nn.Parameter]]
 
 
 def decay_groups(model: nn.Module) -> tuple[Named, Named]:
-    """The trainable parameters that decay, and those that do not: vectors, biases, and all of any norm layer."""
+    """The trainable parameters that decay, and those that do not: vectors, biases, and all of any norm layer.
+
+    Args:
+        model: A torch module.
+
+    Returns:
+        Two lists of (name, parameter).
+    """
     in_norms = {
         id(parameter)
         for module in model.modules()
@@ -70,7 +77,16 @@ def build_optimizer(model: nn.Module, args: TrainingArgs) -> torch.optim.Optimiz
 
 
 def linear_schedule(optimizer: torch.optim.Optimizer, warmup: int | float, total_steps: int) -> LambdaLR:
-    """Rises from 0 over the warmup, then falls to 0 after the last step."""
+    """Rises from 0 over the warmup, then falls to 0 after the last step.
+
+    Args:
+        optimizer: Its rates are the peaks.
+        warmup: A count of steps, or a fraction of them.
+        total_steps: The run's optimizer steps.
+
+    Returns:
+        A scheduler, to step after each optimizer step.
+    """
     rising = count_of(warmup, total_steps)
     if rising > total_steps:
         warn(f"The warmup ({rising} steps) is longer than the run ({total_steps}), so the rate never reaches its peak.")

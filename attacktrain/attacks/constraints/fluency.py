@@ -20,6 +20,12 @@ class Fluency(ModelConstraint):
     """No edit lowers the log-probability of its word and the `after` words that follow by `max_drop` or more.
 
     The model reads `before` words of context. Each edit is judged alone in the original, so it is judged only once.
+
+    Args:
+        language_model: A left-to-right model.
+        max_drop: In nats.
+        before: Words of context before the edit.
+        after: Words after the edit that are scored too.
     """
 
     per_edit = True

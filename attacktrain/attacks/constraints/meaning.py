@@ -38,7 +38,12 @@ class NotAWord(WordConstraint):
 
 @dataclass(frozen=True)
 class FitsSentence(ModelConstraint):
-    """Each swap has a fit score of at least `min_fit` in the original sentence. Deletions and insertions pass."""
+    """Each swap has a fit score of at least `min_fit` in the original sentence. Deletions and insertions pass.
+
+    Args:
+        scorer: From `attacktrain.attacks.fit.load_fit_scorer()`.
+        min_fit: From 0 to 1.
+    """
 
     per_edit = True
     scorer: FitScorer

@@ -14,7 +14,11 @@ from attacktrain.text import Text
 
 @dataclass(frozen=True)
 class MaxEditDistance(Constraint):
-    """The Levenshtein distance from the original, in characters and summed over fields, is at most `max_distance`."""
+    """The Levenshtein distance from the original, in characters and summed over fields, is at most `max_distance`.
+
+    Args:
+        max_distance: In characters.
+    """
 
     max_distance: int
 
@@ -29,7 +33,11 @@ class MaxEditDistance(Constraint):
 
 @dataclass(frozen=True)
 class MinWordLength(Constraint):
-    """Words of fewer than `min_length` characters are left alone."""
+    """Words of fewer than `min_length` characters are left alone.
+
+    Args:
+        min_length: In characters.
+    """
 
     per_edit = True
     min_length: int

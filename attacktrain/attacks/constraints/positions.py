@@ -31,7 +31,11 @@ class EditOnce(Constraint):
 
 @dataclass(frozen=True)
 class Stopwords(Constraint):
-    """These lower-case words are left alone, however the text capitalises them."""
+    """These lower-case words are left alone, however the text capitalises them.
+
+    Args:
+        words: By default the built-in English list.
+    """
 
     per_edit = True
     words: frozenset[str] = field(default_factory=load_stopwords)
@@ -43,7 +47,12 @@ class Stopwords(Constraint):
 
 @dataclass(frozen=True)
 class FreezeFields(Constraint):
-    """Fields, by name or position, that stay as they are. One that the data lacks is an error if `required`."""
+    """Fields, by name or position, that stay as they are. One that the data lacks is an error if `required`.
+
+    Args:
+        fields: Names, or positions from 0.
+        required: If False, a missing field is ignored.
+    """
 
     per_edit = True
     fields: tuple[str | int, ...]
@@ -66,7 +75,12 @@ def _names_field(name: str | int, index: int, known: str) -> bool:
 
 
 class Protect(Constraint):
-    """Words or phrases (in any case) and regular expressions. A word that a match touches is left alone."""
+    """Words or phrases (in any case) and regular expressions. A word that a match touches is left alone.
+
+    Args:
+        words: Matched as whole words.
+        patterns: In the syntax of the `regex` library.
+    """
 
     per_edit = True
 
@@ -103,6 +117,12 @@ class MaxWordsChanged(Constraint):
     """At most `max_count` edited words, and at most `max_fraction` of the original's, but never fewer than `at_least`.
 
     An insertion or a deletion counts as one. The papers round the fraction up.
+
+    Args:
+        max_count: None for no limit.
+        max_fraction: None for no limit.
+        at_least: The least that the fraction allows.
+        round_up: If False, the fraction is rounded down.
     """
 
     max_count: int | None = None

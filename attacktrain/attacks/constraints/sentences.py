@@ -21,6 +21,14 @@ class SentenceSimilarity(ModelConstraint):
 
     With a `window`, only that many words around each edit are compared, and `skip_short` exempts shorter fields. The
     text before is the original, or the text one edit earlier; several edits at once are then taken one by one.
+
+    Args:
+        encoder: The sentence encoder.
+        min_similarity: A cosine.
+        window: In words, or None for the whole field.
+        against_original: Compare with the original text, not with the text one edit earlier.
+        skip_short: Pass a field that is shorter than the window.
+        yields_to_fit: Let the edit table use the fit score in its place.
     """
 
     encoder: SentenceEncoder

@@ -44,7 +44,13 @@ class SamePartOfSpeech(Constraint):
 
 @dataclass(frozen=True)
 class WordSimilarity(WordConstraint):
-    """The two words' vectors have at least this cosine. A word without a vector passes."""
+    """The two words' vectors have at least this cosine. A word without a vector passes.
+
+    Args:
+        lexicon: One with word vectors.
+        min_cosine: From -1 to 1.
+        against_original: Compare with the original text, not with the text one edit earlier.
+    """
 
     lexicon: Lexicon
     min_cosine: float
@@ -80,7 +86,12 @@ def _reverses(old: str, new: str) -> bool:
 
 @dataclass(frozen=True)
 class MeanVectorDistance(Constraint):
-    """The mean word vector moves from the original's by a squared distance of at most `max_distance`."""
+    """The mean word vector moves from the original's by a squared distance of at most `max_distance`.
+
+    Args:
+        lexicon: One with word vectors.
+        max_distance: Squared.
+    """
 
     lexicon: Lexicon
     max_distance: float

@@ -48,6 +48,9 @@ class Untargeted(ClassificationGoal):
     """Any wrong class; or, given `max_probability`, the true class's probability falling below that.
 
     Against a model of another task it becomes that task's own way of being wrong.
+
+    Args:
+        max_probability: None asks for a wrong class.
     """
 
     max_probability: float | None = None
@@ -67,7 +70,11 @@ class Untargeted(ClassificationGoal):
 
 @dataclass(frozen=True)
 class Targeted(ClassificationGoal):
-    """One class, by its name or number. Rows that have that class, or are already given it, are skipped."""
+    """One class, by its name or number. Rows that have that class, or are already given it, are skipped.
+
+    Args:
+        target: The class to reach.
+    """
 
     target: int | str = 0
 
@@ -92,7 +99,11 @@ class Targeted(ClassificationGoal):
 
 @dataclass(frozen=True)
 class InputReduction(ClassificationGoal):
-    """As few words as keep the right class, down to `min_words`. Any shorter text that keeps it is a success."""
+    """As few words as keep the right class, down to `min_words`. Any shorter text that keeps it is a success.
+
+    Args:
+        min_words: The fewest words to leave.
+    """
 
     min_words: int = 1
     maximizable = True

@@ -34,6 +34,9 @@ class RaiseLoss(GenerationGoal):
     """The target's mean loss rises by more than `margin` nats a token; by default, its perplexity doubles.
 
     A query is one teacher-forced pass, with no generation.
+
+    Args:
+        margin: In nats a token.
     """
 
     margin: float = math.log(2)
@@ -81,7 +84,11 @@ def _sentence_bleu() -> Any:
 
 @dataclass(frozen=True)
 class MinimizeBleu(OutputTextGoal):
-    """The output's unsmoothed sentence BLEU, from 0 to 1, falls to `max_bleu`. At 0 it shares no 4-gram."""
+    """The output's unsmoothed sentence BLEU, from 0 to 1, falls to `max_bleu`. At 0 it shares no 4-gram.
+
+    Args:
+        max_bleu: The BLEU that counts as a success.
+    """
 
     max_bleu: float = 0.0
 

@@ -17,6 +17,10 @@ class BeamSearch(Search):
     """Each round tries every edit of every text in the beam, and keeps the `width` best even if they are worse.
 
     There are at most as many rounds as words, and no text is tried twice.
+
+    Args:
+        width: Texts kept in each round.
+        judge_last: Ask the victim before a constraint's model. It finds the same texts sooner.
     """
 
     width: int = 8
@@ -46,6 +50,11 @@ class BeamSearch(Search):
 
 @dataclass(frozen=True)
 class GreedySearch(BeamSearch):
-    """Each round tries every edit at every word, and keeps the best."""
+    """Each round tries every edit at every word, and keeps the best.
+
+    Args:
+        width: Texts kept in each round.
+        judge_last: Ask the victim before a constraint's model. It finds the same texts sooner.
+    """
 
     width: int = 1

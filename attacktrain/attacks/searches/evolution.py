@@ -24,6 +24,11 @@ class DifferentialEvolution(Search):
 
     The number of edits is the attack's `MaxWordsChanged`, or 3 without one. The strategy is best/1/bin, with a
     generation scored at once; there are `members_per_number` members for each number in a vector, up to 1,024.
+
+    Args:
+        members_per_number: The population, for each number in a vector.
+        generations: The most generations.
+        recombination: The chance that a number comes from the mutant.
     """
 
     members_per_number: int = 32

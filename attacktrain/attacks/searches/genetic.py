@@ -23,7 +23,14 @@ class _Member(NamedTuple):
 
 @dataclass(frozen=True)
 class GeneticSearch(Search):
-    """Keeps the best member, and breeds the rest from parents drawn by fitness. Children obey every constraint."""
+    """Keeps the best member, and breeds the rest from parents drawn by fitness. Children obey every constraint.
+
+    Args:
+        population: Texts in each generation.
+        generations: The most generations.
+        temperature: Lower makes fitter parents likelier.
+        crossover_tries: Tries at a child that obeys the constraints.
+    """
 
     population: int = 60
     generations: int = 20
@@ -90,7 +97,15 @@ class GeneticSearch(Search):
 
 @dataclass(frozen=True)
 class ImprovedGeneticSearch(GeneticSearch):
-    """A genetic search with one founder for each word and one-point crossover, which may edit a word again."""
+    """A genetic search with one founder for each word and one-point crossover, which may edit a word again.
+
+    Args:
+        population: Texts in each generation.
+        generations: The most generations.
+        temperature: Lower makes fitter parents likelier.
+        crossover_tries: Tries at a child that obeys the constraints.
+        edits_per_word: The most times that a word is edited.
+    """
 
     edits_per_word: int = 5
 

@@ -19,6 +19,10 @@ class HardLabelSearch(Search):
     """Edits more and more words at random until the label changes, then undoes each edit that is not needed.
 
     It reads no score. Each round draws `draws` texts, and the last half of the rounds edit every word that may be.
+
+    Args:
+        rounds: The most rounds.
+        draws: Texts in each.
     """
 
     rounds: int = 40

@@ -27,7 +27,12 @@ def best_of(scored: Sequence[Scored]) -> Scored:
 
 @dataclass(frozen=True)
 class WordImportanceSearch(Search):
-    """Ranks the words once, then visits each in turn and keeps its best edit if that raises the score."""
+    """Ranks the words once, then visits each in turn and keeps its best edit if that raises the score.
+
+    Args:
+        ranking: delete, unk, weighted-saliency, gradient or random.
+        judge_last: Ask the victim before a constraint's model. It finds the same texts sooner.
+    """
 
     ranking: str = "delete"
     judge_last: bool = False

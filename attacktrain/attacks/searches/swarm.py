@@ -30,7 +30,13 @@ def _differing(a: Text, b: Text) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ParticleSwarm(Search):
-    """Each particle takes words from its own best text and from the swarm's, and then may mutate."""
+    """Each particle takes words from its own best text and from the swarm's, and then may mutate.
+
+    Args:
+        population: Particles.
+        iterations: The most moves of the swarm.
+        move_tries: Tries at a move that obeys the constraints.
+    """
 
     population: int = 60
     iterations: int = 20
@@ -135,7 +141,13 @@ def _levy(low: float, high: float, count: int, rng: np.random.Generator, alpha: 
 
 
 class LeapSearch(ParticleSwarm):
-    """A particle swarm with Lévy flights, an inertia for each particle, and greedy mutation."""
+    """A particle swarm with Lévy flights, an inertia for each particle, and greedy mutation.
+
+    Args:
+        population: Particles.
+        iterations: The most moves of the swarm.
+        move_tries: Tries at a move that obeys the constraints.
+    """
 
     def _first_speeds(self, rng: np.random.Generator) -> np.ndarray:
         flights = _levy(-_TOP_SPEED, _TOP_SPEED, self.population, rng)

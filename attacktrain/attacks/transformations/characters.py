@@ -49,7 +49,12 @@ class CharacterEdit(WordSwap):
 
 
 class SwapCharacters(CharacterEdit):
-    """Exchanges two neighbouring characters."""
+    """Exchanges two neighbouring characters.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     width = 2
 
@@ -58,14 +63,24 @@ class SwapCharacters(CharacterEdit):
 
 
 class DeleteCharacter(CharacterEdit):
-    """Leaves a character out."""
+    """Leaves a character out.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     def spellings(self, old: Sequence[str], rng: np.random.Generator) -> Iterable[str]:
         return [""]
 
 
 class SubstituteCharacter(CharacterEdit):
-    """Puts a random Latin letter in place of a character."""
+    """Puts a random Latin letter in place of a character.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     def spellings(self, old: Sequence[str], rng: np.random.Generator) -> Iterable[str]:
         letter = ascii_letters[rng.integers(len(ascii_letters))]
@@ -73,7 +88,12 @@ class SubstituteCharacter(CharacterEdit):
 
 
 class InsertCharacter(CharacterEdit):
-    """Inserts a random Latin letter."""
+    """Inserts a random Latin letter.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     width = 0
 
@@ -83,7 +103,12 @@ class InsertCharacter(CharacterEdit):
 
 @dataclass(frozen=True)
 class InsertSpace(CharacterEdit):
-    """Breaks a word in two."""
+    """Breaks a word in two.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     inner: bool = True
     width = 0
@@ -106,7 +131,12 @@ _TOUCHING_KEYS = _touching_keys()
 
 
 class KeyboardTypo(CharacterEdit):
-    """Puts a key that touches it on a QWERTY keyboard in place of a letter."""
+    """Puts a key that touches it on a QWERTY keyboard in place of a letter.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     def spellings(self, old: Sequence[str], rng: np.random.Generator) -> Iterable[str]:
         return _TOUCHING_KEYS.get(old[0], "")

@@ -32,6 +32,10 @@ class ChangeName(Transformation):
     """Replaces a listed name of a person, place or nationality, at each mention, with `count` others of its kind.
 
     `kinds` takes your own lists of one-word names, in place of the shipped ones.
+
+    Args:
+        count: Proposals for each name.
+        kinds: Lists of names that may replace one another.
     """
 
     def __init__(self, count: int = 3, kinds: Iterable[Iterable[str]] | None = None) -> None:
@@ -65,7 +69,11 @@ _YEARS = range(1800, 2100)
 
 
 class ChangeNumber(WordSwap):
-    """Replaces a whole number from 2 up with `count` others of at most twice its size, and a year with nearby years."""
+    """Replaces a whole number from 2 up with `count` others of at most twice its size, and a year with nearby years.
+
+    Args:
+        count: Proposals for each number.
+    """
 
     def __init__(self, count: int = 3) -> None:
         self.count = count

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class AnyOf(Transformation):
-    """All that its transformations propose."""
+    """All that its transformations propose.
+
+    Args:
+        *transformations: Any number.
+    """
 
     def __init__(self, *transformations: Transformation) -> None:
         self.transformations = transformations
@@ -53,7 +57,15 @@ async def _allowed(transformation: Transformation, text: Text, slots: Sequence[i
 
 @dataclass(frozen=True)
 class Likeliest(Transformation):
-    """For each word, the `keep` proposals that a language model finds likeliest among the words around it."""
+    """For each word, the `keep` proposals that a language model finds likeliest among the words around it.
+
+    Args:
+        transformation: Makes the proposals.
+        language_model: A left-to-right model.
+        keep: For each word.
+        before: Words of context before the edit.
+        after: Words after the edit that are scored too.
+    """
 
     transformation: Transformation
     language_model: LanguageModel
@@ -74,7 +86,12 @@ class Likeliest(Transformation):
 
 @dataclass(frozen=True)
 class BestByGradient(Transformation):
-    """The `keep` proposals, over all words, that the victim's gradient expects to help most."""
+    """The `keep` proposals, over all words, that the victim's gradient expects to help most.
+
+    Args:
+        transformation: Makes the proposals.
+        keep: For each text.
+    """
 
     transformation: Transformation
     keep: int = 10

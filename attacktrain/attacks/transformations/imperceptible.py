@@ -37,7 +37,12 @@ _TWINS = _twins()
 
 
 class Homoglyph(CharacterEdit):
-    """Puts a letter of another script that looks the same in place of a letter."""
+    """Puts a letter of another script that looks the same in place of a letter.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     def spellings(self, old: Sequence[str], rng: np.random.Generator) -> Iterable[str]:
         return _TWINS.get(old[0], ())
@@ -45,7 +50,12 @@ class Homoglyph(CharacterEdit):
 
 @dataclass(frozen=True)
 class InvisibleCharacter(CharacterEdit):
-    """Inserts a zero-width space, non-joiner or joiner."""
+    """Inserts a zero-width space, non-joiner or joiner.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     inner: bool = True
     width = 0
@@ -55,7 +65,12 @@ class InvisibleCharacter(CharacterEdit):
 
 
 class HiddenDeletion(CharacterEdit):
-    """Inserts a letter and a backspace, which a terminal shows as nothing."""
+    """Inserts a letter and a backspace, which a terminal shows as nothing.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     width = 0
 
@@ -64,7 +79,12 @@ class HiddenDeletion(CharacterEdit):
 
 
 class HiddenReordering(CharacterEdit):
-    """Exchanges two neighbouring characters, inside direction controls that show them in the old order."""
+    """Exchanges two neighbouring characters, inside direction controls that show them in the old order.
+
+    Args:
+        every: Propose every variant, not one drawn at random.
+        inner: Spare the word's first and last character.
+    """
 
     width = 2
 

@@ -61,6 +61,13 @@ class MaskedSwap(_MaskedEdit):
     """Replaces a word with the model's likeliest whole words, except those in `never`.
 
     Unless `masked`, the model sees the old word, as in BERT-Attack. A word of several tokens is masked even so.
+
+    Args:
+        masked_lm: The model that fills the gap.
+        limit: Fills for each word.
+        min_probability: The least probability of a fill.
+        masked: Hide the old word from the model.
+        never: Words that are not proposed.
     """
 
     masked: bool = True
@@ -77,7 +84,13 @@ class MaskedSwap(_MaskedEdit):
 
 
 class MaskedInsertion(_MaskedEdit):
-    """Inserts one of the model's likeliest words before a word that follows a space or opens its field."""
+    """Inserts one of the model's likeliest words before a word that follows a space or opens its field.
+
+    Args:
+        masked_lm: The model that fills the gap.
+        limit: Fills for each gap.
+        min_probability: The least probability of a fill.
+    """
 
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
         gaps = {slot: _gap(text, slot, slot) for slot in slots}
@@ -91,7 +104,13 @@ class MaskedInsertion(_MaskedEdit):
 
 
 class MaskedMerge(_MaskedEdit):
-    """Replaces a phrase of two words, such as an adjective and its noun, with one of the model's likeliest words."""
+    """Replaces a phrase of two words, such as an adjective and its noun, with one of the model's likeliest words.
+
+    Args:
+        masked_lm: The model that fills the gap.
+        limit: Fills for each phrase.
+        min_probability: The least probability of a fill.
+    """
 
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
         tags = tags_of(text.original)

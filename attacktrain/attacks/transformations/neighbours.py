@@ -21,6 +21,10 @@ class NeighbourSwap(WordSwap):
     """The first `limit` neighbours of the lower-cased word, in the word's own case.
 
     A word that is edited again gets the original word's neighbours: neighbours of neighbours soon lose the meaning.
+
+    Args:
+        lexicon: Where the neighbours come from.
+        limit: Neighbours for each word.
     """
 
     lexicon: Lexicon = field(default_factory=load_lexicon)
@@ -41,7 +45,12 @@ class NeighbourSwap(WordSwap):
 
 @dataclass(frozen=True)
 class NeighbourInsertion(Transformation):
-    """Inserts, after the word, a near neighbour of an editable word drawn from the same field."""
+    """Inserts, after the word, a near neighbour of an editable word drawn from the same field.
+
+    Args:
+        lexicon: Where the neighbours come from.
+        limit: Neighbours of each word to draw from.
+    """
 
     lexicon: Lexicon = field(default_factory=load_lexicon)
     limit: int = 5

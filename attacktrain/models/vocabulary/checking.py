@@ -15,7 +15,12 @@ _REMEDY = "Load the tokenizer that was saved with this model, or fit the model t
 
 
 def check_vocabulary(model: Any, tokenizer: Any) -> None:
-    """Raises `UsageError` if the two use different vocabularies. A pair that cannot be inspected passes."""
+    """Raises `UsageError` if the two use different vocabularies. A pair that cannot be inspected passes.
+
+    Args:
+        model: A Hugging Face model.
+        tokenizer: The model's tokenizer.
+    """
     rows = embedding_rows(model)
     if rows is None or not hasattr(tokenizer, "get_vocab"):
         return

@@ -28,6 +28,14 @@ def replace_vocabulary(model: Any, tokenizer: Any, new_tokenizer: Any) -> tuple[
 
     A token of both vocabularies keeps its row, as does a special token under a new name. Any other starts as the
     mean of its pieces under the old tokenizer. The new weights are frozen or trainable as the old ones were.
+
+    Args:
+        model: A Hugging Face model.
+        tokenizer: The model's tokenizer.
+        new_tokenizer: The tokenizer that the model is to use.
+
+    Returns:
+        The new model and its tokenizer.
     """
     rows = require_rows(model, tokenizer)
     require_rows(model, new_tokenizer)

@@ -31,6 +31,15 @@ def trim_vocabulary(
 
     An item of `texts` is a string, or a row whose strings all count. Other words are still spelled, in shorter
     pieces. With a `lexicon`, the replacements that an attack may offer for the corpus's words stay whole too.
+
+    Args:
+        model: A Hugging Face model.
+        tokenizer: The model's tokenizer.
+        texts: The corpus.
+        lexicon: Also keep the tokens of the corpus's neighbours in it.
+
+    Returns:
+        The smaller model and its tokenizer.
     """
     rows = require_rows(model, tokenizer)
     check_vocabulary(model, tokenizer)

@@ -37,6 +37,15 @@ class Augmenter:
 
     A variant changes `pct_words_to_swap` of the words (at least one), or as many as can be. Given several
     transformations, each variant uses one of them, in a random rotation.
+
+    Args:
+        transformation: Proposes the edits. Several may be given.
+        constraints: Rules that every variant must obey.
+        pct_words_to_swap: The share of the words to change.
+        transformations_per_example: The most variants of each text.
+        random_seed: Seeds each text's draws.
+        splitter: From a string to the (start, end) of each word.
+        name: What the record of a run calls it.
     """
 
     def __init__(

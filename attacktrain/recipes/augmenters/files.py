@@ -41,6 +41,20 @@ def augment_file(
     """Writes each row and then its variants, and returns the counts. A row without a text is only copied.
 
     Beside the output, `NAME.settings.json` records the settings and how far the last whole chunk reached.
+
+    Args:
+        augmenter: Makes the variants.
+        dataset: A list of (text, label), a `datasets.Dataset`, a DataFrame, a file, a folder of splits or a hub name.
+        output: The file to write.
+        data_options: Columns, separator and the like, where a file cannot say.
+        split: Of a data set that has several. By default test, else validation, else train.
+        num_examples: A seeded sample of this many rows, or -1 for all.
+        exclude_original: Write the variants alone.
+        resume: Go on from the last whole chunk.
+        silent: Show no progress bar.
+
+    Returns:
+        `rows_in`, `rows_out` and further counts.
     """
     path = Path(output).expanduser()
     if path.suffix.lower() not in (".csv", ".tsv", ".jsonl"):

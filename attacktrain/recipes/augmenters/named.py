@@ -78,7 +78,21 @@ def build_augmenter(
     language: str | None = None,
     **options: Any,
 ) -> Augmenter:
-    """The augmenter called `name`. `options` are those of `RecipeOptions`; `translator` is "FORWARD[,BACKWARD]"."""
+    """Builds a named augmenter.
+
+    Args:
+        name: One of `attacktrain list augmenters`.
+        pct_words_to_swap: The share of the words to change.
+        transformations_per_example: The most variants of each text.
+        random_seed: Seeds each text's draws.
+        translator: For back-translation, "FORWARD[,BACKWARD]".
+        pivot: The language to go through, for a T5's instruction.
+        language: The texts' own language, for a T5's instruction.
+        **options: The recipe flags, as for `build_attack`.
+
+    Returns:
+        The augmenter.
+    """
     name = name.strip().lower().replace("_", "-")
     name = "back-translation" if name == "back-trans" else name
     if name not in AUGMENTERS:

@@ -22,6 +22,15 @@ class BackTranslation(Augmenter):
     """Translates each sentence with `forward` and back with `backward`. Variant k is the k-th best way back.
 
     `pivot` and `language` go into a T5's instruction. A one-way model such as opus-mt-en-de needs neither.
+
+    Args:
+        forward: The model that translates away.
+        backward: The model that translates back. By default the same.
+        transformations_per_example: The most variants of each text.
+        pivot: The language to go through, for a T5's instruction.
+        language: The texts' own language, for a T5's instruction.
+        device: cpu, cuda, cuda:N or mps. By default the fastest.
+        random_seed: Seeds each text's draws.
     """
 
     def __init__(

@@ -44,7 +44,18 @@ _CLASSES = {
     "random": "simple.RandomSubstitution",
 }
 _HOMES = dict(path.split(".")[::-1] for path in (*_CLASSES.values(), "base.Method", "base.Step"))
-__all__ = sorted(_HOMES)
+__all__ = [
+    "FGM",
+    "PGD",
+    "Consistency",
+    "Flooding",
+    "FreeLB",
+    "FreeLBPlus",
+    "Method",
+    "Plain",
+    "RandomSubstitution",
+    "Step",
+]
 
 
 def __getattr__(name: str) -> Any:

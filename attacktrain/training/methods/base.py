@@ -52,6 +52,8 @@ class Step:
         note: Logs the mean of a value under a name.
         seed: New at each optimizer step and, unlike the global random streams, the same on every process.
         attacked: Whether the run has an adversary, whose rows `loss` already weights by `alpha`.
+        direct: The Trainer takes the losses straight from a built-in method, which may then split them.
+        perturb: Makes what `adversarial_batch` gives.
     """
 
     batch: Batch
@@ -66,7 +68,6 @@ class Step:
     seed: int = 0
     attacked: bool = False
     direct: bool = False
-    """The Trainer takes the losses straight from a built-in method, which may then split them and mark the last."""
     perturb: Callable[[], Batch] | None = None
 
     def __post_init__(self) -> None:

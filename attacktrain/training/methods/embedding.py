@@ -122,7 +122,11 @@ class Climb(EmbeddingMethod):
 
 @dataclass(frozen=True)
 class FGM(EmbeddingMethod):
-    """Miyato et al. (2017): the clean loss, and the loss one step of length `epsilon` up its gradient."""
+    """Miyato et al. (2017): the clean loss, and the loss one step of length `epsilon` up its gradient.
+
+    Args:
+        epsilon: The step's length.
+    """
 
     epsilon: float = 1.0
     name = "fgm"
@@ -137,7 +141,14 @@ class FGM(EmbeddingMethod):
 
 @dataclass(frozen=True)
 class PGD(Climb):
-    """Madry et al. (2018): climbs `steps` times within a ball, then trains on that point alone."""
+    """Madry et al. (2018): climbs `steps` times within a ball, then trains on that point alone.
+
+    Args:
+        steps: Gradient steps in the embeddings.
+        step_size: The length of each. The default is scaled to the model's embeddings.
+        max_norm: The ball's radius, or None for no ball.
+        noise: The size of the random start.
+    """
 
     steps: int = 3
     step_size: float = 0.15
@@ -156,7 +167,14 @@ class PGD(Climb):
 
 @dataclass(frozen=True)
 class FreeLB(Climb):
-    """Zhu et al. (2020): every step of the climb also trains the weights."""
+    """Zhu et al. (2020): every step of the climb also trains the weights.
+
+    Args:
+        steps: Gradient steps in the embeddings.
+        step_size: The length of each. The default is scaled to the model's embeddings.
+        max_norm: The ball's radius, or None for no ball.
+        noise: The size of the random start.
+    """
 
     steps: int = 3
     step_size: float = 0.15
@@ -177,7 +195,14 @@ class FreeLB(Climb):
 
 @dataclass(frozen=True)
 class FreeLBPlus(FreeLB):
-    """FreeLB++, Li et al. (2021): no ball, and enough steps to go far."""
+    """FreeLB++, Li et al. (2021): no ball, and enough steps to go far.
+
+    Args:
+        steps: Gradient steps in the embeddings.
+        step_size: The length of each. The default is scaled to the model's embeddings.
+        max_norm: The ball's radius, or None for no ball.
+        noise: The size of the random start.
+    """
 
     steps: int = 10
     step_size: float = 0.1

@@ -22,7 +22,11 @@ class Plain(Method):
 
 @dataclass(frozen=True)
 class Flooding(Method):
-    """Ishida et al. (2020), as Flooding-X uses it: below `level`, a batch's loss is climbed and not descended."""
+    """Ishida et al. (2020), as Flooding-X uses it: below `level`, a batch's loss is climbed and not descended.
+
+    Args:
+        level: The loss that training hovers around.
+    """
 
     level: float = 0.2
     name = "flooding"
