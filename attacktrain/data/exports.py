@@ -66,7 +66,7 @@ def _from_chat(table: Table, options: DataOptions) -> Table:
     arrow = pa.table({column: table.arrow[column] for column in others} | made)
     notes = table.notes
     if "system" in made and not options.text_columns:
-        notes += (f"The system turns of {table.name} are not read. For them, give --text-column system and prompt.",)
+        notes += (f"The system turns of {table.name} are not read. For them, name system,prompt with --text-column.",)
     return replace(table, arrow=arrow, notes=notes)
 
 

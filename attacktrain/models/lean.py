@@ -55,7 +55,8 @@ class LeanPass:
             self._compile()
 
     def _logits(self) -> torch.Tensor:
-        return self.network.logits(self.network.tokenize(_TRIAL))
+        batch = self.network.tokenize(_TRIAL)  # A causal LM leaves the cutting to its callers.
+        return self.network.logits({key: ids[:, : self.network.max_length] for key, ids in batch.items()})
 
     def _keep_if_same(self, hook: tuple[nn.Module, Any, bool]) -> None:
         with evaluating(self.network.module):

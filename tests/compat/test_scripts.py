@@ -72,7 +72,7 @@ def test_the_logs_have_textattacks_columns_and_keep_text_as_text(tmp_path, capsy
         25.0,
         66.67,
     ]
-    assert summary["Average perturbed word %:"] == 25.0
+    assert summary["Average perturbed word %:"] == (50 + 25) / 2  # A tag holds no word.
     assert next(tmp_path.glob("*-log.txt")).read_text().count("-->") == capsys.readouterr().out.count("-->") == 4
 
 
