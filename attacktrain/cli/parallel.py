@@ -38,8 +38,8 @@ def launch(command: Sequence[str], processes: int) -> int:
 
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(unused.getsockname()[1])}
-    shared = {"OMP_NUM_THREADS": "1", **os.environ, **meeting}
+        rendezvous = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(unused.getsockname()[1])}
+    shared = {"OMP_NUM_THREADS": "1", **os.environ, **rendezvous}
     shared |= dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(processes))
     # In sessions of their own, so that Ctrl-C reaches each once: a second one would cut its checkpoint short.
     workers = [

@@ -15,7 +15,7 @@ from attacktrain.evaluation.stored import stored_results
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.task_specs import spec_of
-from attacktrain.tasks.classification import held
+from attacktrain.tasks.classification import is_robust
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Cascade:
 
 
 def survived(run: AttackRun, result: AttackResult) -> bool:
-    return held(result) if spec_of(run.victim.task).has_classes else result.status == "failed"
+    return is_robust(result) if spec_of(run.victim.task).has_classes else result.status == "failed"
 
 
 def accuracy(name: str, hits: int, rows: int, interval_name: str | None = None) -> dict[str, Any]:

@@ -37,7 +37,7 @@ from attacktrain.reporting.files import check_writable
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.task_specs import SEQ2SEQ, spec_of
 from attacktrain.tasks import get_task
-from attacktrain.tasks.classification import held
+from attacktrain.tasks.classification import is_robust
 
 __all__ = ["evaluate"]
 
@@ -139,7 +139,7 @@ def _comparisons(found: list[ModelFindings]) -> list[dict[str, Any]]:
             "first": a.figures["model"],
             "second": b.figures["model"],
             "clean": paired_test(*([r.original_output == r.label for r in side.results] for side in (a, b))),
-            "robust": paired_test(*(list(map(held, side.results)) for side in (a, b)))
+            "robust": paired_test(*(list(map(is_robust, side.results)) for side in (a, b)))
             if a.figures["attacks"]
             else None,
         }
@@ -220,7 +220,7 @@ class _Subject:
         rows = len(results)
         figures = accuracy("clean", sum(result.original_output == result.label for result in results), rows)
         if self.attacked:
-            figures |= accuracy("robust", sum(map(held, results)), rows, "interval")
+            figures |= accuracy("robust", sum(map(is_robust, results)), rows, "interval")
             last = cascade.stages[-1]
             if isinstance(last[0].attack.search, ExhaustiveSearch):
                 figures |= accuracy("proved", last[1].stop_reasons["proved"], rows)

@@ -12,7 +12,7 @@ from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.labels import has_two_classes
 from attacktrain.errors import UsageError
 from attacktrain.models import foreign
-from attacktrain.models.generative_victims import FunctionWriter
+from attacktrain.models.generative_victims import GenerativeFunctionVictim
 from attacktrain.models.loading import as_network, load_network, set_source_prefix
 from attacktrain.models.network import Network
 from attacktrain.models.victims import FunctionVictim, Victim
@@ -78,7 +78,7 @@ def load_victim(
 
 def _black_box(
     model: Any, tokenizer: Any, task: str | None, plain_options: dict[str, Any]
-) -> FunctionVictim | FunctionWriter:
+) -> FunctionVictim | GenerativeFunctionVictim:
     if foreign.is_estimator(model):
         victim = foreign.estimator_victim(model)
         if task not in (None, victim.task):
@@ -89,7 +89,7 @@ def _black_box(
             f"Cannot attack a {type(model).__name__}. Give a name, a torch module, a pipeline or a callable."
         )
     if task is not None and spec_of(task).generative:
-        return FunctionWriter(model, task)
+        return GenerativeFunctionVictim(model, task)
     if hasattr(model, "model"):
         return foreign.WrapperVictim(model, task or CLASSIFICATION.name, tokenizer, **plain_options)
     return FunctionVictim(model, task=task or CLASSIFICATION.name)

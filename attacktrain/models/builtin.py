@@ -51,10 +51,12 @@ class WordTokenizer:
         return {"words": self.words, "max_length": self.max_length}
 
 
-class _WordModel(nn.Module):
+class WordModel(nn.Module):
     """Embeds, extracts a feature vector at each position, and takes each feature's maximum over the real tokens."""
 
     kind: str
+    label_names: Sequence[str] | None
+    attacktrain_task: str
 
     def __init__(
         self, vocabulary_size: int, num_outputs: int, embedding_size: int = 128, hidden_size: int = 100
@@ -86,7 +88,7 @@ class _WordModel(nn.Module):
         return self.head(self.dropout(features.masked_fill(padding, -torch.inf).amax(1)))
 
 
-class WordLSTM(_WordModel):
+class WordLSTM(WordModel):
     """An LSTM over word vectors, which `--model lstm` trains from nothing.
 
     Args:
@@ -111,7 +113,7 @@ class WordLSTM(_WordModel):
         return torch.cat([self.rightward(embedded)[0], self.leftward(embedded.gather(1, mirrored))[0]], dim=-1)
 
 
-class WordCNN(_WordModel):
+class WordCNN(WordModel):
     """Convolutions over word vectors, which `--model cnn` trains from nothing.
 
     Args:
@@ -133,4 +135,4 @@ class WordCNN(_WordModel):
         return torch.cat([convolve(channels) for convolve in self.filters], dim=1).relu().transpose(1, 2)
 
 
-BUILT_IN: dict[str, type[_WordModel]] = {"lstm": WordLSTM, "cnn": WordCNN}
+BUILT_IN: dict[str, type[WordModel]] = {"lstm": WordLSTM, "cnn": WordCNN}

@@ -16,7 +16,7 @@ from torch.nn import functional
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, evaluating, pad
 from attacktrain.models.huggingface import HuggingFaceNetwork, slots_of_tokens
-from attacktrain.models.network import Batch
+from attacktrain.models.network import Inputs
 from attacktrain.models.quiet import quiet_transformers
 from attacktrain.models.special_tokens import reserved_tokens
 from attacktrain.models.tokens import TextEncoder, Tokens
@@ -52,7 +52,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         super().__init__(module, tokenizer, max_length, name)
         self.prefix: str = getattr(self.config, "attacktrain_source_prefix", "")
         """Goes before every input, out of an attack's reach."""
-        self.feels_padding = self.config.model_type == "reformer"  # Its hashing sorts the padding in with the text.
+        self.padding_sensitive = self.config.model_type == "reformer"  # Its hashing sorts the padding in with the text.
 
     @cached_property
     def _own_tokenizer(self) -> Any:
@@ -67,7 +67,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
     def batcher(self) -> Batcher:
         """Smaller batches than a classifier's, since each target token has a logit for the whole vocabulary."""
         tokens = 1024 if self.device.type == "cpu" else 8192
-        return Batcher(self.device, tokens=tokens, equal_lengths=self.feels_padding)
+        return Batcher(self.device, tokens=tokens, equal_lengths=self.padding_sensitive)
 
     def _string(self, content: Content) -> str:
         return self.prefix + (content if isinstance(content, str) else _BETWEEN_FIELDS.join(content))
@@ -104,7 +104,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         return [(pair, slots) for pair, (_, slots) in zip(pairs, self.align(texts))]
 
     @abstractmethod
-    def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Batch, torch.Tensor]:
+    def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Inputs, torch.Tensor]:
         """The model's inputs, and the labels as transformers takes them: unshifted, and -100 where there is no loss."""
 
     def _next_tokens(self, labels: torch.Tensor) -> torch.Tensor:
@@ -192,7 +192,7 @@ class Seq2SeqNetwork(GenerativeNetwork):
         ids |= {target: self.encoder([text])[0].ids for target, text in self._spelling_special(distinct).items()}
         return [Pair(row.ids, ids[target]) for row, target in zip(self.encode(contents), targets, strict=True)]
 
-    def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Batch, torch.Tensor]:
+    def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Inputs, torch.Tensor]:
         batch = self.collate([Tokens(pair.inputs) for pair in pairs])
         labels = pad([pair.targets for pair in pairs], IGNORED, self.device)
         if hasattr(self.base, "prepare_decoder_input_ids_from_labels"):
@@ -264,7 +264,7 @@ class CausalNetwork(GenerativeNetwork):
         last, start = len(text.fields) - 1, len(text.fields[-1]) - len(self.ending_of(text.fields[-1]))
         return [slot for slot, (_, end) in enumerate(text.spans) if text.field_of(slot) < last or end <= start]
 
-    def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Batch, torch.Tensor]:
+    def labelled_batch(self, pairs: Sequence[Pair]) -> tuple[Inputs, torch.Tensor]:
         rows = [pair.inputs + pair.targets for pair in pairs]
         labels = [row if pair.whole else [IGNORED] * len(pair.inputs) + pair.targets for row, pair in zip(rows, pairs)]
         return self.collate([Tokens(row) for row in rows]), pad(labels, IGNORED, self.device)

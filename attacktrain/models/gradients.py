@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from attacktrain.models.batching import Batcher, evaluating
-from attacktrain.models.network import Network
+from attacktrain.models.network import Network, weight_of
 from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast
 from attacktrain.models.splicing import TokenRows, Tokens
@@ -135,7 +135,7 @@ class GradientRunner:
             saliency = word_gradient.abs().sum(1) / counts
             effects = gradient.new_zeros(0)
             if len(edited):
-                table = self.embedding.weight
+                table = weight_of(self.embedding)
                 ids = tensor(chain.from_iterable(row.ids for row, _ in aligned))
                 old = torch.zeros_like(word_gradient).index_add_(0, owners, table[ids].float()) / counts[:, None]
                 pieces = self.network.pieces([new for query in queries for _, new in query.edits])

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -19,12 +19,15 @@ from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models import reformer
 from attacktrain.models.adapters import save_adapted
 from attacktrain.models.batching import evaluating, pad
-from attacktrain.models.network import Batch, Network, logits_of
+from attacktrain.models.network import Inputs, Network, logits_of
 from attacktrain.models.quiet import quiet_transformers
 from attacktrain.models.saving import save_pretrained
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.task_specs import CLASSIFICATION, TASKS, generative_task
 from attacktrain.text import Content, Text
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 __all__ = ["HuggingFaceNetwork"]
 
@@ -34,6 +37,8 @@ _SIGMOID_HEAD = "multi_label_classification"  # With one output, it is how trans
 
 class HuggingFaceNetwork(Network):
     """`module` is a `PreTrainedModel`, or a peft model around one."""
+
+    module: PreTrainedModel
 
     def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
         super().__init__()
@@ -87,7 +92,7 @@ class HuggingFaceNetwork(Network):
         return owner.get_input_embeddings()
 
     @cached_property
-    def feels_padding(self) -> bool:  # type: ignore[override]
+    def padding_sensitive(self) -> bool:  # type: ignore[override]
         rows = self.encode(["a short text", "a text that is a good deal longer than the one before it, on purpose"])
         with evaluating(self.module):
             alone, padded = self.logits(self.collate(rows[:1]))[0], self.logits(self.collate(rows))[0]
@@ -97,7 +102,7 @@ class HuggingFaceNetwork(Network):
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
         return [row if row.ids else Tokens([self.pad_id]) for row in self.encoder(contents)]
 
-    def collate(self, rows: Sequence[Tokens]) -> Batch:
+    def collate(self, rows: Sequence[Tokens]) -> Inputs:
         device, left = self.device, self.pads_left
         batch = {
             "input_ids": pad([row.ids for row in rows], self.pad_id, device, left),
@@ -107,14 +112,14 @@ class HuggingFaceNetwork(Network):
             batch["token_type_ids"] = pad([row.type_ids or [0] * len(row.ids) for row in rows], 0, device, left)
         return batch
 
-    def forward(self, batch: Batch) -> Any:
+    def forward(self, batch: Inputs) -> Any:
         with self._knowing_pad_id():
             if self.config.model_type != "reformer":
                 return self.module(**batch, **self._options)
             with reformer.ordinary_autograd(self.base.base_model):
                 return self.module(**reformer.padded_to_chunks(batch, self.config, self.pad_id), **self._options)
 
-    def logits(self, batch: Batch) -> torch.Tensor:
+    def logits(self, batch: Inputs) -> torch.Tensor:
         return self.class_logits(logits_of(self.forward(batch)))
 
     def count_truncated(self, contents: Sequence[Content]) -> int:

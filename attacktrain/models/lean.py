@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -44,10 +44,10 @@ class LeanPass:
         self._hooks: list[tuple[nn.Module, Any, bool]] = []
         self._compiled: list[Any] = []
         self.description = "eager"
-        if self._layers and hasattr(module, "config") and not module.config.output_hidden_states:
+        if self._layers and (config := getattr(module, "config", None)) and not config.output_hidden_states:
             last = dict(self._layers[-1].named_modules())
             if cut := next((last[name] for name in _AFTER_ATTENTION if name in last), None):
-                body = getattr(network, "base", module).base_model
+                body = cast(nn.Module, getattr(network, "base", module).base_model)
                 if not compiles:  # Layers share their compiled code, whatever hooks each has.
                     self._keep_if_same((cut, _first_position, False))
                 self._keep_if_same((body, _ready_mask, True))

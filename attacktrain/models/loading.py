@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from safetensors import SafetensorError
@@ -14,7 +14,7 @@ from torch import nn
 
 from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
-from attacktrain.models.builtin import BUILT_IN, WordTokenizer
+from attacktrain.models.builtin import BUILT_IN, WordModel, WordTokenizer
 from attacktrain.models.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
 from attacktrain.models.huggingface import HuggingFaceNetwork, task_of_head
 from attacktrain.models.network import Network
@@ -229,7 +229,7 @@ def _reset_output_layer(loaded: Loaded) -> None:
 
 
 def _with_new_head(network: Network, task: str, label_names: Sequence[str] | None) -> Network:
-    module, outputs = network.module, len(label_names) if label_names else 1
+    module, outputs = cast(WordModel, network.module), len(label_names) if label_names else 1
     module.head = nn.Linear(module.head.in_features, outputs).to(network.device)
     module.architecture["num_outputs"] = outputs
     module.label_names, module.attacktrain_task = label_names and list(label_names), task
@@ -278,7 +278,7 @@ def unwrapped(module: nn.Module) -> nn.Module:
     """The module under DataParallel, DistributedDataParallel and `torch.compile`. It has the same weights."""
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
-    return unwrapped(module._orig_mod) if type(module).__name__ == "OptimizedModule" else module
+    return unwrapped(module.get_submodule("_orig_mod")) if type(module).__name__ == "OptimizedModule" else module
 
 
 def as_network(

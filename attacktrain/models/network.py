@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -16,9 +16,9 @@ from attacktrain.models.tokens import Tokens
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
 
-__all__ = ["Batch", "Network"]
+__all__ = ["Inputs", "Network"]
 
-Batch = dict[str, torch.Tensor]
+Inputs = dict[str, torch.Tensor]
 _CACHED_WORDS = 200_000
 
 
@@ -31,7 +31,7 @@ class Network(ABC):
     label_names: list[str] | None
     task: str | None = None
     """The task that the model's head settles, if it does."""
-    feels_padding: bool
+    padding_sensitive: bool
     """Whether a row's output depends on its batch's width. Such a model is asked in batches of equal length."""
     pads_left = False
     one_logit = False
@@ -61,14 +61,14 @@ class Network(ABC):
         """The ids that each text would have if it were alone."""
 
     @abstractmethod
-    def collate(self, rows: Sequence[Tokens]) -> Batch:
+    def collate(self, rows: Sequence[Tokens]) -> Inputs:
         """Rows padded to the longest, on the model's device. The ids are under "input_ids"."""
 
-    def tokenize(self, contents: Sequence[Content]) -> Batch:
+    def tokenize(self, contents: Sequence[Content]) -> Inputs:
         return self.collate(self.encode(contents))
 
     @abstractmethod
-    def logits(self, batch: Batch) -> torch.Tensor:
+    def logits(self, batch: Inputs) -> torch.Tensor:
         """One row of outputs for each row of the batch; for a classifier, one column for each class."""
 
     def class_logits(self, outputs: torch.Tensor) -> torch.Tensor:
@@ -116,6 +116,11 @@ class Network(ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
+
+
+def weight_of(layer: nn.Module) -> torch.Tensor:
+    """The matrix of an embedding or a linear layer, of whatever class."""
+    return cast(torch.Tensor, layer.weight)
 
 
 def reruns_layers(module: nn.Module) -> bool:

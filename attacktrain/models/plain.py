@@ -16,7 +16,7 @@ from torch import nn
 from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.huggingface import count_longer, length_limit, slots_of_tokens
-from attacktrain.models.network import Batch, Network, logits_of
+from attacktrain.models.network import Inputs, Network, logits_of
 from attacktrain.models.saving import save_module
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.profile import spending
@@ -39,7 +39,7 @@ class PlainNetwork(Network):
     """
 
     # Most plain modules have no mask, and no test on a few texts can show that one never feels its padding.
-    feels_padding = True
+    padding_sensitive = True
 
     def __init__(
         self,
@@ -131,14 +131,14 @@ class PlainNetwork(Network):
         with spending("tokenizer"):
             return [Tokens(self._ids_alone(self._join(content)) or [self.pad_id]) for content in contents]
 
-    def collate(self, rows: Sequence[Tokens]) -> Batch:
+    def collate(self, rows: Sequence[Tokens]) -> Inputs:
         batch = {"input_ids": pad([row.ids for row in rows], self.pad_id, self.device)}
         if self._encoder and self._inputs:
             batch["attention_mask"] = pad([[1] * len(row.ids) for row in rows], 0, self.device)
             batch["token_type_ids"] = pad([row.type_ids or [0] * len(row.ids) for row in rows], 0, self.device)
         return batch
 
-    def tokenize(self, contents: Sequence[Content]) -> Batch:
+    def tokenize(self, contents: Sequence[Content]) -> Inputs:
         if self._encoder:
             return super().tokenize(contents)
         ids = self._padded_ids([self._join(content) for content in contents])
@@ -146,7 +146,7 @@ class PlainNetwork(Network):
             return self.collate([Tokens(list(row)) for row in ids])
         return {"input_ids": torch.as_tensor(ids).to(self.device)}
 
-    def _outputs(self, batch: Batch) -> torch.Tensor:
+    def _outputs(self, batch: Inputs) -> torch.Tensor:
         ids = batch["input_ids"]
         more = {}
         if self._inputs:
@@ -164,7 +164,7 @@ class PlainNetwork(Network):
             )
         return outputs.reshape(len(ids), -1)
 
-    def logits(self, batch: Batch) -> torch.Tensor:
+    def logits(self, batch: Inputs) -> torch.Tensor:
         outputs = self._outputs(batch)
         return self.class_logits(outputs.float().logit(1e-7) if self._ends_in_sigmoid else outputs)
 

@@ -17,12 +17,12 @@ import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from attacktrain.models.network import Batch
+from attacktrain.models.network import Inputs
 
 __all__: list[str] = []
 
 
-def padded_to_chunks(batch: Batch, config: Any, pad_id: int) -> Batch:
+def padded_to_chunks(batch: Inputs, config: Any, pad_id: int) -> Inputs:
     chunks = [getattr(config, f"{kind}_attn_chunk_length") for kind in set(config.attn_layers)]
     width = batch["input_ids"].shape[1]
     extra = -width % math.lcm(*chunks) if width > min(chunks) else 0

@@ -15,7 +15,7 @@ from attacktrain.errors import NoGradients, RunError, UsageError
 from attacktrain.models.batching import Batcher, is_out_of_memory
 from attacktrain.models.calls import call_in_batches
 from attacktrain.models.gradients import GradientRunner, PackedGradientRunner
-from attacktrain.models.network import Network
+from attacktrain.models.network import Network, weight_of
 from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast, check_precision, half_precision
 from attacktrain.models.runners import PackedRunner, ScoreRunner
@@ -123,7 +123,7 @@ class NetworkVictim(Victim):
             with autocast(network.device, precision):
                 return network.logits(network.collate(rows))
 
-        return ScoreRunner(network, forward, Batcher(network.device, equal_lengths=network.feels_padding))
+        return ScoreRunner(network, forward, Batcher(network.device, equal_lengths=network.padding_sensitive))
 
     @cached_property
     def exact_scores(self) -> Runner:  # type: ignore[override]
@@ -155,7 +155,7 @@ class NetworkVictim(Victim):
         precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
         if self._packed:
             return PackedGradientRunner(self._packed, self.objective, self._objective_of, precision)
-        return GradientRunner(self.network, self.objective, precision, self.network.feels_padding)
+        return GradientRunner(self.network, self.objective, precision, self.network.padding_sensitive)
 
     def objective(self, rows: Sequence[Tokens], labels: Sequence[Any]) -> torch.Tensor:
         """What gradient attacks climb: the log-odds against the label, or the size of a regressor's error."""
@@ -173,14 +173,15 @@ class NetworkVictim(Victim):
     def fingerprint(self) -> str:
         checksum = 0
         for parameter in self.network.module.parameters():
-            checksum = zlib.crc32(parameter.detach().cpu().flatten().view(torch.uint8).numpy(), checksum)
+            checksum = zlib.crc32(parameter.detach().cpu().flatten().view(torch.uint8).numpy().data, checksum)
         return f"{checksum:08x}"
 
 
 def automatic_precision(network: Network) -> str:
     """16 bits where the device and the model's size make that pay. Plain modules may hold layers that cannot."""
     module = network.module
-    weights = sum(part.weight.numel() for part in module.modules() if type(part).__name__ in ("Linear", "Conv1D"))
+    linears = (part for part in module.modules() if type(part).__name__ in ("Linear", "Conv1D"))
+    weights = sum(weight_of(part).numel() for part in linears)
     single = all(parameter.dtype == torch.float32 for parameter in module.parameters())
     if not hasattr(module, "config") or not single:
         return "fp32"

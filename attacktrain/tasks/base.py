@@ -119,7 +119,7 @@ class Task(ABC):
         return metrics[self.metric]
 
     @abstractmethod
-    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
+    def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
         """How far the adversarial rows' outputs are from their clean rows', as a mean over `size`."""
 
     def victim(self, network: Network, precision: str) -> Victim:

@@ -48,14 +48,14 @@ class Classification(Task):
         return {"accuracy": sum(p == t for p, t in zip(predictions, targets, strict=True)) / len(targets)}
 
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
-        return {"accuracy": sum(map(held, results)) / len(results)}
+        return {"accuracy": sum(map(is_robust, results)) / len(results)}
 
-    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
-        """KL(clean ‖ twin)."""
-        log_clean, log_twin = (side.logits.float().log_softmax(-1) for side in (clean, twin))
-        return functional.kl_div(log_twin, log_clean, log_target=True, reduction="batchmean")
+    def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
+        """KL(clean ‖ adversarial)."""
+        log_clean, log_adversarial = (side.logits.float().log_softmax(-1) for side in (clean, adversarial))
+        return functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="batchmean")
 
 
-def held(result: AttackResult) -> bool:
+def is_robust(result: AttackResult) -> bool:
     """Whether the model was right before the attack and after it. A crash is never a win for the model."""
     return result.status != "errored" and result.original_output == result.perturbed_output == result.label

@@ -79,13 +79,14 @@ class Generation(Task):
         loss = sum(row.loss for row in predictions) / tokens if tokens else _LARGEST_LOSS
         return {"perplexity": math.exp(min(loss, _LARGEST_LOSS))}
 
-    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
-        """KL(clean ‖ twin) at each target token, wherever each row's own inputs have put it.
+    def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
+        """KL(clean ‖ adversarial) at each target token, wherever each row's own inputs have put it.
 
-        Only the twin is moved. Otherwise the cheapest way for the two to agree is to write without reading the input.
+        Only the adversarial output is moved. Otherwise the cheapest way for the two to agree is to write without
+        reading the input.
         """
         model = self._generative(network)
-        pairs = [model.pairs(side.texts, targets) for side in (clean, twin)]
+        pairs = [model.pairs(side.texts, targets) for side in (clean, adversarial)]
         shared = [min(len(one.targets), len(other.targets)) for one, other in zip(*pairs)]
 
         def log_probabilities(side: Pass, own: list[Pair]) -> torch.Tensor:
@@ -96,8 +97,10 @@ class Generation(Task):
             logits = model.scored_logits(side.logits, own)
             return (logits if len(places) == end else logits[places]).float().log_softmax(-1)
 
-        log_clean, log_twin = map(log_probabilities, (Pass(clean.texts, clean.logits.detach()), twin), pairs)
-        total = functional.kl_div(log_twin, log_clean, log_target=True, reduction="sum")
+        log_clean, log_adversarial = map(
+            log_probabilities, (Pass(clean.texts, clean.logits.detach()), adversarial), pairs
+        )
+        total = functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="sum")
         return total / max(1, sum(pair.size for pair in pairs[0]))
 
     def victim(self, network: Network, precision: str) -> Victim:

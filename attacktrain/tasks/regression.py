@@ -57,6 +57,6 @@ class Regression(Task):
         answered = [result for result in results if result.status != "errored"]
         return self.metrics([result.perturbed_output for result in answered], [result.label for result in answered])
 
-    def divergence(self, network: Network, clean: Pass, twin: Pass, targets: Any) -> torch.Tensor:
+    def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
         """Half the squared difference: the KL divergence of two normals of unit variance."""
-        return ((clean.logits.float() - twin.logits.float()) ** 2).mean() / 2
+        return ((clean.logits.float() - adversarial.logits.float()) ** 2).mean() / 2

@@ -227,7 +227,7 @@ def _read_vectors(lines: Iterable[tuple[int, str]], width: int, path: Path) -> d
             vector = np.empty(0, dtype=np.float32)
         if vector.size != width or not np.isfinite(vector).all() or _are_numbers(word.split()[1:]):
             raise UsageError(f"Line {number} of {path} is not a word and {width} finite numbers. Mend or remove it.")
-        # A lower-case entry wins over its capitalised twins.
+        # A lower-case entry wins over its capitalised forms.
         if word == word.lower() or word.lower() not in vectors:
             vectors[word.lower()] = vector
     return vectors

@@ -210,9 +210,9 @@ class Adafactor(torch.optim.Optimizer):
         squares = gradient.square().add_(group["epsilon1"])
         new: dict[str, torch.Tensor] = {}
 
-        def remember(slot: str, value: torch.Tensor) -> torch.Tensor:
-            new[slot] = (value * mixing).add_(state[slot].view(value.shape), alpha=1 - mixing)
-            return new[slot]
+        def remember(name: str, value: torch.Tensor) -> torch.Tensor:
+            new[name] = (value * mixing).add_(state[name].view(value.shape), alpha=1 - mixing)
+            return new[name]
 
         if rows or columns:
             by_row, by_column = remember("v_row", _mean(squares, columns)), remember("v_col", _mean(squares, rows))
@@ -232,25 +232,25 @@ class Adafactor(torch.optim.Optimizer):
         if group["weight_decay_rate_lr_exponent"]:
             decay = (decay or 1.0) * group["lr"] ** group["weight_decay_rate_lr_exponent"]
         stepped = (weights * (1 - decay) if decay else weights) - update
-        for old, value in [(parameter, stepped), *((state[slot], value) for slot, value in new.items())]:
+        for old, value in [(parameter, stepped), *((state[name], value) for name, value in new.items())]:
             value = value.reshape(old.shape)
             old.copy_(torch.where(value.isnan(), old, value) if group["skip_nan_updates"] else value)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """As torch's, which would however round the state to each parameter's dtype. Keys may be JSON's strings."""
-        saved = {int(index): slots for index, slots in state_dict["state"].items()}
+        saved = {int(index): buffers for index, buffers in state_dict["state"].items()}
         super().load_state_dict({**state_dict, "state": {}})
         for group, saved_group in zip(self.param_groups, state_dict["param_groups"]):
             for parameter, plan, index in zip(group["params"], group["plans"], saved_group["params"]):
                 if not saved.get(index):
                     continue
                 self.state[parameter] = _zero_state(parameter, plan, group)
-                for slot, tensor in self.state[parameter].items():
-                    if saved[index][slot].shape != tensor.shape:
+                for name, tensor in self.state[parameter].items():
+                    if saved[index][name].shape != tensor.shape:
                         raise ValueError(
-                            f"The saved {slot} of parameter {index} does not fit {tuple(parameter.shape)}."
+                            f"The saved {name} of parameter {index} does not fit {tuple(parameter.shape)}."
                         )
-                    tensor.copy_(saved[index][slot])
+                    tensor.copy_(saved[index][name])
 
 
 def _compile(rules: Any, option: str) -> list[tuple[re.Pattern[str], Any]]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from attacktrain.data import Examples
 from attacktrain.errors import UsageError
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
 
     @property
     def counted(self) -> torch.Tensor | None:
-        """For a batch from `as_twins`: the rows that were really edited."""
+        """For a batch from `as_adversarial`: the rows that were really edited."""
         return getattr(self.texts, "edited", None)
 
     def take(self, positions: Sequence[int]) -> Batch:
@@ -77,7 +77,7 @@ class Batch(NamedTuple):
         targets = self.targets[at] if hasattr(self.targets, "shape") else [self.targets[i] for i in at]
         return Batch(Texts(self.texts[i] for i in at), targets, self.is_adversarial[at])
 
-    def as_twins(self, texts: Sequence[Content]) -> Batch:
+    def as_adversarial(self, texts: Sequence[Content]) -> Batch:
         """These rows' targets with an adversarial text for each."""
         if not isinstance(texts, EncodedTexts):
             if isinstance(texts, str) or len(texts) != len(self.texts):
@@ -86,12 +86,20 @@ class Batch(NamedTuple):
             texts.edited = torch.tensor([old != new for old, new in zip(self.texts, texts)])
         return Batch(texts, self.targets, torch.ones_like(self.is_adversarial))
 
-    def with_twins(self, twins: Sequence[Content]) -> Batch:
+    def with_adversarial(self, texts: Sequence[Content]) -> Batch:
         """These rows, followed by each adversarial text that differs from its row."""
-        edited = [i for i, (text, twin) in enumerate(zip(self.texts, twins, strict=True)) if text != twin]
+        edited = [i for i, (text, new) in enumerate(zip(self.texts, texts, strict=True)) if text != new]
         both = self.take([*range(len(self.texts)), *edited])
         both.is_adversarial[len(self.texts) :] = True
-        return both._replace(texts=Texts([*self.texts, *(twins[i] for i in edited)]))
+        return both._replace(texts=Texts([*self.texts, *(texts[i] for i in edited)]))
+
+    def as_twins(self, texts: Sequence[Content]) -> Batch:
+        """An older name of `as_adversarial`."""
+        return self.as_adversarial(texts)
+
+    def with_twins(self, twins: Sequence[Content]) -> Batch:
+        """An older name of `with_adversarial`."""
+        return self.with_adversarial(twins)
 
     def rendered(self) -> Batch:
         """With a real list of strings, for a user's hook."""
@@ -188,7 +196,7 @@ def training_loader(
         texts, labels, flags = zip(*rows)
         return Batch(list(texts), task.targets(labels), torch.tensor(flags))
 
-    return DataLoader(_Rows(clean, adversarial), batch_size, sampler=order, collate_fn=collate)
+    return DataLoader(cast(Dataset, _Rows(clean, adversarial)), batch_size, sampler=order, collate_fn=collate)
 
 
 def evaluation_loader(task: Task, rows: Sequence[Any], batch_size: int) -> DataLoader:
@@ -196,4 +204,4 @@ def evaluation_loader(task: Task, rows: Sequence[Any], batch_size: int) -> DataL
         texts, labels = zip(*batch)
         return list(texts), task.targets(labels)
 
-    return DataLoader(rows, batch_size, collate_fn=collate)
+    return DataLoader(cast(Dataset, rows), batch_size, collate_fn=collate)

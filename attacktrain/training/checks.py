@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -51,7 +52,7 @@ def ready_weights(network: Network) -> None:
         _check_adapter(network)
 
 
-def _count(weights: list[torch.Tensor]) -> int:
+def _count(weights: Sequence[torch.Tensor]) -> int:
     return sum(weight.numel() for weight in weights)
 
 

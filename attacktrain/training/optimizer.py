@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import nn
@@ -11,6 +11,9 @@ from torch.optim.lr_scheduler import LambdaLR
 from attacktrain.reporting.terminal import warn
 from attacktrain.training.adafactor import Adafactor, default_factor_map
 from attacktrain.training.args import TrainingArgs, count_of
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 __all__ = ["decay_groups", "linear_schedule"]
 
@@ -51,9 +54,10 @@ def default_learning_rate(model: nn.Module, optimizer: str) -> float:
         return 3e-3 if hasattr(model, "config") else 2e-2
     if not hasattr(model, "config"):
         return 2e-3
-    if hasattr(model, "peft_config") or "t5" in model.config.model_type:
+    pretrained = cast("PreTrainedModel", model)
+    if hasattr(model, "peft_config") or "t5" in pretrained.config.model_type:
         return 5e-4
-    size = model.num_parameters(exclude_embeddings=True)
+    size = pretrained.num_parameters(exclude_embeddings=True)
     return 3e-4 if size < 2e6 else 1e-4 if size < 3e7 else 3e-5
 
 

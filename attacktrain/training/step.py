@@ -105,7 +105,7 @@ class Stepper:
 
     def _perturb(self, adversary: Adversary, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Batch:
         assert self.metrics.current is not None
-        edited = batch.as_twins(adversary.perturb(batch, gradient))
+        edited = batch.as_adversarial(adversary.perturb(batch, gradient))
         assert edited.counted is not None
         self.metrics.note("adversarial_rows", edited.counted.sum())
         self.metrics.note("errored_rows", 0)

@@ -17,7 +17,7 @@ from attacktrain.engine import run_all
 from attacktrain.evaluation.suites import build_suite
 from attacktrain.evaluation.validity import Judges, Verdict, edited_passages, worst_fit
 from attacktrain.reporting import Change
-from attacktrain.tasks.classification import held
+from attacktrain.tasks.classification import is_robust
 from attacktrain.text.lexicon import Lexicon
 
 WEIGHTS = {"good": 1, "great": 1, "superb": 1, "bad": -1, "okay": -1, "big": -1, "fine": 0.5}
@@ -142,9 +142,9 @@ def test_attacks_that_training_never_saw_are_shown_apart(trained):
     assert [attack["recipe"] for attack in model["trained_against"]] == ["synonyms", "pruthi"]
     assert [attack["seen_in_training"] for attack in model["attacks"]] == [True, False, True, False]
     alone = {a["name"]: attack_rows(build_attack(a["name"]), victim, rows, seed=765) for a in model["attacks"]}
-    assert model["robust_accuracy"] == np.mean([all(map(held, row)) for row in zip(*alone.values())])
+    assert model["robust_accuracy"] == np.mean([all(map(is_robust, row)) for row in zip(*alone.values())])
     assert model["unseen_accuracy"] == np.mean(
-        [held(a) and held(b) for a, b in zip(alone["checklist"], alone["deepwordbug"])]
+        [is_robust(a) and is_robust(b) for a, b in zip(alone["checklist"], alone["deepwordbug"])]
     )
 
 

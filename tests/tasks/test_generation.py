@@ -295,7 +295,7 @@ def test_models_and_tasks_that_do_not_fit_are_refused(tmp_path):
         load_victim(TINY_BERT, task="causal-lm")
     with pytest.raises(UsageError, match="only texts"):
         Attacker("synonyms", PAIRS, model=Echo(), task="seq2seq")
-    with pytest.raises(UsageError, match="models that write text"):
+    with pytest.raises(UsageError, match="generative models"):
         build_attack("morpheus").against(load_victim(lambda texts: [[0, 1]] * len(texts)))
     with pytest.raises(UsageError, match="embedding rows"):
         tiny_trainer(tmp_path, *tiny_model("t5", vocab_size=100))

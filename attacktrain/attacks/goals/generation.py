@@ -1,4 +1,4 @@
-"""Goals against models that write text. An example's label is the text that should be written."""
+"""Goals against generative models. An example's label is the text that should be written."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class GenerationGoal(Goal):
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
         if not spec_of(victim.task).generative:
             raise UsageError(
-                f"The goal {type(self).__name__} is for models that write text, and this is a {victim.task} model."
+                f"The goal {type(self).__name__} is for generative models, and this is a {victim.task} model."
             )
 
 

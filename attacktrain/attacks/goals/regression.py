@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RegressionError(Goal):
-    """An error larger than `margin`, in the labels' own units. Against a model that writes, a rise in its loss.
+    """An error larger than `margin`, in the labels' own units. Against a generative model, a rise in its loss.
 
     Args:
         margin: The error that counts as a success.

@@ -12,8 +12,6 @@ from attacktrain.attacks.probe import Probe, StopSearch
 from attacktrain.attacks.searches.draft import Draft, apply_edits, edits_of, estimated_effects
 from attacktrain.text import Text
 
-pile_up = apply_edits
-
 # With fewer edits than this, trying to take one back is cheaper than a gradient that says which.
 _EDITS_FOR_A_GRADIENT = 5
 

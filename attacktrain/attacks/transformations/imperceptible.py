@@ -11,7 +11,7 @@ import numpy as np
 
 from attacktrain.attacks.transformations.characters import CharacterEdit
 
-_TWINS_BY_NAME = {
+_HOMOGLYPHS_BY_NAME = {
     "CYRILLIC SMALL LETTER": "a:A,c:ES,d:KOMI DE,e:IE,h:SHHA,i:BYELORUSSIAN-UKRAINIAN I,j:JE,l:PALOCHKA,o:O,p:ER,"
     "q:QA,s:DZE,w:WE,x:HA,y:U",
     "CYRILLIC CAPITAL LETTER": "A:A,B:VE,C:ES,E:IE,H:EN,J:JE,K:KA,M:EM,O:O,P:ER,S:DZE,T:TE,X:HA",
@@ -23,17 +23,17 @@ _TWINS_BY_NAME = {
 }
 
 
-def _twins() -> dict[str, list[str]]:
-    twins: dict[str, list[str]] = {}
-    for script, entries in _TWINS_BY_NAME.items():
+def _homoglyphs() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for script, entries in _HOMOGLYPHS_BY_NAME.items():
         for letter, name in (entry.split(":") for entry in entries.split(",")):
-            twin = unicodedata.lookup(f"{script} {name}")
-            twins.setdefault(letter, []).append(twin)
-            twins[twin] = [letter]
-    return twins
+            homoglyph = unicodedata.lookup(f"{script} {name}")
+            found.setdefault(letter, []).append(homoglyph)
+            found[homoglyph] = [letter]
+    return found
 
 
-_TWINS = _twins()
+_HOMOGLYPHS = _homoglyphs()
 
 
 class Homoglyph(CharacterEdit):
@@ -45,7 +45,7 @@ class Homoglyph(CharacterEdit):
     """
 
     def spellings(self, old: Sequence[str], rng: np.random.Generator) -> Iterable[str]:
-        return _TWINS.get(old[0], ())
+        return _HOMOGLYPHS.get(old[0], ())
 
 
 @dataclass(frozen=True)

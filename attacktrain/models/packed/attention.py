@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from typing import cast
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ def _fused(projected: torch.Tensor, heads: int, shape: Shape) -> list[torch.Tens
     """One FlashAttention kernel for all the lengths."""
     from torch.nn.attention import varlen
 
-    attention: Callable[..., torch.Tensor] = varlen.varlen_attn
+    attention = cast(Callable[..., torch.Tensor], varlen.varlen_attn)  # A tuple only if more is asked for.
     query, key, value = projected[: shape.tokens].unflatten(1, (3, heads, -1)).unbind(1)
     return [attention(query, key, value, shape.offsets, shape.offsets, shape.longest, shape.longest).flatten(1)]
 

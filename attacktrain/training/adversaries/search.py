@@ -14,7 +14,7 @@ import torch
 from attacktrain.attacks import Probe
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun, Row, changes_of
-from attacktrain.attacks.searches.gradient import GradientSearch, pile_up, unverified_edits
+from attacktrain.attacks.searches.gradient import GradientSearch, apply_edits, unverified_edits
 from attacktrain.engine import run_all
 from attacktrain.errors import RunError
 from attacktrain.reporting import terminal
@@ -171,4 +171,4 @@ async def _random_edits(probe: Probe, share: float) -> Text:
     text = probe.original
     proposals = await probe.proposals(text)
     shuffled = [proposals[i] for i in probe.rng.permutation(len(proposals))]
-    return await pile_up(text, shuffled, math.ceil(share * len(text.words)), probe)
+    return await apply_edits(text, shuffled, math.ceil(share * len(text.words)), probe)

@@ -16,7 +16,7 @@ import torch
 from attacktrain.attacks import Attack
 from attacktrain.attacks.fit import MIN_FIT, load_fit_scorer
 from attacktrain.models.batching import evaluating
-from attacktrain.models.network import to_device
+from attacktrain.models.network import to_device, weight_of
 from attacktrain.models.token_edits import TokenEditor, splice
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
@@ -93,7 +93,7 @@ class TableAdversary(Adversary):
         longest = rows[int(text_lengths(rows).argmax())][0]
         self.editor = TokenEditor(network, len(rows.text_columns), longest if isinstance(longest, str) else longest[0])
         # A module whose output depends on its padding gets no more of it than it must.
-        self._width_multiple = 1 if network.feels_padding else _WIDTH_MULTIPLE
+        self._width_multiple = 1 if network.padding_sensitive else _WIDTH_MULTIPLE
         self.tables = [self._table(attack) for attack in training_attacks(job)]
         sample = [longest, *(text for text, _ in rows.sample(_CHECKED_ROWS - 1))]
         self._names = [self._check(own, sample) for own in self.tables]
@@ -175,7 +175,7 @@ class TableAdversary(Adversary):
         if self.needs_gradients:
             ids, found = inputs["input_ids"], gradient().transpose(0, 1) if self._time_first else gradient()
             found = torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - found.shape[1]))
-            gains = edits.gains(found, ids, network.embedding.weight.detach())
+            gains = edits.gains(found, ids, weight_of(network.embedding).detach())
         else:
             numbers = np.arange(len(edits.rows)) - np.searchsorted(edits.rows, edits.rows)
             draws = uniform(hashes[edits.rows] + numbers.astype(np.uint64), *here)

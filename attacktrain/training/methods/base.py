@@ -23,7 +23,7 @@ from attacktrain.training.batches import Batch
 __all__ = ["Method", "Step"]
 
 
-class _Twins:
+class _AdversarialTexts:
     """`Step.twins`: as given, or else rendered from the adversary's batch when first read."""
 
     def __get__(self, step: Step | None, _: type) -> Sequence[Content] | None:
@@ -42,7 +42,7 @@ class Step:
 
     Attributes:
         batch: This process's rows: `texts`, `targets` and `is_adversarial`.
-        twins: The texts of `adversarial_batch()` as strings, or None. Reading them waits for the device.
+        twins: An older name of `adversarial_texts`.
         loss: Runs a batch through the `training_step` hook, and gives its mean loss.
         network: The model and its tokenizer.
         task: Its `divergence` compares two passes.
@@ -86,14 +86,19 @@ class Step:
         Ask after the clean rows' pass, whose gradient the edit table then shares.
         """
         if (given := vars(self)["twins"]) is not None:
-            return self.batch.as_twins(given)
+            return self.batch.as_adversarial(given)
         self._edited = self._edited or (self.perturb() if self.perturb else None)
         return self._edited
 
     @property
+    def adversarial_texts(self) -> Sequence[Content] | None:
+        """The texts of `adversarial_batch()` as strings, or None. Reading them waits for the device."""
+        return self.twins
+
+    @property
     def rows(self) -> Batch:
         """The batch, with any adversarial texts as further rows."""
-        return self.batch.with_twins(self.twins or ()) if self.is_perturbed else self.batch
+        return self.batch.with_adversarial(self.twins or ()) if self.is_perturbed else self.batch
 
     def last(self, loss: torch.Tensor) -> torch.Tensor:
         """Marks a method's last loss, during whose backward pass processes can begin to sum their gradients."""
@@ -118,7 +123,7 @@ class Step:
         return Pass(batch.texts, self.network.read_output(outputs[0]))
 
 
-Step.twins = _Twins()  # type: ignore[assignment]
+Step.twins = _AdversarialTexts()  # type: ignore[assignment]
 
 
 @contextmanager

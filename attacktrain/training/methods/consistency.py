@@ -52,6 +52,6 @@ class Consistency(Method):
     def _embedding_passes(self, step: Step) -> tuple[torch.Tensor, Pass, Pass]:
         perturbation = Perturbation(step, step.batch)
         loss, clean = perturbation.run(step.loss_and_pass, step.batch)
-        perturbation.ascend(self.epsilon, gradient=torch.autograd.grad(loss, perturbation.delta, retain_graph=True)[0])
+        perturbation.ascend(self.epsilon, gradient=perturbation.gradient_of(loss, retain_graph=True))
         moved = step.batch._replace(is_adversarial=torch.ones_like(step.batch.is_adversarial))
         return loss, clean, perturbation.run(step.loss_and_pass, moved)[1]

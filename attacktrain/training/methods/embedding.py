@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
+from attacktrain.models.network import weight_of
 from attacktrain.seeds import derive_seed
 from attacktrain.training.batches import Batch
 from attacktrain.training.methods.base import Method, Step, forward_hook
@@ -72,14 +73,17 @@ class Perturbation:
     def _norms(self, values: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(values, dim=self._within_example, keepdim=True).clamp(min=1e-20)
 
-    def gradient_of(self, loss: torch.Tensor) -> torch.Tensor:
+    def gradient_of(self, loss: torch.Tensor, retain_graph: bool = False) -> torch.Tensor:
         """Leaves the weights' gradients alone."""
-        return torch.autograd.grad(loss, self.delta)[0]
+        assert self.delta is not None
+        return torch.autograd.grad(loss, self.delta, retain_graph=retain_graph)[0]
 
     def ascend(self, step_size: Length, max_norm: Length | None = None, gradient: torch.Tensor | None = None) -> None:
         """Steps along `gradient`, or else along what the last backward pass left on δ."""
         assert self.delta is not None
-        gradient = (self.delta.grad if gradient is None else gradient).nan_to_num(0, 0, 0) * self._real
+        gradient = self.delta.grad if gradient is None else gradient
+        assert gradient is not None
+        gradient = gradient.nan_to_num(0, 0, 0) * self._real
         delta = self.delta.detach() + step_size * gradient / self._norms(gradient)
         if max_norm is not None:
             delta = delta * (max_norm / self._norms(delta)).clamp(max=1)
@@ -115,7 +119,7 @@ class Climb(EmbeddingMethod):
         scale: Length = 1.0 if step.attacked else step.alpha
         kind = type(self)
         if (self.step_size, self.max_norm) == (kind.step_size, kind.max_norm):
-            scale = scale * step.network.embedding.weight.detach()[::8].float().norm(dim=1).mean()
+            scale = scale * weight_of(step.network.embedding).detach()[::8].float().norm(dim=1).mean()
             scale = scale / self.reference_norm
         return self.step_size * scale, self.max_norm and self.max_norm * scale, self.noise * scale
 

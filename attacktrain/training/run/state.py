@@ -60,8 +60,10 @@ class RunState:
     def take_means(self, span: str) -> dict[str, float]:
         """The means over "epoch" or "step", which starts that span afresh. Names that end in `_rows` are totals."""
         sums, self.sums[span] = self.sums[span], {}
-        return {
+        means = {
             name: round(total) if name.endswith("_rows") else total / count
             for name, (total, count) in sums.items()
             if count
         }
+        # The second is the field's usual name; the first is in every stored run.
+        return means | ({"adversarial_fraction": means["filled_share"]} if "filled_share" in means else {})

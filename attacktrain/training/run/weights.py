@@ -20,7 +20,9 @@ def frozen_checksum(model: nn.Module) -> str:
     checksum = 0
     for name, parameter in model.named_parameters():
         if not parameter.requires_grad and "original_module" not in name:  # peft keeps the head that it replaced.
-            checksum = zlib.crc32(parameter.detach().cpu().contiguous().flatten().view(torch.uint8).numpy(), checksum)
+            checksum = zlib.crc32(
+                parameter.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data, checksum
+            )
     return f"{checksum:08x}"
 
 
