@@ -29,7 +29,7 @@ def add_options(parser: argparse.ArgumentParser, title: str, settings: type, ski
         details: dict[str, Any] = {"type": field.metadata["kind"] or _PARSERS.get(kind, str)}
         details["metavar"] = field.metadata["metavar"] or _METAVARS.get(kind, "NAME")
         if kind == "bool":
-            details = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
+            details = {"action": "store_true" if field.default is False else argparse.BooleanOptionalAction}
         elif kind.startswith("Sequence"):
             details["action"] = "append"
         shown = "" if field.default in (None, ()) or field.default is False else f" (default: {field.default})"
