@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from attacktrain.evaluation.findings import Evaluation as Evaluation
     from attacktrain.evaluation.victims import load_victim as load_victim
     from attacktrain.models.loading import load_weights as load_weights
+    from attacktrain.models.served.classifier import ServedClassifier as ServedClassifier
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
     from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
     from attacktrain.recipes import allowed_edits as allowed_edits
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from attacktrain.reporting import AttackResult as AttackResult
     from attacktrain.reporting import read_results as read_results
     from attacktrain.reporting.collected import Results as Results
+    from attacktrain.served_args import ServedArgs as ServedArgs
     from attacktrain.training.adafactor import Adafactor as Adafactor
     from attacktrain.training.args import TrainingArgs as TrainingArgs
     from attacktrain.training.callback import AdversarialCallback as AdversarialCallback
@@ -43,6 +45,8 @@ _HOMES = {
     "Evaluation": "evaluation.findings",
     "Results": "reporting.collected",
     "RunError": "errors",
+    "ServedArgs": "served_args",
+    "ServedClassifier": "models.served.classifier",
     "Trainer": "training.trainer",
     "TrainingArgs": "training.args",
     "UsageError": "errors",

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import chain
+from queue import SimpleQueue
 from time import perf_counter, sleep
 from typing import Any, Protocol, TypeVar
 
+from attacktrain.errors import RunError
 from attacktrain.profile import spending
 
 __all__ = ["Request", "Runner", "drive", "gather", "run_all"]
@@ -28,7 +31,8 @@ class Runner(Protocol):
     """Maps a list of items to as many answers.
 
     An optional `category` attribute names its line in the profile. An optional `launch(items)` starts the work on a
-    device, and returns a function that waits for the answers.
+    device, and returns a function that waits for the answers. A remote runner has `submit(items)`, which gives a
+    `Future`: its requests are never pooled, so a slow answer holds up one job. A `RunError` from it ends the run.
     """
 
     def __call__(self, items: list[Any], /) -> Sequence[Any]: ...
@@ -120,10 +124,37 @@ class _Queue:
         self.weight = 0
 
 
+class _InFlight:
+    """The requests that remote runners have taken."""
+
+    def __init__(self) -> None:
+        self.futures: dict[Future[Sequence[Any]], tuple[int, Request, float]] = {}
+        self._done: SimpleQueue[Future[Sequence[Any]]] = SimpleQueue()
+
+    def submit(self, position: int, request: Request) -> None:
+        future = request.runner.submit(request.items)  # type: ignore[attr-defined]
+        self.futures[future] = position, request, perf_counter()
+        future.add_done_callback(self._done.put)
+
+    def answered(self, wait: bool) -> Iterator[tuple[int, Request]]:
+        while wait or not self._done.empty():
+            with spending("model"):
+                future, wait = self._done.get(), False
+            position, request, start = self.futures.pop(future)
+            request.seconds = perf_counter() - start
+            try:
+                request.answers = future.result()
+            except RunError:
+                raise
+            except Exception as error:
+                request.error = error
+            yield position, request
+
+
 def drive(
     jobs: Iterable[Job[T]], capacity: int = 100_000, max_live: int = 512, groups: int = 1
 ) -> Iterator[tuple[int, T]]:
-    """Runs jobs side by side. The schedule depends on the requests alone, never on timing.
+    """Runs jobs side by side. Unless a runner is remote, the schedule depends on the requests alone, never on timing.
 
     Args:
         jobs: Coroutines that await `Request`s. Each is started when there is room for it.
@@ -158,7 +189,7 @@ def _turns(
     unanswered: dict[int, int] = {}
     queues: dict[Runner, _Queue] = {}
     ready: list[tuple[int, Job[T]]] = []
-    weight = 0
+    weight, in_flight = 0, _InFlight()
     try:
         while True:
             answered = iter(ready)
@@ -173,28 +204,39 @@ def _turns(
                     continue
                 unanswered[position] = len(requests)
                 for request in requests:
-                    queue = queues.get(request.runner) or queues.setdefault(request.runner, _Queue())
+                    weight += request.weight
+                    if (queue := queues.get(request.runner)) is None:
+                        if hasattr(request.runner, "submit"):
+                            in_flight.submit(position, request)
+                            continue
+                        queue = queues[request.runner] = _Queue()
                     queue.requests.append(request)
                     queue.owners.append(position)
                     queue.weight += request.weight
-                    weight += request.weight
             if not live:
                 return
-            # Only the fullest queue is served. The others go on filling, so jobs that were out of step fall into it.
-            runner = max(queues, key=lambda runner: queues[runner].weight)
-            queue = queues.pop(runner)
-            weight -= queue.weight
-            finish = _launch(runner, queue.requests)
-            yield None
-            if error := finish():
-                _recover(runner, queue.requests, error)
+            owners: list[int] = []
+            if queues:
+                # Only the fullest is served. The others go on filling, so jobs that were out of step fall into it.
+                runner = max(queues, key=lambda runner: queues[runner].weight)
+                queue = queues.pop(runner)
+                owners, weight = queue.owners, weight - queue.weight
+                finish = _launch(runner, queue.requests)
+                yield None
+                if error := finish():
+                    _recover(runner, queue.requests, error)
+            for position, request in in_flight.answered(wait=not owners):
+                owners.append(position)
+                weight -= request.weight
             ready = []
-            for position in queue.owners:
+            for position in owners:
                 unanswered[position] -= 1
                 if not unanswered[position]:
                     del unanswered[position]
                     ready.append((position, live[position]))
     finally:
+        for future in in_flight.futures:
+            future.cancel()
         for job in live.values():
             job.close()
 

@@ -262,6 +262,9 @@ class ModelConstraint(Constraint):
 class Search(Part):
     """Chooses which texts to try. It only proposes: the probe counts queries, keeps limits and confirms success."""
 
+    needs_scores = True
+    """Whether it is lost against a model that gives only labels."""
+
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         """Starts from the scored original. May return the success that it prefers; else the probe's best is taken.
 

@@ -16,6 +16,7 @@ import numpy as np
 from attacktrain.attacks.parts import Goal, Scored
 from attacktrain.engine import Clock, Request, Runner, gather
 from attacktrain.errors import UsageError
+from attacktrain.models.unanswered import Unanswered
 from attacktrain.profile import spending
 from attacktrain.text import Candidates, Content, Text
 from attacktrain.text.text import key_of
@@ -102,6 +103,8 @@ class Probe:
         """Confirmed at the model's own precision, in the order found."""
         self.proposed = 0
         self.rejected: Counter[str] = Counter()
+        self.unanswered: dict[Hashable, Unanswered] = {}
+        """The texts that the victim gave no class for. None of them can succeed."""
         self.similarity = _ByContent()
         """What a sentence encoder said of each candidate that it passed."""
         self.break_similarity_ties: Callable[[list[Text], Probe], Awaitable[None]] | None = None
@@ -541,10 +544,15 @@ class Probe:
 
     def _judge(self, outputs: Sequence[Any], texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         scores, flags = self.attack.goal.assess(outputs, texts, self)
-        scores = np.asarray(scores, dtype=np.float64)
+        scores, flags = np.asarray(scores, dtype=np.float64), np.asarray(flags, dtype=bool)
         if math.isnan(scores[scores.argmax()]):  # NaN counts as the largest.
-            raise FloatingPointError("the model's output is not a number")
-        return scores, np.asarray(flags, dtype=bool)
+            missing = np.isnan(scores)
+            for at in np.flatnonzero(missing).tolist():
+                if not isinstance(outputs[at], Unanswered):
+                    raise FloatingPointError("the model's output is not a number")
+                self.unanswered[texts[at].key] = outputs[at]
+            return np.where(missing, -1e9, scores), flags & ~missing
+        return scores, flags
 
     def _assess(self, outputs: Sequence[Any], texts: list[Text]) -> list[Scored]:
         scores, flags = self._judge(outputs, texts)

@@ -12,6 +12,7 @@ from typing import Any
 from attacktrain.attacks.attack import Attack
 from attacktrain.attacks.parts import Scored
 from attacktrain.attacks.probe import Limits, Probe, StopSearch
+from attacktrain.attacks.searches.hard_label import for_labels_only
 from attacktrain.data import Examples
 from attacktrain.engine import drive, timed
 from attacktrain.errors import RunError
@@ -53,6 +54,8 @@ class AttackRun:
     """By position in the chunk: results that wait for an earlier row's."""
 
     def __post_init__(self) -> None:
+        if not self.victim.gives_scores:
+            self.attack = for_labels_only(self.attack)
         self.attack = self.attack.against(self.victim, self.field_names)
         self.chunk_size = self.chunk_size or (2048 if self.victim.has_large_batches else 256) * self.processes.count
 
@@ -117,6 +120,9 @@ class AttackRun:
         if probe is not None:
             result.queries, result.num_words = probe.queries, len(probe.original.words)
             result.proposed, result.rejected = probe.proposed, dict(probe.rejected)
+            for answer in probe.unanswered.values():
+                result.unanswered[answer.reason] = result.unanswered.get(answer.reason, 0) + 1
+                result.first_unanswered = result.first_unanswered or answer.text
         return result
 
 
@@ -134,6 +140,9 @@ def _collecting_rarely() -> Iterator[None]:
 async def _search(probe: Probe, result: AttackResult) -> None:
     goal = probe.attack.goal
     first = await probe.start()
+    if probe.unanswered:
+        result.status, result.stop_reason = "skipped", first.output.reason
+        return
     result.original_output = result.perturbed_output = goal.report(first.output)
     result.original_score = result.perturbed_score = first.score
     result.answers = (copy(first.output),) * 2  # A row of logits would keep its whole batch alive.

@@ -9,11 +9,13 @@ from typing import Any
 
 from attacktrain.cli import inputs, interactive, textattack_flags, textattack_parts
 from attacktrain.cli.flags import add_options, given
+from attacktrain.cli.served import add_served_options
 from attacktrain.evaluation.attack_args import AttackArgs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_model_options(parser)
+    add_served_options(parser)
     inputs.add_data_options(parser)
     inputs.add_recipe_options(parser)
     add_options(parser, "run", AttackArgs)

@@ -7,12 +7,14 @@ from typing import Any
 
 from attacktrain.cli import inputs
 from attacktrain.cli.flags import add_options, given
+from attacktrain.cli.served import add_served_options
 from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.recipes.options import RecipeOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_model_options(parser, action="append", help="a hub name or a folder; repeat it to compare models")
+    add_served_options(parser)
     inputs.add_data_options(parser)
     add = parser.add_argument
     add("--train-dataset", help="warn of rows that are also in this data set (a run's folder knows its own)")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.cli.flags import add_options, given
+from attacktrain.cli.served import with_served_models
 from attacktrain.data.options import DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.options import name_and_arguments
@@ -83,6 +84,10 @@ def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> Non
     group.add_argument(
         "--source-prefix", metavar="TEXT", help="goes before each input of a generative model, as T5's task does"
     )
+    group.add_argument(
+        "--prompt", metavar="TEMPLATE", help="makes a language model a classifier; {text} marks the text"
+    )
+    group.add_argument("--label-words", metavar="A,B", help="its answer for each class, in the order of the classes")
     group.add_argument("--parallel", action="store_true", help="start one process for each GPU")
 
 
@@ -119,7 +124,7 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
         return {"model": variables[name or "model"], **found, **shared}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")
-    return {"model": args.model, **shared}
+    return {"model": with_served_models(args) if "served_model" in args else args.model, **shared}
 
 
 def add_recipe_options(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -72,6 +73,9 @@ class Attacker:
         model_options |= {"tokenizer": tokenizer, "precision": args.precision, "device": device}
         self.victim, examples = victim_and_examples(model, dataset, data_options, split, **model_options)
         self.examples = examples = _chosen(examples, args)
+        if args.output:
+            output = Path(args.output).expanduser()
+            self.victim.keep_answers(output.with_name(f"{output.name}.answers"), not (args.resume or output.exists()))
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
         # A run that stops at a count wastes the rest of its last chunk.
@@ -156,12 +160,15 @@ class Attacker:
         """The totals of the last run, what made them, and where the time went."""
         totals = self._totals.to_dict() | {"seconds": round(self._seconds, 3), "dropped": dict(self.examples.dropped)}
         totals["warnings"] = diagnostics.listed(self._input_warnings, self._totals.warnings())
+        totals |= {"usage": usage} if (usage := self.victim.usage()) else {}
         return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())
 
     def report(self) -> str:
         """The summary as text, with a few successes."""
         summary = self.summary()
         rows = [(key.replace("_", " "), summary[key]) for key in (*TOTALS, "seconds")]
+        rows += [(f"answers: {reason.replace('_', ' ')}", count) for reason, count in summary["unanswered"].items()]
+        rows += [(name.replace("_", " "), count) for name, count in summary.get("usage", {}).items()]
         rows += [(f"dropped: {reason}", count) for reason, count in summary["dropped"].items()]
         return "\n".join(
             [

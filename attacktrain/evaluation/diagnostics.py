@@ -106,7 +106,7 @@ def about_model(victim: Victim, examples: Examples, results: Sequence[AttackResu
         elif interval(len(right), len(results))[0] <= baseline:
             yield f"The model is not clearly better than random: the commonest class alone scores {baseline:.3f}."
     saturated = sum(abs(result.original_score or 0) > _SATURATED for result in right)
-    if saturated > len(right) / 2:
+    if saturated > len(right) / 2 and victim.gives_scores:
         yield (
             f"The scores are saturated on {saturated} of {len(right)} rows, so a search may have nothing to follow. "
             "Return logits in place of labels or rounded probabilities, or add the recipe hard-label."

@@ -104,13 +104,13 @@ def evaluate(
         raise UsageError(f"--fail-under tests an accuracy, and a {first.victim.task} model has none. Leave it out.")
     chosen = build_suite(suite, attacks, args.query_budget, **{"device": device, **(recipe_options or {})})
     profile = Profile()
-    for subject in subjects:
-        subject.prepare(chosen, profile)
+    for number, subject in enumerate(subjects, 1):
+        subject.prepare(number, chosen, profile)
     judges = None
     if args.validity and chosen.attacks:
         judges = Judges(args.validity_encoder, args.validity_language_model, args.nli_model, device)
 
-    found = [subject.measure(number, judges) for number, subject in enumerate(subjects, 1)]
+    found = [subject.measure(judges) for subject in subjects]
     settings: dict[str, Any] = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(first.examples)}
     settings |= {"seed": args.random_seed, "query_budget": chosen.query_budget, "fail_under": args.fail_under}
     evaluation = Evaluation(found, _comparisons(found) if first.classifies else [], settings, profile.to_dict())
@@ -160,7 +160,12 @@ class _Subject:
         self.examples = examples.sample(args.num_examples, args.random_seed)
         self.row_ids = self.examples.row_ids
 
-    def prepare(self, suite: Suite, profile: Profile) -> None:
+    def prepare(self, number: int, suite: Suite, profile: Profile) -> None:
+        self.folder = Path(self.args.output_dir, f"model-{number}").expanduser() if self.args.output_dir else None
+        if self.folder:
+            self.victim.keep_answers(
+                self.folder / "answers", not (self.args.resume or any(self.folder.glob("*.jsonl")))
+            )
         fields, seed = self.examples.text_columns, self.args.random_seed
         # An attack with one query asks about the original and stops, which gives the clean figures.
         attacks, budget = (suite.attacks, suite.query_budget) if suite.attacks else ([build_attack("pruthi")], 1)
@@ -177,9 +182,8 @@ class _Subject:
         for warning in self.input_warnings if self.processes.is_main else ():
             terminal.warn(warning)
 
-    def measure(self, number: int, judges: Judges | None) -> ModelFindings:
-        args, rows = self.args, len(self.examples)
-        folder = Path(os.path.expanduser(args.output_dir), f"model-{number}") if args.output_dir else None
+    def measure(self, judges: Judges | None) -> ModelFindings:
+        args, rows, folder = self.args, len(self.examples), self.folder
         cascade = Cascade(self.examples, folder, args.resume, self.processes.is_main and not args.silent)
         cascade.attack(self.runs)
         results = [cascade.worst[position] for position in range(rows)]
@@ -206,6 +210,7 @@ class _Subject:
             figures["loose"] = self._loose(
                 Cascade(self.examples, folder and folder / "loose", args.resume, cascade.verbose)
             )
+        figures |= {"usage": usage} if (usage := self.victim.usage()) else {}
         verdicts = {}
         if judges:
             successes = [result for result in results if result.status == "succeeded"]

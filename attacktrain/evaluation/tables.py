@@ -100,6 +100,8 @@ def notes(evaluation: Evaluation) -> Iterator[str]:
     if "validity" in first:
         yield f"Validity: {describe_provenance(first['validity']['judged_by'])}."
     for model in (model.figures for model in evaluation.models):
+        if "usage" in model:
+            yield f"{model['model']} took: {describe_provenance(model['usage'])}."
         against = "; ".join(map(describe_provenance, model["trained_against"] or ())) or "no attack"
         known = f"was trained by {model['method']} against {against}"
         yield f"{model['model']} {known if model['method'] else 'has no record of what it was trained against'}."

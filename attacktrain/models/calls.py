@@ -6,15 +6,17 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from attacktrain.models.batching import is_out_of_memory
 from attacktrain.profile import count
 
 __all__ = ["call_in_batches"]
 
+T = TypeVar("T")
 MAX_CONCURRENT_CALLS = 16
 RETRY_PAUSE = 0.05
 
@@ -67,11 +69,15 @@ def _awaited(outputs: list[Any]) -> list[Any]:
     async def together() -> list[Any]:
         return await asyncio.gather(*map(result, outputs), return_exceptions=True)
 
-    future = asyncio.run_coroutine_threadsafe(together(), _event_loop())
+    future = in_background(together())
     try:
         return future.result()
     finally:
         future.cancel()  # After an interrupt, the calls must not go on.
+
+
+def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(work, _event_loop())
 
 
 @cache

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from attacktrain.errors import UsageError
 from attacktrain.models.quiet import quiet_transformers
+from attacktrain.served_args import is_address
 
 __all__: list[str] = []
 
@@ -25,6 +26,11 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, name: str | os.PathLike[str]) -> Source:
         """A run's folder stands for its best model."""
+        if is_address(name):
+            raise UsageError(
+                "That is an address, and a model's name or folder is needed here. An endpoint cannot be trained, but "
+                "`attack` and `eval` take one: with `--served-model`, or in Python as a `ServedClassifier`."
+            )
         place = os.path.expanduser(name)
         for part in ("best_model", "last_model"):
             if os.path.isdir(Path(place, part)):

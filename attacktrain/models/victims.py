@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ class Victim:
     max_length: int | None = None
     unknown_token = "[UNK]"
     on_accelerator = False
+    gives_scores = True
+    """False for a model that is known to give only a label, which leaves a search no slope to follow."""
     scores: Runner
     exact_scores: Runner
 
@@ -66,6 +69,13 @@ class Victim:
 
     def fingerprint(self) -> str | None:
         """Changes when the weights do, so that a resumed attack can tell that it has the same model."""
+        return None
+
+    def keep_answers(self, path: Path, fresh: bool) -> None:
+        """Where a model that is paid by the answer may store them. `fresh` if no earlier run is being continued."""
+
+    def usage(self) -> dict[str, int] | None:
+        """What such a model has spent so far."""
         return None
 
 

@@ -52,6 +52,9 @@ class AttackResult:
         rejected: Those that each constraint refused.
         error: The cause of a crash.
         answers: The model's raw outputs for the two texts. Files do not keep them.
+        unanswered: The texts that a served model `refused`, or answered with `no_label`. If the original is one, the
+            row is skipped, with that stop reason.
+        first_unanswered: What it said to the first of them.
     """
 
     index: int
@@ -78,9 +81,12 @@ class AttackResult:
     error: str | None = None
     answers: tuple[Any, Any] | None = field(default=None, repr=False, compare=False)
     """What the model gave for the two texts, such as logits. Files do not keep it."""
+    unanswered: dict[str, int] = field(default_factory=dict)
+    first_unanswered: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        stored = {name: value for name, value in vars(self).items() if name != "answers"}
+        left_out = ("answers",) if self.unanswered else ("answers", "unanswered", "first_unanswered")
+        stored = {name: value for name, value in vars(self).items() if name not in left_out}
         return {**stored, "format_version": RESULT_FORMAT}
 
     @classmethod
@@ -134,6 +140,8 @@ class Totals:
         self.share_changed = 0.0
         self.moved_scores = self.untried = 0
         self.first_error: str | None = None
+        self.unanswered: Counter[str] = Counter()
+        self.first_unanswered: str | None = None
 
     @classmethod
     def of(cls, results: Iterable[AttackResult]) -> Totals:
@@ -150,6 +158,8 @@ class Totals:
         self.queries += result.queries
         self.untried += result.untried
         self.first_error = self.first_error or result.error
+        self.unanswered.update(result.unanswered)
+        self.first_unanswered = self.first_unanswered or result.first_unanswered
         if result.status in ("succeeded", "failed"):
             self.attack_queries += result.queries
             self.moved_scores += abs((result.perturbed_score or 0) - (result.original_score or 0)) > 1e-6
@@ -189,6 +199,14 @@ class Totals:
         attacked, found = succeeded + failed, []
         if errored:
             found.append(f"{errored} of {self.rows} examples ended in an error, the first with: {self.first_error}")
+        if self.unanswered:
+            rows = sum(self.stop_reasons[reason] for reason in self.unanswered)
+            example = f", such as {self.first_unanswered[:80]!r}" if self.first_unanswered else ""
+            found.append(
+                f"The model refused {self.unanswered['refused']} texts, and gave no label for "
+                f"{self.unanswered['no_label']}{example}. {rows} were unedited rows, which are skipped and count as "
+                "wrong. The others count neither for the attack nor for the model."
+            )
         if attacked and succeeded <= 0.1 * attacked:
             rejections = ", ".join(f"{name} {count}" for name, count in self.rejected.most_common()) or "none"
             if self.cut_short > failed / 2:
@@ -211,6 +229,7 @@ class Totals:
             "rows": self.rows,
             **{status: self.statuses[status] for status in ("succeeded", "failed", "skipped", "errored")},
             "untried": self.untried,
+            "unanswered": dict(self.unanswered),
             "success_rate": ratio(succeeded, succeeded + failed),
             "mean_words_changed": ratio(self.words_changed, succeeded),
             "mean_share_changed": ratio(self.share_changed, succeeded),

@@ -83,6 +83,7 @@ class ExhaustiveSearch(Search):
     """
 
     max_queries: int = 1000
+    needs_scores = False
 
     def __post_init__(self) -> None:
         require_positive(self, "max_queries")
@@ -110,7 +111,7 @@ class ExhaustiveSearch(Search):
             await space.score(space.every_combination())
         except _Found as found:
             return found.args[0]
-        if singles and is_whole and probe.victim.precision == "fp32" and not probe.successes:
+        if singles and is_whole and probe.victim.precision == "fp32" and not (probe.successes or probe.unanswered):
             raise StopSearch("proved")
         return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from attacktrain.attacks.parts import Scored, Search, require_positive
@@ -11,6 +11,7 @@ from attacktrain.attacks.searches.mixing import combined, most_edits, proposals_
 from attacktrain.text import Text
 
 if TYPE_CHECKING:
+    from attacktrain.attacks.attack import Attack
     from attacktrain.attacks.probe import Probe
 
 
@@ -27,6 +28,7 @@ class HardLabelSearch(Search):
 
     rounds: int = 40
     draws: int = 16
+    needs_scores = False
 
     def __post_init__(self) -> None:
         require_positive(self, "rounds", "draws")
@@ -58,6 +60,13 @@ class HardLabelSearch(Search):
                 fresh[text] = proposals
         scored = await probe.score(await probe.admit(fresh))
         return next(((entry, fresh[entry.text]) for entry in scored if entry.succeeded), None)
+
+
+def for_labels_only(attack: Attack) -> Attack:
+    """The same edits and constraints under a search that needs no score. Its name says so."""
+    if not attack.search.needs_scores or attack.goal.maximizable:
+        return attack
+    return replace(attack, search=HardLabelSearch(), name=f"{attack.name} (hard-label search)")
 
 
 def _without_each(proposals: list[Text]) -> list[list[Text]]:

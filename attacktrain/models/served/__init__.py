@@ -1,0 +1,1 @@
+"""A classifier behind an OpenAI-compatible chat endpoint."""
