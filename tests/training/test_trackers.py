@@ -15,13 +15,15 @@ SETTINGS = {"rows": ROWS, "query_budget": 30, "checkpoint_interval_steps": 5}
 
 
 class CrashesInStep7(Trainer):
-    passes = 0
+    def get_optimizer_and_scheduler(self, model, num_training_steps):
+        optimizer, scheduler = super().get_optimizer_and_scheduler(model, num_training_steps)
 
-    def training_step(self, model, tokenizer, batch):
-        self.passes += 1
-        if self.passes == 9:
-            raise ZeroDivisionError
-        return super().training_step(model, tokenizer, batch)
+        def crash(*_):
+            if scheduler.last_epoch == 6:
+                raise ZeroDivisionError
+
+        optimizer.register_step_pre_hook(crash)
+        return optimizer, scheduler
 
 
 def crash_and_resume(folder, **settings):
