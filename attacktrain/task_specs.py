@@ -30,13 +30,23 @@ class TaskSpec:
     """Each row's label is a text that the model should write."""
     label_optional: bool = False
     """A text alone is enough to learn from."""
+    has_label_sets: bool = False
+    """Each row has any number of labels."""
+    has_tags: bool = False
+    """Each word of a row has a tag."""
+
+    @property
+    def has_lists(self) -> bool:
+        return self.has_label_sets or self.has_tags
 
 
 CLASSIFICATION = TaskSpec("classification", problem_type="single_label_classification", has_classes=True)
 REGRESSION = TaskSpec("regression", problem_type="regression", has_scores=True)
 SEQ2SEQ = TaskSpec("seq2seq", "AutoModelForSeq2SeqLM", peft_type="SEQ_2_SEQ_LM", generative=True)
 CAUSAL_LM = TaskSpec("causal-lm", "AutoModelForCausalLM", peft_type="CAUSAL_LM", generative=True, label_optional=True)
-TASKS = {spec.name: spec for spec in (CLASSIFICATION, REGRESSION, SEQ2SEQ, CAUSAL_LM)}
+MULTI_LABEL = TaskSpec("multi-label", problem_type="multi_label_classification", has_label_sets=True)
+TAGGING = TaskSpec("tagging", "AutoModelForTokenClassification", peft_type="TOKEN_CLS", has_tags=True)
+TASKS = {spec.name: spec for spec in (CLASSIFICATION, REGRESSION, SEQ2SEQ, CAUSAL_LM, MULTI_LABEL, TAGGING)}
 _UNDECIDED = TaskSpec("undecided")
 
 

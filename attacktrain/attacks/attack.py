@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from attacktrain.attacks.by_task import TASK_PARTS
 from attacktrain.attacks.parts import Constraint, Goal, ModelConstraint, Part, Search, Transformation, has_array_form
 from attacktrain.errors import UsageError
-from attacktrain.text import Splitter, split_words
+from attacktrain.text import Splitter, Text, split_words
 
 if TYPE_CHECKING:
     from attacktrain.models.victims import Victim
@@ -27,6 +28,10 @@ _NAMED_IN_RESULTS = (
     "max_count",
     "max_fraction",
     "target",
+    "label",
+    "entity_type",
+    "scope",
+    "entities",
 )
 
 
@@ -68,9 +73,28 @@ class Attack:
     def with_constraints(self, *constraints: Constraint) -> Attack:
         return replace(self, constraints=(*self.constraints, *constraints))
 
+    def for_task(self, task: str) -> Attack:
+        """This attack with the goal and the rules that it has on the task of that name."""
+        if (own := TASK_PARTS.get(task)) is None:
+            return self
+        present = set(map(type, self.constraints))
+        attack = self.with_constraints(*(rule for rule in own.constraints if type(rule) not in present))
+        return replace(attack, goal=own.goals[type(self.goal)](self.goal)) if type(self.goal) in own.goals else attack
+
+    def for_example(self, original: Text, label: Any) -> Attack:
+        """This attack with the constraints that depend on an example's label made ready for it."""
+        if not self._reads_labels:
+            return self
+        return replace(self, constraints=[rule.for_example(original, label) for rule in self.constraints])
+
+    @cached_property
+    def _reads_labels(self) -> bool:
+        return any(type(rule).for_example is not Constraint.for_example for rule in self.constraints)
+
     def against(self, victim: Victim, field_names: Sequence[str] = ("text",)) -> Attack:
         """This attack with its goal suited to the victim's task. Refuses a victim that a part cannot work with."""
-        attack = replace(self, goal=self.goal.adapt(victim))
+        attack = self.for_task(victim.task)
+        attack = replace(attack, goal=attack.goal.adapt(victim))
         for part in attack.parts():
             part.check(victim, field_names)
             if part.needs_gradients:

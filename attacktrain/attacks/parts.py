@@ -129,6 +129,10 @@ class Goal(Part):
     def skips(self, first: Scored, probe: Probe) -> bool:
         return first.succeeded
 
+    def gradient_label(self, text: Text, probe: Probe) -> Any:
+        """What the gradients at `text` lead away from, in the victim's terms, if the goal has no `target`."""
+        return probe.label
+
     def report(self, output: Any) -> Any:
         """An output as results show it."""
         return output
@@ -201,6 +205,10 @@ class Constraint(Part):
 
     yields_to_fit = False
     """It costs far more than it refuses, so the edit table uses each swap's fit score in its place."""
+
+    def for_example(self, original: Text, label: Any) -> Constraint:
+        """This constraint for one example, if it depends on the `label` of `original`. None stands for no label."""
+        return self
 
     def edit_budget(self, original: Text) -> tuple[float, float] | None:
         """For a limit on edits together: the most words, and the most characters, that may change."""

@@ -89,7 +89,7 @@ class Probe:
     def __init__(
         self, attack: Attack, victim: Victim | None, original: Text, label: Any, seed: int, limits: Limits | None = None
     ) -> None:
-        self.attack = attack
+        self.attack = attack.for_example(original, label)
         self.original = original
         self.label = label
         self.limits = limits or Limits()
@@ -111,6 +111,8 @@ class Probe:
         """Set by a constraint whose `similarity` is rough, since searches choose among successes by it."""
         self._victim = victim
         self._visible = range(len(original.words)) if victim is None else victim.visible_slots(original)
+        if "" in original.words:  # Margins hold no token, and can be filled all the same.
+            self._visible = sorted({*self._visible, *(slot for slot, word in enumerate(original.words) if not word)})
         self._weight = 2 + len(self._visible)
         self._outputs: dict[Hashable, Any] = {}
         self._answers: dict[Runner, dict[Hashable, Any]] = {}
@@ -172,7 +174,7 @@ class Probe:
             slots = self._visible
         elif len(self._visible) < len(words):
             slots = filter(set(self._visible).__contains__, slots)
-        allowed: Sequence[int] = [slot for slot in slots if words[slot]]
+        allowed: Sequence[int] = [slot for slot in slots if words[slot] or not self.original.words[slot]]
         for constraint in self.attack.slot_constraints:
             allowed = constraint.editable(text, allowed)
         return list(allowed)
@@ -302,8 +304,8 @@ class Probe:
         from attacktrain.models.gradients import GradientQuery
 
         self._check_clock()
-        target = self.attack.goal.target
-        query = GradientQuery(text, self.label if target is None else target, edits)
+        goal, target = self.attack.goal, self.attack.goal.target
+        query = GradientQuery(text, goal.gradient_label(text, self) if target is None else target, edits)
         (found,) = await self.ask(self.victim.gradients, [query])
         return found if target is None else found._replace(objective=-found.objective, effects=-found.effects)
 

@@ -63,7 +63,7 @@ class AttackRun:
         """What a reader needs to know of a figure from this run."""
         victim = self.victim
         model = {"model": victim.name, "max_length": victim.max_length, "precision": victim.precision}
-        model["forward_pass"] = victim.forward_pass
+        model |= {"forward_pass": victim.forward_pass, **victim.describe()}
         limits = {"query_budget": self.limits.query_budget, "time_limit": self.limits.time_limit}
         return {**model, **self.attack.provenance(), **limits, "seed": self.seed}
 

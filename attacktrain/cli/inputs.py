@@ -22,7 +22,11 @@ if TYPE_CHECKING:
     from attacktrain.attacks import Attack
 
 _OUTPUTS = "output report log_to_csv log_to_txt log_summary_to_json"
-_INPUTS = "dataset eval_dataset test_dataset train_dataset lexicon stopwords config model_from_file dataset_from_file"
+_INPUTS = (
+    "dataset eval_dataset test_dataset train_dataset lexicon stopwords entities config model_from_file "
+    "dataset_from_file"
+)
+_OF_SOME_MODELS = ("prompt", "label_words", "label_thresholds")
 
 
 def flag(name: str) -> str:
@@ -36,11 +40,12 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--dataset-split", metavar="NAME", help="which split of a folder or hub data set to read")
     add("--subset", metavar="NAME", help="the configuration of a hub data set")
     add("--text-column", metavar="A[,B]", help="names, or positions from 0")
-    add("--label-column", metavar="C", help="a name, or a position from 0")
+    add("--label-column", metavar="C", help="a name, or a position from 0; or A,B,C for a yes/no column for each label")
     add("--no-header", action="store_true", help="the first row is data")
     add("--separator", metavar="CHAR", help="between cells; 'tab' or 'space' for those")
     add("--quote-char", metavar="CHAR", help="around cells, or 'none'")
     add("--encoding", metavar="NAME", help="of a file that is not UTF-8, such as cp1252")
+    add("--entity-types", metavar="A=B[,C=O]", help="rename the types in tagged data to the model's; O drops one")
     add("--task", choices=list(TASKS), help="inferred where the model and the labels settle it")
 
 
@@ -48,6 +53,7 @@ def data_options(args: argparse.Namespace, labelled: bool = True) -> DataOptions
     return DataOptions(
         text_columns=args.text_column and tuple(name.strip() for name in args.text_column.split(",")),
         labelled=labelled,
+        entity_types=args.entity_types,
         **{
             name: getattr(args, name)
             for name in ("label_column", "no_header", "separator", "quote_char", "encoding", "subset", "task")
@@ -88,6 +94,11 @@ def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> Non
         "--prompt", metavar="TEMPLATE", help="makes a language model a classifier; {text} marks the text"
     )
     group.add_argument("--label-words", metavar="A,B", help="its answer for each class, in the order of the classes")
+    group.add_argument(
+        "--label-thresholds",
+        metavar="P|A=P,B=P",
+        help="the probability above which a multi-label model gives a label (default: those tuned in training, or 0.5)",
+    )
     group.add_argument("--parallel", action="store_true", help="start one process for each GPU")
 
 
@@ -111,6 +122,9 @@ def run_file(path: str, required: str) -> dict[str, Any]:
 def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments that name the model, for `Attacker`, `Trainer` and `load_victim`."""
     shared = {"max_length": args.model_max_length, "source_prefix": args.source_prefix}
+    shared |= {name: value for name in _OF_SOME_MODELS if (value := getattr(args, name)) is not None}
+    if args.prompt:
+        shared["prompt"] = args.prompt.replace("\\n", "\n")  # A shell leaves it as two characters.
     if "model_batch_size" in args:
         shared["batch_size"] = args.model_batch_size
     if args.model_from_file:

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     from attacktrain.data import describe, load_examples
-    from attacktrain.reporting.terminal import table, warn
+    from attacktrain.reporting.terminal import name_of, table, warn
 
     examples = load_examples(args.dataset, inputs.data_options(args), args.dataset_split)
     found = describe(examples)
@@ -29,7 +29,10 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         if len(found["label_counts"]) <= _SHOWN_LABELS:
             rows += [(f"label {label}", count) for label, count in found["label_counts"].items()]
         first = [
-            (str(label)[:40], (text if isinstance(text, str) else " | ".join(text))[:160])
+            (
+                (name_of(label) if isinstance(label, list) else str(label))[:40],
+                (text if isinstance(text, str) else " | ".join(text))[:160],
+            )
             for text, label in examples[:5]
         ]
         print(table(rows), table(first), sep="\n\n")

@@ -1,6 +1,6 @@
 """Which columns of a table are the text, and which is the label."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,6 +13,17 @@ from attacktrain.errors import UsageError
 from attacktrain.task_specs import spec_of
 
 __all__ = ["Columns", "choose_columns"]
+
+YES, NO, UNRATED = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no"), ("-1", "-1.0", "")
+ANSWERS = frozenset((*YES, *NO, *UNRATED))
+
+
+class YesNoColumns(UsageError):
+    """No column is the label, and all that could be hold only yes and no."""
+
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = list(columns)
 
 
 class Columns(NamedTuple):
@@ -27,8 +38,8 @@ def choose_columns(table: Table, options: DataOptions | None = None) -> Columns:
         raise UsageError(f"{table.name} has no rows.")
     if len(set(table.columns)) < len(table.columns):
         raise UsageError(f"{table.name} repeats a column name: {listing(table.columns)}. Rename one.")
-    texts = tuple(_find(table, column, "--text-column") for column in options.text_columns or ())
-    label = None if options.label_column is None else _find(table, options.label_column, "--label-column")
+    texts = tuple(find_column(table, column, "--text-column") for column in options.text_columns or ())
+    label = None if options.label_column is None else find_column(table, options.label_column, "--label-column")
     if label in texts or len(set(texts)) < len(texts):
         raise UsageError("--text-column and --label-column name one column twice. Give each column once.")
     chooser = _Chooser(table, options)
@@ -40,7 +51,7 @@ def choose_columns(table: Table, options: DataOptions | None = None) -> Columns:
     return Columns(texts, label or chooser.remaining_label(taken=texts))
 
 
-def _find(table: Table, wanted: str | int, flag: str) -> str:
+def find_column(table: Table, wanted: str | int, flag: str) -> str:
     if wanted in table.columns:
         return str(wanted)
     alike = [column for column in table.columns if plain(column) == plain(wanted)]
@@ -139,10 +150,11 @@ class _Chooser:
             return left[0]
         if not self.label_needed:
             return None
-        if len(left) > 1 and all(set(self.cells[name]) <= {"0", "1", "0.0", "1.0", "true", "false"} for name in left):
-            raise UsageError(
+        if len(left) > 1 and all(cell.strip().lower() in ANSWERS for name in left for cell in self.cells[name]):
+            raise YesNoColumns(
                 f"{self.table.name} is multi-label data, with a yes/no column for each of {listing(left)}. "
-                "An example takes one label: choose a column with --label-column."
+                "Pass --task multi-label, or choose one column with --label-column.",
+                left,
             )
         if len(self.table.columns) == len(taken):
             raise UsageError(

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from attacktrain.data.lists import is_list
 from attacktrain.data.names import listing
-from attacktrain.data.table import BATCH_ROWS, spell
+from attacktrain.data.table import BATCH_ROWS, as_strings, spell
 from attacktrain.errors import UsageError
 
 __all__ = ["Examples"]
@@ -138,8 +139,9 @@ class Examples(Sequence[Example]):
         return self.label_values().to_numpy(zero_copy_only=False, writable=True)
 
     def label_counts(self) -> dict[str, int]:
-        """Rows for each label as the source spells it, commonest first."""
-        counts = pc.value_counts(self.spelling_array.take(self.row_ids).drop_null())
+        """How often each label, or each type of entity, occurs, as the source spells it and commonest first."""
+        spellings = self.spelling_array.take(self.row_ids).drop_null()
+        counts = pc.value_counts(pc.list_flatten(spellings) if is_list(spellings.type) else spellings)
         pairs = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())
         return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))
 
@@ -147,7 +149,11 @@ class Examples(Sequence[Example]):
         """Only the rows that have one of `labels`, by value or by spelling, in any case."""
         wanted = pa.array([str(spell(label)).strip().lower() for label in labels], pa.large_string())
         keep = np.zeros(len(self), dtype=bool)
-        for array in (self.label_values(), self.spelling_array.take(self.row_ids)):
+        spellings = self.spelling_array.take(self.row_ids)
+        if is_list(spellings.type):
+            found = pc.is_in(pc.utf8_lower(pc.list_flatten(spellings)), wanted)
+            keep[pc.list_parent_indices(spellings).filter(found).to_numpy()] = True
+        for array in () if is_list(spellings.type) else (self.label_values(), spellings):
             keep |= pc.is_in(pc.utf8_lower(array.cast(pa.large_string())), wanted).to_numpy(zero_copy_only=False)
         if not keep.any():
             raise UsageError(
@@ -161,7 +167,8 @@ class Examples(Sequence[Example]):
         digest = hashlib.sha256(f"{len(self)} rows, {len(self.text_arrays)} texts".encode())
         for start in range(0, len(self), BATCH_ROWS):
             for array in (*self.text_arrays, self.label_array):
-                cells = array.take(self.row_ids[start : start + BATCH_ROWS]).cast(pa.large_string())
+                cells = array.take(self.row_ids[start : start + BATCH_ROWS])
+                cells = as_strings(cells) if is_list(cells.type) else cells.cast(pa.large_string())
                 digest.update(pc.binary_length(cells).fill_null(-1).to_numpy().astype("<i8").tobytes())
                 digest.update("".join(cells.drop_null().to_pylist()).encode())
         return digest.hexdigest()

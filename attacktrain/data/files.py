@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
+from attacktrain.data.conll import is_conll, read_conll
 from attacktrain.data.delimited import read_delimited
 from attacktrain.data.grid import Line, grid_to_table
 from attacktrain.data.names import listing
@@ -18,6 +19,7 @@ from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table, spell
 from attacktrain.data.textfiles import open_lines
 from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
 
 __all__: list[str] = []
 
@@ -72,7 +74,8 @@ def _read_parquet(path: Path, options: DataOptions) -> Table:
         raise UsageError(f"{path} is not a whole Parquet file ({error}). Export it again.") from None
     stored = json.loads((arrow.schema.metadata or {}).get(b"huggingface", "{}"))
     features = stored.get("info", {}).get("features", {})
-    names = {column: kind["names"] for column, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+    kinds = {column: kind.get("feature", kind) for column, kind in features.items() if isinstance(kind, dict)}
+    names = {column: kind["names"] for column, kind in kinds.items() if isinstance(kind, dict) and "names" in kind}
     return Table(arrow.flatten(), str(path), label_names=names)
 
 
@@ -112,11 +115,19 @@ def _sheet_lines(sheet: Any) -> Iterator[Line]:
         yield number, [unescape(spell(cell) or "").replace("\r\n", "\n") for cell in row]
 
 
+def _read_lines(path: Path, options: DataOptions) -> Table:
+    return (read_conll if is_conll(path, options) else read_delimited)(path, options)
+
+
 READERS: dict[str, Callable[[Path, DataOptions], Table]] = {
     ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".tab": read_delimited,
-    ".txt": read_delimited,
+    ".tsv": _read_lines,
+    ".tab": _read_lines,
+    ".txt": _read_lines,
+    ".conll": read_conll,
+    ".iob": read_conll,
+    ".iob2": read_conll,
+    ".bio": read_conll,
     ".json": _read_json,
     ".jsonl": _read_json,
     ".ndjson": _read_json,
@@ -127,7 +138,8 @@ READERS: dict[str, Callable[[Path, DataOptions], Table]] = {
 
 
 def read_file(path: Path, options: DataOptions) -> Table:
-    reader = READERS.get(path.suffix.lower(), read_delimited if options.separator else None)
+    other = read_conll if spec_of(options.task).has_tags else read_delimited if options.separator else None
+    reader = READERS.get(path.suffix.lower(), other)
     if reader is None:
         raise UsageError(f"{path} is not a kind of file that can be read. Save it as one of: {', '.join(READERS)}.")
     try:

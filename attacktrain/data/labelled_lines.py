@@ -1,5 +1,6 @@
 """Lines on which a space parts the label from the text, as in fastText's and TREC's files."""
 
+import json
 import re
 from pathlib import Path
 
@@ -41,9 +42,12 @@ def read_labelled_lines(path: Path, pattern: re.Pattern[str], options: DataOptio
     def record(number: int, line: str) -> dict[str, str]:
         if not (match := pattern.fullmatch(line.strip())):
             raise UsageError(f"{path}, line {number}: it does not start with a label, as those before it do. Add one.")
-        if pattern is _FASTTEXT and match["text"].startswith("__label__"):
-            raise UsageError(f"{path} is multi-label data: line {number} has several labels. Keep one for each row.")
-        return match.groupdict("")
+        found = match.groupdict("")
+        labels = [found["label"]]
+        while pattern is _FASTTEXT and (further := pattern.fullmatch(found["text"])):
+            found["text"] = further["text"]
+            labels.append(further["label"])
+        return found | {"label": json.dumps(labels, ensure_ascii=False)} if len(labels) > 1 else found
 
     with open_lines(path, options.encoding) as lines:
         records = (record(number, line) for number, line in enumerate(lines, 1) if line.strip())

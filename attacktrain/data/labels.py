@@ -64,10 +64,10 @@ def class_names(*examples: Examples | None) -> list[str]:
         del counts[UNLABELLED]
     spellings: dict[str, str] = {}
     for label, _ in sorted(counts.items(), key=lambda pair: (-pair[1], str(pair[0]))):
-        spellings.setdefault(_key(label), str(spell(label)))
+        spellings.setdefault(label_key(label), str(spell(label)))
     if given:
         _refuse_stray_words(counts, given[0].name)
-    return sorted(spellings.values(), key=_natural_order)
+    return sorted(spellings.values(), key=natural_order)
 
 
 def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs: int) -> Examples:
@@ -82,8 +82,8 @@ def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs:
         The same rows, with integer labels.
     """
     counts = _counts(examples)
-    outputs = {_key(name): index for index, name in enumerate(names or ()) if index < num_outputs}
-    keys = {label: _key(examples.label_names[label] if examples.label_names else label) for label in counts}
+    outputs = {label_key(name): index for index, name in enumerate(names or ()) if index < num_outputs}
+    keys = {label: label_key(examples.label_names[label] if examples.label_names else label) for label in counts}
     unknown = [label for label in counts if keys[label] not in outputs]
     if not unknown or (unknown == [UNLABELLED] and len(counts) > 1 and _marks_unlabelled(counts, by_name=True)):
         ids = {label: outputs[key] for label, key in keys.items() if key in outputs}
@@ -124,7 +124,7 @@ def has_two_classes(examples: Examples) -> bool:
     """Whether the labels are 0 and 1, -1 and 1, true and false, or two words, as a model with one logit takes them."""
     if examples.label_column is None:
         return False
-    keys = {_key(label) for label in examples.label_values().drop_null().unique()[:100].to_pylist()}
+    keys = {label_key(label) for label in examples.label_values().drop_null().unique()[:100].to_pylist()}
     worded = len(keys) == 2 and not any(is_number(key) for key in keys)
     return worded or keys <= {"0", "1"} or keys <= {"true", "false"} or keys == {"-1", "1"}
 
@@ -148,7 +148,7 @@ def encode_scores(examples: Examples) -> Examples:
 
 def _refuse_stray_words(counts: Counter[Any], name: str) -> None:
     """One typing slip would turn a column of numbers into names, with a class for the slip."""
-    stray = [label for label in counts if not re.fullmatch(NUMBER, _key(label))]
+    stray = [label for label in counts if not re.fullmatch(NUMBER, label_key(label))]
     if stray and counts.total() >= 10 and sum(counts[label] for label in stray) <= max(1, 0.02 * counts.total()):
         raise UsageError(f"The labels of {name} are numbers, except for {listing(stray)}. Correct those rows.")
 
@@ -172,14 +172,14 @@ def _counts(examples: Examples) -> Counter[Any]:
     return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
 
 
-def _key(label: Any) -> str:
+def label_key(label: Any) -> str:
     """The same for labels that differ in case, spacing, Unicode form or a closing full stop."""
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
     text = re.sub(r"(?<=[^\W\d])\.$", "", text)
     return str(spell(float(text))) if len(text) < 16 and re.fullmatch(NUMBER, text) else text
 
 
-def _natural_order(name: str) -> tuple[Any, ...]:
+def natural_order(name: str) -> tuple[Any, ...]:
     if re.fullmatch(NUMBER, name):
         return 0, float(name)
     return 1, [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d{1,18})", name.casefold()))]

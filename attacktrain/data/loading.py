@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,14 +11,17 @@ import pyarrow.compute as pc
 
 from attacktrain.data.columns import choose_columns
 from attacktrain.data.examples import Examples
+from attacktrain.data.label_sets import holds_sets, label_sets, set_in, with_one_label_column, yes_no_columns
 from attacktrain.data.labels import looks_like_text
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
+from attacktrain.data.lists import is_list
 from attacktrain.data.names import NUMBER, listing
 from attacktrain.data.options import DataOptions
 from attacktrain.data.sources import find_splits, splits_to_try
 from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings, spell
+from attacktrain.data.tagged import looks_tagged, tagged_examples
 from attacktrain.errors import UsageError
-from attacktrain.task_specs import spec_of
+from attacktrain.task_specs import MULTI_LABEL, spec_of
 
 __all__ = ["Splits", "load_examples", "load_splits"]
 
@@ -103,12 +105,23 @@ def _unless_unlabelled(table: Table, options: DataOptions) -> Examples | None:
 
 
 def _examples(table: Table, options: DataOptions) -> Examples:
+    spec, infers = spec_of(options.task), options.task is None and options.labelled
+    if (spec.has_tags and options.labelled) or (infers and looks_tagged(table, options)):
+        return tagged_examples(table, options)
+    if options.entity_types:
+        raise UsageError(f"--entity-types is for tagged data, and {table.name} is not read as such. Leave it out.")
+    if (spec.has_label_sets or infers) and (columns := yes_no_columns(table, options)):
+        table = with_one_label_column(table, columns)
+        options = replace(options, label_column=table.columns[-1], task=MULTI_LABEL.name)
     text_columns, label_column = choose_columns(table, options)
     texts = tuple(_texts(table, column) for column in text_columns)
     label_names = table.label_names.get(label_column or "")
     if label_column is None:
         labels = spellings = pa.nulls(len(table), pa.large_string())
-    elif spec_of(options.task).generative:
+    elif spec_of(options.task).has_label_sets or (infers and holds_sets(table, label_column)):
+        labels, label_names = label_sets(table, label_column)
+        spellings = labels
+    elif spec.generative:
         labels = spellings = _blank_to_null(_label_cells(table, label_column))
         if label_names:
             labels = spellings = _named_ids(table, label_column)[1]
@@ -133,7 +146,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
     for column, array in zip(text_columns, texts):
         if not len(examples) or (len(array) >= _NO_ACCIDENT and not pc.max(pc.binary_length(array)).as_py()):
             raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
-    if options.labelled and options.label_column is None:
+    if options.labelled and options.label_column is None and not is_list(labels.type):
         examples = _noting_one_class(examples, table)
     if table.layout is None:
         examples = _without_total(examples, table)
@@ -188,7 +201,10 @@ def _strings(table: Table, column: str) -> pa.Array:
 
 def _texts(table: Table, column: str) -> pa.Array:
     if pa.types.is_nested(table.arrow[column].type):
-        raise UsageError(f"{table.name}: column {column!r} holds lists, not texts. Join them, or pass --text-column.")
+        raise UsageError(
+            f"{table.name}: column {column!r} holds lists, not texts. Join them, or pass --text-column. Tokens with "
+            "their tags are for --task tagging."
+        )
     return _strings(table, column)
 
 
@@ -203,6 +219,10 @@ def _label_cells(table: Table, column: str) -> pa.Array:
 
 def _named_ids(table: Table, column: str) -> tuple[pa.Array, pa.Array]:
     names = pa.array(table.label_names[column], pa.large_string())
+    if is_list(table.arrow[column].type):
+        raise UsageError(
+            f"{table.name}: {column!r} holds a list of labels for each row. Pass --task multi-label or --task tagging."
+        )
     ids = table.arrow[column].combine_chunks().cast(pa.int64())
     ids = pc.if_else(pc.and_(pc.greater_equal(ids, 0), pc.less(ids, len(names))), ids, None)
     return ids, names.take(ids)
@@ -243,14 +263,9 @@ def _typed(spellings: pa.Array, decimal_comma: bool) -> pa.Array:
 
 
 def _refuse_multi_label(examples: Examples) -> None:
-    """A label is a set if it is written as a list, or joins parts that each turn up in other labels too."""
-    labels = {label.casefold(): label for label in examples.label_counts()}
-    parts = {label: {part.strip(" []'\"") for part in re.split("[,;|]", label)} for label in labels}
-    uses = Counter(part for found in parts.values() for part in found)
-    for label, found in parts.items():
-        if re.fullmatch(r"\[.*,.*\]", label, re.DOTALL) or (len(found) > 1 and all(uses[part] > 1 for part in found)):
-            scores = " If the comma is a decimal mark, pass --task regression." * bool(re.fullmatch(r"\d+,\d+", label))
-            raise UsageError(
-                f"{examples.name} is multi-label data: {examples.label_column!r} holds {listing([labels[label]])}. "
-                f"An example takes one label: keep one for each row, or train one model for each label.{scores}"
-            )
+    if label := set_in(list(examples.label_counts())):
+        scores = " If the comma is a decimal mark, pass --task regression." * bool(re.fullmatch(r"\d+,\d+", label))
+        raise UsageError(
+            f"{examples.name} is multi-label data: {examples.label_column!r} holds {listing([label])}. "
+            f"Pass --task multi-label, or keep one label for each row.{scores}"
+        )

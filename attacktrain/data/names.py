@@ -23,7 +23,8 @@ TEXTS = frozenset(
 LABELS = frozenset({"label", "labels", "goldlabel"})
 OTHER_LABELS = frozenset({"class", "category", "sentiment", "polarity", "intent", "score", "rating", "stars", "target"})
 TARGETS = frozenset({"target", "targets", "tgt", "completion", "output", "response", "summary", "translation"})
-KNOWN = TEXTS | LABELS | OTHER_LABELS | TARGETS | {name for pair in TEXT_PAIRS for name in pair}
+TAGS = ("nertags", "tags", "ner", "labels", "label")
+KNOWN = (TEXTS | LABELS | OTHER_LABELS | TARGETS).union(*TEXT_PAIRS, ("tokens", "nertags"))
 
 INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"

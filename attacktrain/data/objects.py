@@ -10,6 +10,7 @@ import pyarrow as pa
 from attacktrain.data.names import listing
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table, records_to_arrow, to_array
+from attacktrain.data.tags import is_tag
 from attacktrain.errors import UsageError
 
 __all__: list[str] = []
@@ -45,7 +46,8 @@ def _frame_cells(series: Any) -> Any:
 
 
 def _class_names(dataset: Any) -> dict[str, list[str]]:
-    return {column: kind.names for column, kind in (dataset.features or {}).items() if hasattr(kind, "names")}
+    kinds = {column: getattr(kind, "feature", kind) for column, kind in (dataset.features or {}).items()}
+    return {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
 
 
 def dataset_to_table(dataset: Any, name: str) -> Table:
@@ -107,6 +109,9 @@ def _texts_and_label(item: Any, position: int, name: str) -> tuple[dict[str, Any
     text, label = item[0] if len(item) == 2 else item[:-1], {"label": _native(item[-1])}
     if isinstance(text, Mapping):
         return {str(key): value for key, value in text.items()}, label
+    tags = label["label"] if isinstance(label["label"], tuple | list) else None
+    if isinstance(text, tuple | list) and tags is not None and (not text or (tags and all(map(is_tag, tags)))):
+        return {"tokens": list(text)}, label
     fields = text if isinstance(text, tuple | list) else [text]
     if not all(field is None or isinstance(field, str) or field != field for field in fields):
         raise UsageError(f"Row {position} of {name} has {text!r:.60} where its text belongs. Give (text, label).")

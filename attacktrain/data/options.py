@@ -16,7 +16,7 @@ class DataOptions:
 
     Args:
         text_columns: One column, or several for pairs.
-        label_column: The labels' column.
+        label_column: The labels' column; or, parted by commas, a yes/no column for each label.
         no_header: The first line is a row, not the columns' names.
         separator: One character, or "tab".
         quote_char: One character, or "none".
@@ -24,6 +24,7 @@ class DataOptions:
         subset: A hub data set's configuration.
         task: Says how to read the labels.
         labelled: False reads the texts alone.
+        entity_types: Renames a tagged source's types, as in "person=PER,product=O". O makes a type no entity.
     """
 
     text_columns: tuple[str | int, ...] | None = None
@@ -35,6 +36,7 @@ class DataOptions:
     subset: str | None = None
     task: str | None = None
     labelled: bool = True
+    entity_types: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.text_columns, str | int):

@@ -10,7 +10,7 @@ from torch import nn
 
 from attacktrain.errors import UsageError
 from attacktrain.models.saving import save_pretrained
-from attacktrain.task_specs import spec_of
+from attacktrain.task_specs import generative_task, spec_of
 
 __all__ = ["add_lora", "set_embeddings_trainable"]
 
@@ -34,12 +34,13 @@ def add_lora(model: Any, task: str, rank: int, alpha: float | None = None, targe
             raise UsageError(f"The model has no linear layer called {target!r}. --lora-targets takes: {known}.")
     names = [name for name in layers if not targets or f".{name}".endswith(tuple(f".{end}" for end in targets))]
     heads = [name for name, part in model.named_children() if part not in body and list(part.parameters())]
+    spec = spec_of(generative_task(model.config.is_encoder_decoder) if model.can_generate() else task)
     config = LoraConfig(
-        task_type=spec_of(task).peft_type,
+        task_type=spec.peft_type,
         r=rank,
         lora_alpha=2 * rank if alpha is None else alpha,
         target_modules=names,
-        modules_to_save=None if spec_of(task).generative else heads,
+        modules_to_save=None if spec.generative else heads,
         fan_in_fan_out=isinstance(layers[names[0]], Conv1D),
     )
     return get_peft_model(model, config)

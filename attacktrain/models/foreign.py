@@ -22,7 +22,12 @@ from attacktrain.text import Text
 __all__: list[str] = []
 
 F = TypeVar("F", bound=Callable[..., Any])
-_PIPELINES = ("TextClassificationPipeline", "TextGenerationPipeline", "Text2TextGenerationPipeline")
+_PIPELINES = (
+    "TextClassificationPipeline",
+    "TokenClassificationPipeline",
+    "TextGenerationPipeline",
+    "Text2TextGenerationPipeline",
+)
 
 
 def stock(method: F) -> F:
@@ -48,8 +53,8 @@ def pipeline_parts(pipeline: Any, max_length: int | None) -> tuple[Any, Any, int
     """The model, tokenizer and length limit of a pipeline that adds nothing to them."""
     if type(pipeline).__name__ not in _PIPELINES or not type(pipeline).__module__.startswith("transformers."):
         raise UsageError(
-            f"A {type(pipeline).__name__} does more than classify or write a text. Attack a function that calls it on "
-            "a list of texts and returns a row of scores for each."
+            f"A {type(pipeline).__name__} does more than classify, tag or write a text. Attack a function that "
+            "calls it on a list of texts and returns a row of scores for each."
         )
     return pipeline.model, pipeline.tokenizer, max_length or pipeline._preprocess_params.get("max_length")
 

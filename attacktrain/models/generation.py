@@ -278,12 +278,16 @@ class CausalNetwork(GenerativeNetwork):
 
     def check(self) -> None:
         super().check()
-        # An encoder such as BERT loads with a causal head too, and would read the answers that it is scored on.
-        if getattr(self.config, "is_decoder", True) is False and any(
-            getattr(part, "is_decoder", None) is False or getattr(part, "is_causal", None) is False
-            for part in self.base.modules()
-        ):
-            raise UsageError(
-                f"{self.name} reads a text in both directions, so it is no causal language model. "
-                "Choose a decoder, such as distilbert/distilgpt2."
-            )
+        refuse_encoder(self)
+
+
+def refuse_encoder(network: HuggingFaceNetwork) -> None:
+    """An encoder such as BERT loads with a causal head too, and would read the answers that it is scored on."""
+    if getattr(network.config, "is_decoder", True) is False and any(
+        getattr(part, "is_decoder", None) is False or getattr(part, "is_causal", None) is False
+        for part in network.base.modules()
+    ):
+        raise UsageError(
+            f"{network.name} reads a text in both directions, so it is no causal language model. "
+            "Choose a decoder, such as distilbert/distilgpt2."
+        )

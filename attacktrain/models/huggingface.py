@@ -23,7 +23,7 @@ from attacktrain.models.network import Inputs, Network, logits_of
 from attacktrain.models.quiet import quiet_transformers
 from attacktrain.models.saving import save_pretrained
 from attacktrain.models.tokens import TextEncoder, Tokens
-from attacktrain.task_specs import CLASSIFICATION, TASKS, generative_task
+from attacktrain.task_specs import CLASSIFICATION, MULTI_LABEL, TASKS, generative_task, spec_of
 from attacktrain.text import Content, Text
 
 if TYPE_CHECKING:
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 __all__ = ["HuggingFaceNetwork"]
 
+THRESHOLDS_KEY = "attacktrain_label_thresholds"
 _LENGTH_IF_UNSTATED = 512
-_SIGMOID_HEAD = "multi_label_classification"  # With one output, it is how transformers spells a binary classifier.
+_SIGMOID_HEAD = MULTI_LABEL.problem_type  # With one output, it is how transformers spells a binary classifier.
 
 
 class HuggingFaceNetwork(Network):
@@ -52,9 +53,11 @@ class HuggingFaceNetwork(Network):
         self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
         self.pads_left = self.config.model_type == "xlnet"
-        self.task = _task_of(self.base)
+        generates = self.base.can_generate()
+        self.task = generative_task(self.config.is_encoder_decoder) if generates else task_of_head(self.config)
         self.one_logit = self.task == CLASSIFICATION.name and self.config.num_labels == 1
         self._binary_names: list[str] | None = getattr(self.config, "attacktrain_label_names", None)
+        self.thresholds = getattr(self.config, THRESHOLDS_KEY, None)
         takes = inspect.signature(self.base.forward).parameters
         self.takes_type_ids = "token_type_ids" in takes and "token_type_ids" in tokenizer.model_input_names
         self._options = {"use_cache": False} if "use_cache" in takes else {}
@@ -171,7 +174,8 @@ class HuggingFaceNetwork(Network):
     def _saved_settings(self) -> dict[str, Any]:
         """What the saved config must say for the model to be read as it was trained."""
         binary = {"problem_type": _SIGMOID_HEAD, "attacktrain_label_names": self.label_names} if self.one_logit else {}
-        return {"pad_token_id": self.pad_id, **binary}
+        several = {"problem_type": _SIGMOID_HEAD, THRESHOLDS_KEY: self.thresholds}
+        return {"pad_token_id": self.pad_id, **binary, **(several if spec_of(self.task).has_label_sets else {})}
 
     def save(self, folder: Path) -> None:
         with self._configured(**self._saved_settings()), quiet_transformers():
@@ -235,13 +239,7 @@ def length_limit(model: Any, tokenizer: Any, asked: int | None) -> int:
 def task_of_head(config: Any) -> str | None:
     """What a sequence classification head is for. None for one output that may be a score or a class's logit."""
     problem = getattr(config, "problem_type", None)
+    if problem == _SIGMOID_HEAD and config.num_labels == 1:
+        return CLASSIFICATION.name
     stated = (spec.name for spec in TASKS.values() if problem and spec.problem_type == problem)
-    return next(stated, CLASSIFICATION.name if config.num_labels > 1 or problem == _SIGMOID_HEAD else None)
-
-
-def _task_of(model: Any) -> str | None:
-    if model.can_generate():
-        return generative_task(model.config.is_encoder_decoder)
-    if getattr(model.config, "problem_type", None) == _SIGMOID_HEAD and model.config.num_labels > 1:
-        raise UsageError("This is a multi-label model. attacktrain takes one class or one score for each row.")
-    return task_of_head(model.config)
+    return next(stated, CLASSIFICATION.name if config.num_labels > 1 else None)

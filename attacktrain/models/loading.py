@@ -16,26 +16,29 @@ from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
 from attacktrain.models.builtin import BUILT_IN, WordModel, WordTokenizer
 from attacktrain.models.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
-from attacktrain.models.huggingface import HuggingFaceNetwork, task_of_head
+from attacktrain.models.huggingface import THRESHOLDS_KEY, HuggingFaceNetwork, task_of_head
 from attacktrain.models.network import Network
 from attacktrain.models.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, PlainNetwork
 from attacktrain.models.precision import choose_device
 from attacktrain.models.pretrained import Loaded, load_config, load_model, load_tokenizer
+from attacktrain.models.prompt import CONFIG_KEY, Prompt
+from attacktrain.models.prompted import PromptedCausalNetwork, PromptedSeq2SeqNetwork
 from attacktrain.models.saving import load_module
 from attacktrain.models.sources import Source
+from attacktrain.models.tagger import TaggerNetwork
 from attacktrain.reporting.files import read_json
 from attacktrain.reporting.terminal import warn
-from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, spec_of
+from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, TAGGING, spec_of
 
 __all__ = ["as_network", "load_network", "load_pretrained", "load_tokenizer", "new_network"]
 
 Name = str | os.PathLike[str]
 _OTHER_HEADS = {
-    "ForTokenClassification": "labels each token",
     "ForQuestionAnswering": "finds an answer's span",
     "ForQuestionAnsweringSimple": "finds an answer's span",
     "ForMultipleChoice": "chooses among answers",
 }
+_TAGGER = "ForTokenClassification"
 _SETFIT = "config_setfit.json", "model_head.pkl"
 
 
@@ -61,13 +64,22 @@ def load_as_saved(name: str) -> tuple[Any, Any]:
     return load_model(source, _architecture(config) if known else "AutoModel", "model", config)[:2]
 
 
-def wrap(model: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> HuggingFaceNetwork:
-    """The kind of network that a Hugging Face model's head calls for."""
+def wrap(
+    model: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None, prompt: Prompt | None = None
+) -> HuggingFaceNetwork:
+    """The kind of network that a Hugging Face model's head calls for, with `prompt` or else the one that it stores."""
     base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    if prompt := prompt or Prompt.stored_in(base.config):
+        if not base.can_generate():
+            raise _no_language_model(name or type(base).__name__)
+        kind = PromptedSeq2SeqNetwork if base.config.is_encoder_decoder else PromptedCausalNetwork
+        return kind(model, tokenizer, prompt, max_length, name)
     if base.can_generate():
         return (Seq2SeqNetwork if base.config.is_encoder_decoder else CausalNetwork)(model, tokenizer, max_length, name)
     forward = type(base).forward  # A user's subclass with its own forward pass may give anything.
     owner = forward.__qualname__.removesuffix(".forward")
+    if any(kind.__name__.endswith(_TAGGER) for kind in type(base).__mro__):
+        return TaggerNetwork(model, tokenizer, max_length, name)
     if forward.__module__.startswith("transformers.") and not owner.endswith("ForSequenceClassification"):
         raise UsageError(
             f"A {type(base).__name__} {_other_head(owner) or 'has no head that scores a text'}, so it gives no class "
@@ -76,10 +88,40 @@ def wrap(model: Any, tokenizer: Any, max_length: int | None = None, name: str | 
     return HuggingFaceNetwork(model, tokenizer, max_length, name)
 
 
+def _no_language_model(name: object) -> UsageError:
+    return UsageError(f"--prompt is for a causal or seq2seq language model, and {name} is none. Leave it out.")
+
+
+def _load_prompted(
+    source: Source, task: str | None, prompt: Prompt, max_length: int | None, device: str | None
+) -> Network:
+    if not spec_of(task or CLASSIFICATION.name).has_classes:
+        raise UsageError(f"--prompt makes a classifier, which cannot do {task}. Leave out one of the two.")
+    if _is_plain(source) or source.place in BUILT_IN:
+        raise _no_language_model(source)
+    config = load_config(source)
+    if not spec_of(head := _task_of_head(config)).generative:
+        raise _no_language_model(source)
+    with torch.random.fork_rng(devices=[]):
+        loaded = load_model(source, spec_of(head).auto_class, "model", config)
+    if loaded.untrained:
+        raise UsageError(f"{source} lacks {loaded.untrained[0]}, so it would answer at random. Name another model.")
+    return _wrap_loaded(loaded, source, max_length, device, prompt)
+
+
+def _stored_prompt(config: Any, task: str | None) -> Prompt | None:
+    """A task of another kind takes the model without its prompt."""
+    if task is not None and not spec_of(task).has_classes:
+        vars(config).pop(CONFIG_KEY, None)
+    return Prompt.stored_in(config)
+
+
 def set_source_prefix(network: Network, prefix: str | None) -> None:
     """None keeps the prefix that the model was trained with."""
     if prefix is None:
         return
+    if hasattr(network, "prompt"):
+        raise UsageError(f"{network.name} has a prompt. Put the --source-prefix in that.")
     if not isinstance(network, GenerativeNetwork):
         raise UsageError(f"--source-prefix is for generative models, and {network.name} is none. Leave it out.")
     network.prefix = prefix
@@ -98,7 +140,13 @@ def _other_head(architecture: str) -> str | None:
 
 
 def _task_of_config(config: Any) -> str | None:
+    return CLASSIFICATION.name if Prompt.stored_in(config) else _task_of_head(config)
+
+
+def _task_of_head(config: Any) -> str | None:
     architecture = _architecture(config)
+    if architecture.endswith(_TAGGER):
+        return TAGGING.name
     if architecture.endswith("ForSequenceClassification"):
         return task_of_head(config) or REGRESSION.name
     if getattr(config, "is_encoder_decoder", False):
@@ -125,21 +173,35 @@ def may_be_binary(name: Name) -> bool:
 
 
 def load_network(
-    name: Name, task: str | None = None, max_length: int | None = None, device: str | None = None
+    name: Name,
+    task: str | None = None,
+    max_length: int | None = None,
+    device: str | None = None,
+    prompt: Prompt | None = None,
 ) -> Network:
     """A trained model, from the hub or a folder. One that would be random in any part is refused."""
     source = Source.of(name)
+    if prompt:
+        return _load_prompted(source, task, prompt, max_length, device)
     if _is_plain(source):
         return _load_built_in(Path(source.place), device)
     if source.place in BUILT_IN:
         raise UsageError(f"`{name}` is untrained. Run `attacktrain train --model {name}`, then give its best_model.")
     config, train = load_config(source), f"`attacktrain train --model {source}`"
+    if prompt := _stored_prompt(config, task):
+        return _load_prompted(source, task, prompt, max_length, device)
+    stated = _task_of_config(config)
+    if task and stated and spec_of(task).has_tags != spec_of(stated).has_tags:  # The two heads may have one name.
+        raise UsageError(
+            f"{source} has a {stated} head, which cannot do {task}. Leave out --task, or give it a new head: "
+            f"`attacktrain train --model {source} --task {task}`"
+        )
     if does := _other_head(_architecture(config)):
         raise UsageError(
             f"{source} {does} ({_architecture(config)}), so it gives no class or score for a whole text. Attack a "
             f"function that turns its output into one, or give it a new head: {train}"
         )
-    task = task or _task_of_config(config) or CLASSIFICATION.name
+    task = task or stated or CLASSIFICATION.name
     with torch.random.fork_rng(devices=[]):
         loaded = load_model(source, spec_of(task).auto_class, "model", config)
     if loaded.untrained and any(map(source.has, _SETFIT)):
@@ -157,8 +219,10 @@ def load_network(
     return _wrap_loaded(loaded, source, max_length, device)
 
 
-def _wrap_loaded(loaded: Loaded, source: Source, max_length: int | None, device: str | None) -> HuggingFaceNetwork:
-    network = wrap(loaded.model.to(choose_device(device)), loaded.tokenizer, max_length, str(source))
+def _wrap_loaded(
+    loaded: Loaded, source: Source, max_length: int | None, device: str | None, prompt: Prompt | None = None
+) -> HuggingFaceNetwork:
+    network = wrap(loaded.model.to(choose_device(device)), loaded.tokenizer, max_length, str(source), prompt)
     if loaded.unused:
         network.notes.append(
             f"{source} stores weights that a {type(loaded.model).__name__} has no place for, and they are left out: "
@@ -175,14 +239,17 @@ def new_network(
     max_length: int | None = None,
     device: str | None = None,
     new_head: bool = False,
+    prompt: Prompt | None = None,
 ) -> Network:
     """A model to train. It keeps its head for this task, unless `new_head`; else it gets one for the labels."""
     spec, outputs = spec_of(task), len(label_names) if label_names else 1
+    if prompt and new_head:
+        raise UsageError("A prompted model answers with its own head. Leave out --new-head or --prompt.")
+    if prompt:
+        return _load_prompted(Source.of(name), task, prompt, max_length, device)
     if isinstance(name, str) and name in BUILT_IN:
-        if spec.generative:
-            raise UsageError(
-                f"`{name}` does classification and regression only. Choose a Hugging Face model for {task}."
-            )
+        if spec.generative or spec.has_tags:
+            raise UsageError(f"`{name}` gives one answer for a whole text. Choose a Hugging Face model for {task}.")
         if Source.of(name).place != name:
             warn(f"`{name}` is the built-in model, which starts untrained. For the run in that folder, give ./{name}.")
         words = WordTokenizer.fit(corpus, max_length or 256)
@@ -194,6 +261,10 @@ def new_network(
         network = _load_built_in(Path(source.place), device)
         return _with_new_head(network, task, label_names) if new_head else network
     config = load_config(source)
+    if new_head:
+        vars(config).pop(CONFIG_KEY, None)
+    if prompt := _stored_prompt(config, task):
+        return _load_prompted(source, task, prompt, max_length, device)
     architecture, stated = _architecture(config), _task_of_config(config)
     is_binary = spec.has_classes and outputs == 2 and stated == REGRESSION.name and task_of_head(config) is None
     replaced = not spec.generative and (new_head or not (stated == task or is_binary))
@@ -201,8 +272,9 @@ def new_network(
         names = list(label_names or ["score"])
         config.id2label, config.label2id = dict(enumerate(names)), {label: index for index, label in enumerate(names)}
         config.problem_type = spec.problem_type
+        vars(config).pop(THRESHOLDS_KEY, None)
     loaded = load_model(source, spec.auto_class, "model", config)
-    had_head = bool(_other_head(architecture)) or architecture.endswith("ForSequenceClassification")
+    had_head = bool(_other_head(architecture)) or architecture.endswith(("ForSequenceClassification", _TAGGER))
     if replaced and (had_head or new_head):  # Another head may have this one's name and size.
         _reset_output_layer(loaded)
     if not new_head and ((replaced and had_head) or (source.is_folder and any(map(source.has, _SETFIT)))):
@@ -232,6 +304,7 @@ def _with_new_head(network: Network, task: str, label_names: Sequence[str] | Non
     module, outputs = cast(WordModel, network.module), len(label_names) if label_names else 1
     module.head = nn.Linear(module.head.in_features, outputs).to(network.device)
     module.architecture["num_outputs"] = outputs
+    vars(module).pop(THRESHOLDS_KEY, None)
     module.label_names, module.attacktrain_task = label_names and list(label_names), task
     return PlainNetwork(module, network.tokenizer, name=network.name)
 
@@ -271,6 +344,7 @@ def load_weights(module: nn.Module, folder: str | Path) -> nn.Module:
         raise UsageError(f"The weights in {folder} cannot be loaded into {type(inner).__name__}: {error}") from error
     for holder in (inner, module):
         holder.label_names, holder.attacktrain_task = record["label_names"], record["task"]
+        vars(holder)[THRESHOLDS_KEY] = record.get("label_thresholds")
     return module
 
 
@@ -288,6 +362,7 @@ def as_network(
     max_length: int | None = None,
     pad_id: int | None = None,
     embedding: nn.Module | None = None,
+    prompt: Prompt | None = None,
 ) -> Network | None:
     """Wraps a model object where it is; None for a callable with no torch module to reach."""
     from transformers import PreTrainedModel
@@ -303,5 +378,7 @@ def as_network(
     if tokenizer is None:
         raise UsageError(f"{type(model).__name__} needs its tokenizer. Pass tokenizer=.")
     if isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel):
-        return wrap(model, tokenizer, max_length)
+        return wrap(model, tokenizer, max_length, prompt=prompt)
+    if prompt:
+        raise _no_language_model(type(model).__name__)
     return PlainNetwork(model, tokenizer, pad_id=pad_id, embedding=embedding, max_length=max_length)

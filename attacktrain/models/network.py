@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +37,12 @@ class Network(ABC):
     pads_left = False
     one_logit = False
     """Whether the head's one output is the log-odds of the second of two classes. `logits` then gives two columns."""
+    classes_by_order = False
+    """Whether `label_names` are only words for the classes, which the data may call otherwise."""
+    thresholds: list[float] | None = None
+    """For a multi-label model: the probability above which it gives each label. None is 0.5."""
+    tunes_thresholds = True
+    """Whether training may set them."""
 
     def __init__(self) -> None:
         self._pieces: dict[str, list[int]] = {}
@@ -110,6 +117,17 @@ class Network(ABC):
         if new := [word for word in dict.fromkeys(words) if word not in self._pieces]:
             self._pieces.update(zip(new, self._split_into_pieces(new)))
         return [self._pieces[word] for word in words]
+
+    def scoring(self) -> AbstractContextManager[int]:
+        """Inside, the weights stay as they are and need no gradients, so batches may share work.
+
+        It gives the number of tokens that this spares each row.
+        """
+        return nullcontext(0)
+
+    def describe(self) -> dict[str, Any]:
+        """The settings besides the weights that decide its answers."""
+        return {}
 
     def check(self) -> None:  # noqa: B027
         """Raises `UsageError` if the model and its tokenizer do not belong together."""

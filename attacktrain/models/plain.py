@@ -15,7 +15,7 @@ from torch import nn
 
 from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
-from attacktrain.models.huggingface import count_longer, length_limit, slots_of_tokens
+from attacktrain.models.huggingface import THRESHOLDS_KEY, count_longer, length_limit, slots_of_tokens
 from attacktrain.models.network import Inputs, Network, logits_of
 from attacktrain.models.saving import save_module
 from attacktrain.models.tokens import TextEncoder, Tokens
@@ -57,6 +57,7 @@ class PlainNetwork(Network):
         self.name = name or type(module).__name__
         self.label_names = getattr(module, "label_names", None)
         self.task = getattr(module, "attacktrain_task", None)
+        self.thresholds = getattr(module, THRESHOLDS_KEY, None)
         self._embedding = embedding
         self._encoder = None
         self.max_length = getattr(tokenizer, "max_length", None)
@@ -242,7 +243,7 @@ class PlainNetwork(Network):
         folder.mkdir(parents=True, exist_ok=True)
         save_module(self.module, folder / WEIGHTS_FILE)
         record = {"format_version": MODEL_FORMAT, "class": type(self.module).__name__, "label_names": self.label_names}
-        record |= {"task": self.task}
+        record |= {"task": self.task} | ({"label_thresholds": self.thresholds} if self.thresholds else {})
         if hasattr(self.module, "architecture") and hasattr(self.tokenizer, "to_dict"):
             record |= {"architecture": self.module.architecture, "tokenizer": self.tokenizer.to_dict()}
         elif self._encoder:

@@ -52,8 +52,9 @@ class ScoreRunner:
         return TokenRows(network.encode(texts))
 
     def _launch_rows(self, rows: TokenRows) -> Callable[[], np.ndarray]:
-        with evaluating(self.network.module):
-            return self.batcher.launch(rows.lengths(), lambda at: self.forward(rows.tokens(at)))
+        with evaluating(self.network.module), self.network.scoring() as spared:
+            lengths = np.maximum(np.asarray(rows.lengths()) - spared, 1) if spared else rows.lengths()
+            return self.batcher.launch(lengths, lambda at: self.forward(rows.tokens(at)))
 
 
 class PackedRunner(ScoreRunner):

@@ -42,6 +42,10 @@ class Victim:
     forward_pass = "plain"
     """Who computes the scores: the model's own code, or our "packed" form of it."""
     label_names: list[str] | None = None
+    classes_by_order = False
+    """Whether `label_names` are only words for the classes, which the data may call otherwise."""
+    thresholds: list[float] | None = None
+    """For a multi-label model: the probability above which it gives each label. None is 0.5."""
     max_length: int | None = None
     unknown_token = "[UNK]"
     on_accelerator = False
@@ -63,6 +67,10 @@ class Victim:
     def has_large_batches(self) -> bool:
         """Whether it takes thousands of searches to fill a batch."""
         return self.on_accelerator
+
+    def describe(self) -> dict[str, Any]:
+        """The settings besides the weights that decide its answers, such as a prompt."""
+        return {}
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         return range(len(text.words))
@@ -87,7 +95,7 @@ class NetworkVictim(Victim):
         self.network = network
         self.task = task
         self.name = network.name
-        self.label_names = network.label_names
+        self.label_names, self.classes_by_order = network.label_names, network.classes_by_order
         self.max_length = network.max_length
         self._encoder: TextEncoder | None = getattr(network, "encoder", None) or getattr(network, "_encoder", None)
         self.unknown_token = getattr(network.tokenizer, "unk_token", None) or "[UNK]"
@@ -180,6 +188,9 @@ class NetworkVictim(Victim):
     def visible_slots(self, text: Text) -> Sequence[int]:
         return self.network.visible_slots(text)
 
+    def describe(self) -> dict[str, Any]:
+        return self.network.describe()
+
     def fingerprint(self) -> str:
         checksum = 0
         for parameter in self.network.module.parameters():
@@ -206,7 +217,7 @@ class FunctionVictim(Victim):
     Args:
         function: Gets strings, or a tuple of strings for each text that has several fields. Its scores are read as
             probabilities unless it has given a row that does not sum to 1, rounding aside.
-        task: "classification" or "regression".
+        task: "classification", "regression" or "multi-label", for which scores from 0 to 1 are probabilities.
         label_names: The classes. A function that returns labels needs them, unless they are ids below `num_outputs`.
         num_outputs: The number of classes, which is otherwise learnt from one call.
         batch_size: The most texts in one call. Up to 16 calls of an `async` function run side by side.
@@ -265,6 +276,8 @@ class FunctionVictim(Victim):
     def _as_logits(self, values: np.ndarray) -> np.ndarray:
         if spec_of(self.task).has_scores:
             return values.astype(np.float64).reshape(len(values), -1)
+        if spec_of(self.task).has_label_sets:
+            return self._from_sigmoids(values)
         if values.ndim == 1 and values.dtype.kind != "f":
             return self._from_labels(values)
         values = values.astype(np.float64).reshape(len(values), -1)
@@ -276,6 +289,14 @@ class FunctionVictim(Victim):
             slack = min(0.1, _ROUNDING * values.shape[1])
             self._gives_logits = bool((values < 0).any() or (np.abs(values.sum(1) - 1) > slack).any())
         return values if self._gives_logits else np.log(np.maximum(values, 1e-300))
+
+    def _from_sigmoids(self, values: np.ndarray) -> np.ndarray:
+        if values.ndim != 2 or values.dtype.kind not in "fiub":
+            raise UsageError(f"{self.name} must return a probability or a logit for each label of each text.")
+        values = values.astype(np.float64)
+        self._gives_logits |= bool(((values < 0) | (values > 1)).any())
+        probabilities = values.clip(1e-15, 1 - 1e-15)
+        return values if self._gives_logits else np.log(probabilities) - np.log1p(-probabilities)
 
     def _from_labels(self, labels: np.ndarray) -> np.ndarray:
         known = {name.lower(): index for index, name in enumerate(self.label_names or ())}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
+from attacktrain.data.tags import is_tagged
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult, Totals
 
@@ -65,7 +67,14 @@ class Results(list[AttackResult]):
         found = [result for result in self if result.status == "succeeded"]
         fields = [[r.perturbed] if isinstance(r.perturbed, str) else r.perturbed for r in found]
         columns = {name: [row[i] for row in fields] for i, name in enumerate(names)}
-        dataset = datasets.Dataset.from_dict({**columns, "label": [result.label for result in found]})
+        labels = [result.perturbed_label for result in found]
+        if found and is_tagged(labels[0]):
+            tokens, tags = ([[pair[side] for pair in tagged] for tagged in labels] for side in (0, 1))
+            return datasets.Dataset.from_dict({"tokens": tokens, "tags": tags})
+        if found and isinstance(labels[0], list):
+            known = self.label_names or [str(at) for at in range(len(labels[0]))]
+            return datasets.Dataset.from_dict({**columns, "labels": [list(compress(known, own)) for own in labels]})
+        dataset = datasets.Dataset.from_dict({**columns, "label": labels})
         if self.label_names and found:
             return dataset.cast_column("label", datasets.ClassLabel(names=list(self.label_names)))
         return dataset

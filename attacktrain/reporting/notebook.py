@@ -49,7 +49,7 @@ def figures_table(records: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> 
 
 def results_table(results: Sequence[AttackResult], label_names: Sequence[str] | None = None) -> str:
     def name(output: Any) -> str:
-        return shown(label_names[output] if label_names and isinstance(output, int) else output)
+        return shown(terminal.name_of(output, label_names))
 
     def row(result: AttackResult) -> list[str]:
         status = result.status if result.status == "succeeded" else f"{result.status} ({result.stop_reason})"

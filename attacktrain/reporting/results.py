@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
+from attacktrain.data.tags import is_tagged, retagged
 from attacktrain.errors import UsageError
 from attacktrain.text import Content
 
@@ -38,7 +39,7 @@ class AttackResult:
         stop_reason: Why the search ended.
         original: A string, or a tuple for a pair.
         perturbed: The success; for a failure, the text that came nearest.
-        label: The true class, value or target text.
+        label: The true class, value or target text; a 0 or 1 for each label; or each word with its tag.
         original_output: The model's answer to the original.
         perturbed_output: Its answer to the edited text.
         words_changed: The edited words.
@@ -109,6 +110,13 @@ class AttackResult:
                 yield change.old, change.new
                 position = change.end
         yield string[position:], None
+
+    @property
+    def perturbed_label(self) -> Any:
+        """The label of `perturbed`. Tags follow the edits, and any other label stays as it is."""
+        if not is_tagged(self.label):
+            return self.label
+        return retagged(self.label, str(self.perturbed), [(edit.start, edit.end, edit.new) for edit in self.changes])
 
     @property
     def untried(self) -> bool:

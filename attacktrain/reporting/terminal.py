@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from attacktrain.data.tags import is_tagged, runs_of
 from attacktrain.data.writing import terminal_safe
 from attacktrain.errors import in_callers_terms
 from attacktrain.reporting.results import AttackResult
@@ -41,9 +42,20 @@ def marked(result: AttackResult) -> str:
     return terminal_safe(" | ".join(fields))
 
 
+def name_of(value: Any, label_names: Sequence[str] | None = None) -> Any:
+    """A label or an output in words: a class's name, the names of a row's labels, or a tagged text's entities."""
+    if is_tagged(value):
+        return ", ".join(f"{words} ({kind})" for words, kind in runs_of(value) if kind) or "no entity"
+    if isinstance(value, list) and all(isinstance(mark, int) for mark in value):
+        value = [label_names[at] if label_names else at for at, mark in enumerate(value) if mark]
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "no label"
+    return label_names[value] if label_names and isinstance(value, int) else value
+
+
 def describe_result(result: AttackResult, label_names: Sequence[str] | None = None) -> str:
     def name(output: Any) -> str:
-        return cell(label_names[output] if label_names and isinstance(output, int) else output)
+        return cell(name_of(output, label_names))
 
     outcome = f"{name(result.original_output)} → {name(result.perturbed_output)}"
     return f"{outcome if result.status == 'succeeded' else f'{result.status} ({result.stop_reason})'}: {marked(result)}"

@@ -136,7 +136,7 @@ class Trackers:
         """A wandb column has one type, so labels and outputs are strings whatever the task."""
 
         def name(value: Any) -> str:
-            return terminal.cell(self.label_names[value] if self.label_names and isinstance(value, int) else value)
+            return terminal.cell(terminal.name_of(value, self.label_names))
 
         texts = [text if isinstance(text, str) else " | ".join(text) for text in (result.original, result.perturbed)]
         names = name(result.label), name(result.perturbed_output)

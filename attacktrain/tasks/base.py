@@ -1,4 +1,4 @@
-"""`Task`: what differs between classification, regression and generation."""
+"""`Task`: what differs between classification, regression, tagging and generation."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from attacktrain.data import Examples
+from attacktrain.data import Examples, class_names
 from attacktrain.errors import UsageError
 from attacktrain.models.network import Network
 from attacktrain.models.victims import NetworkVictim, Victim
@@ -66,8 +66,21 @@ class Task(ABC):
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
         """The examples with their labels in the model's terms. Refuses labels that do not fit."""
 
+    def output_names(self, *splits: Examples | None) -> list[str] | None:
+        """What the outputs of a new head for these rows are called; None for a head that has no names."""
+        return class_names(*splits) if self.spec.has_classes else None
+
+    def calibrate(self, network: Network, validation: Examples) -> None:  # noqa: B027
+        """Called in training before the present weights are scored or saved, to fit what gradients do not."""
+
     def refuse_generative(self, model: Network | Victim) -> None:
-        if spec_of(model.task).generative:
+        """An older name of `refuse_other_head`."""
+        self.refuse_other_head(model)
+
+    def refuse_other_head(self, model: Network | Victim) -> None:
+        """For a task that reads one row of logits for each text."""
+        head = spec_of(model.task)
+        if head.generative or (head.has_lists and head.name != self.spec.name):
             raise UsageError(
                 f"{model.name} has a {model.task} head, which cannot do {self.name}. Give the model's name, so that it "
                 f"gets a new head, or pass --task {model.task}."
@@ -123,5 +136,5 @@ class Task(ABC):
         """How far the adversarial rows' outputs are from their clean rows', as a mean over `size`."""
 
     def victim(self, network: Network, precision: str) -> Victim:
-        self.refuse_generative(network)
+        self.refuse_other_head(network)
         return NetworkVictim(network, self.spec.name, precision)

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from attacktrain.data import Examples, encode_classes
+from attacktrain.data import Examples, class_names, encode_classes
+from attacktrain.data.labels import LabelsDoNotFit, label_key
+from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
 from attacktrain.models.network import Network, to_device
 from attacktrain.models.victims import Victim
@@ -26,13 +28,18 @@ class Classification(Task):
     metric = "accuracy"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
-        self.refuse_generative(model)
+        self.refuse_other_head(model)
         if model.num_outputs < 2:
             raise UsageError(
                 f"{model.name} has one output, and a classifier needs one for each class. "
                 "Give it a larger head, or pass --task regression."
             )
-        return encode_classes(examples, model.label_names, model.num_outputs)
+        try:
+            return encode_classes(examples, model.label_names, model.num_outputs)
+        except LabelsDoNotFit:
+            if not model.classes_by_order:
+                raise
+        return _encode_by_order(examples, model)
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
         logits = network.logits(self.inputs(network, texts)).float()
@@ -54,6 +61,22 @@ class Classification(Task):
         """KL(clean ‖ adversarial)."""
         log_clean, log_adversarial = (side.logits.float().log_softmax(-1) for side in (clean, adversarial))
         return functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="batchmean")
+
+
+def _encode_by_order(examples: Examples, model: Network | Victim) -> Examples:
+    """Label words need not be the classes' names. Then they stand for the classes in order, which take their place."""
+    names, words = class_names(examples), model.label_names or []
+    places = {label_key(word): at for at, word in enumerate(words)}
+    if len(names) != len(words) or any(places.get(label_key(name), at) != at for at, name in enumerate(names)):
+        raise UsageError(
+            f"{examples.name} has the classes {listing(names)}, and the label words are {listing(words)}. Give "
+            "--label-words one word for each class, in that order."
+        )
+    model.label_names = names
+    pairs = ", ".join(f"{word!r} for {name!r}" for word, name in zip(words, names))
+    return encode_classes(examples, names, len(names)).noting(
+        f"The label words stand for the classes in order: {pairs}."
+    )
 
 
 def is_robust(result: AttackResult) -> bool:

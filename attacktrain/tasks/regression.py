@@ -26,7 +26,7 @@ class Regression(Task):
     metric = "pearson"
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
-        self.refuse_generative(model)
+        self.refuse_other_head(model)
         if model.num_outputs != 1:
             raise UsageError(f"Regression needs a model with one output, and {model.name} has {model.num_outputs}.")
         return encode_scores(examples)

@@ -112,7 +112,8 @@ class AdversarialCallback(TrainerCallback):
             raise UsageError("Rows change between epochs: give a data set with a length, and no persistent workers.")
         if isinstance(trainer.train_dataset, _WithAttacked):
             raise UsageError("This trainer already has an AdversarialCallback. Build a new trainer.")
-        if spec_of(wrap(trainer.model, tokenizer).task).generative:
+        head = spec_of(wrap(trainer.model, tokenizer).task)
+        if trainer.model.can_generate() or head.has_lists:
             raise UsageError("The callback is for classifiers and regressors. Use attacktrain.Trainer for this model.")
         self._dataset = dataset = _WithAttacked(trainer.train_dataset, tokenizer)
         examples = _texts_of(dataset, texts, text_columns)

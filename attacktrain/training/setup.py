@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from attacktrain.data import DataOptions, Examples, Splits, class_names, load_examples, load_splits
+from attacktrain.data import DataOptions, Examples, Splits, load_examples, load_splits
 from attacktrain.data.copies import split_apart
 from attacktrain.data.labels import LabelsDoNotFit, has_two_classes
 from attacktrain.errors import UsageError
@@ -21,6 +21,7 @@ from attacktrain.models.loading import (
     stated_task,
     wrap,
 )
+from attacktrain.models.multi_label import Thresholds, set_thresholds
 from attacktrain.models.network import Network
 from attacktrain.models.precision import choose_device
 from attacktrain.models.vocabulary import replace_vocabulary
@@ -60,14 +61,16 @@ def set_up(
     model_options: dict[str, Any],
     source_prefix: str | None = None,
     split_by_row: bool = False,
+    label_thresholds: Thresholds | None = None,
 ) -> Setup:
     """`sources` are the training, validation and test data, of which only the first is needed.
 
     Rows that are held out take their near copies with them, unless `split_by_row`, as runs of format 1 did.
     """
     network, by_name = None, isinstance(model, str | os.PathLike)
+    prompt = model_options.get("prompt")
     if by_name:
-        model_task = stated_task(model)
+        model_task = CLASSIFICATION.name if prompt else stated_task(model)
     else:
         network = as_network(model, tokenizer, **model_options)
         if network is None:
@@ -76,7 +79,8 @@ def set_up(
             raise UsageError("--new-head needs a model's name or folder. Give an object its head yourself.")
         model_task = network.task or (REGRESSION.name if network.num_outputs == 1 else None)
     task_name = given_task.spec.name if isinstance(given_task, Task) else given_task or options.task
-    if network is not None and spec_of(model_task).generative:  # An object's head cannot be exchanged.
+    # An object's head cannot be exchanged.
+    if prompt or (network is not None and (spec_of(model_task).generative or spec_of(model_task).has_lists)):
         task_name = task_name or model_task
     # A causal LM can learn from texts alone.
     options = replace(options, task=task_name, labelled=not spec_of(task_name or model_task).label_optional)
@@ -91,18 +95,20 @@ def set_up(
         splits = _load(*sources, replace(options, task=task.spec.name, labelled=True), args.random_seed)
     if len({part.label_column is None for part in splits if part}) > 1:
         raise UsageError("Some of the splits have a column of labels and some have none. Give them the same columns.")
-    names = class_names(*splits) if task.spec.has_classes else None
+    names = task.output_names(*splits)
     if network is None:
         if tokenizer is not None:
             raise UsageError(
                 "A model given by name brings its own tokenizer. Leave out tokenizer=, or pass a model object."
             )
-        if names is not None and len(labels := splits.train.label_counts()) < 2:
+        if task.spec.has_classes and len(labels := splits.train.label_counts()) < 2:
             raise UsageError(
                 f"Every row of {splits.train.name} has the label {next(iter(labels))!r}. Training needs two classes."
             )
         corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
-        network = new_network(model, task.spec.name, names, corpus, model_options["max_length"], device, args.new_head)
+        network = new_network(
+            model, task.spec.name, names, corpus, model_options["max_length"], device, args.new_head, prompt
+        )
     else:
         _place(network, device)
     network.check()
@@ -113,6 +119,8 @@ def set_up(
         _name_outputs(network, names)
     ready_weights(network)
     set_source_prefix(network, source_prefix)
+    set_thresholds(network, label_thresholds, task.spec.name)
+    network.tunes_thresholds = label_thresholds is None
     try:
         train = task.encode(splits.train, network)
     except LabelsDoNotFit as error:
@@ -149,7 +157,7 @@ def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
         set_embeddings_trainable(model, True)
     if model is network.module:
         return network
-    adapted = wrap(model, tokenizer, network.max_length, network.name)
+    adapted = wrap(model, tokenizer, network.max_length, network.name, getattr(network, "prompt", None))
     adapted.notes = network.notes
     return adapted
 

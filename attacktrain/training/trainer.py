@@ -20,8 +20,10 @@ from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.evaluation.diagnostics import leans_to_one_class
 from attacktrain.models.loading import as_network
+from attacktrain.models.multi_label import Thresholds
 from attacktrain.models.network import Network
 from attacktrain.models.processes import Processes
+from attacktrain.models.prompt import Prompt
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attack, as_attacks
 from attacktrain.reporting import terminal
@@ -76,6 +78,10 @@ class Trainer:
         pad_id: A plain module's padding id, if it is not 0.
         embedding: A plain module's word embedding layer, if it has several.
         adversary: Your own source of adversarial rows, in place of the attack's. `attack` then only scores.
+        prompt: Makes a causal or seq2seq language model a classifier. `{text}` marks where the text goes.
+        label_words: Its answer for each class, in the classes' order.
+        label_thresholds: For a multi-label model: one probability for every label, or some by name. By default each
+            is tuned on the validation rows.
 
     Example:
         >>> from attacktrain import Trainer, TrainingArgs
@@ -105,6 +111,9 @@ class Trainer:
         pad_id: int | None = None,
         embedding: nn.Module | None = None,
         adversary: Adversary | None = None,
+        prompt: str | None = None,
+        label_words: Sequence[str] | str | None = None,
+        label_thresholds: Thresholds | None = None,
     ) -> None:
         if not isinstance(task_type, Task | str | None):
             raise UsageError("The Trainer's second argument is a task or its name. Pass a tokenizer as tokenizer=.")
@@ -121,7 +130,8 @@ class Trainer:
         self.attack = self.attacks[0] if self.attacks else None
         self.eval_attack = self.attack if eval_attack is None else as_attack(eval_attack, device)
         sources = (train_dataset, eval_dataset, test_dataset)
-        options = {"max_length": max_length, "pad_id": pad_id, "embedding": embedding}
+        options: dict[str, Any] = {"max_length": max_length, "pad_id": pad_id, "embedding": embedding}
+        options["prompt"] = Prompt.of(prompt, label_words)
         with seeded_rng(args.random_seed, "model"):
             self.network, self.task, self.train_dataset, self.eval_dataset, self.test_dataset = set_up(
                 model,
@@ -134,6 +144,7 @@ class Trainer:
                 options,
                 source_prefix,
                 split_by_row=self._of_format_1,
+                label_thresholds=label_thresholds,
             )
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
@@ -175,6 +186,7 @@ class Trainer:
         if self.args.load_best_model_at_end:
             share = (summary.get("trade_off") or {"share": 1.0})["share"]
             put_weights(self.model, budget.blend(kept.get("baseline", {}), kept["best"], share))
+        self.task.calibrate(self.network, self.eval_dataset)
         if self.verbose:
             print(describe(summary), file=sys.stderr)
         results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])
@@ -279,7 +291,7 @@ class Trainer:
 
     def _job(self) -> Job:
         def aimed(attack: Attack) -> Attack:
-            return replace(attack, goal=self.task.goal(attack.goal))
+            return replace(attack, goal=self.task.goal(attack.goal)).for_task(self.task.spec.name)
 
         splits = (self.train_dataset, self.eval_dataset, self.test_dataset)
         attacks = [*map(aimed, self.attacks)], self.eval_attack and aimed(self.eval_attack)

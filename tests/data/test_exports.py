@@ -83,8 +83,6 @@ def test_marked_labels_before_a_space_need_no_option(load):
     questions = ["HUM:ind Who wrote it , and why ?", "NUM:count How many are there ?"]
     assert load(questions, "a.txt")[0] == ("Who wrote it , and why ?", "HUM:ind")
     assert load(questions, "a.txt", label_column="coarse")[1] == ("How many are there ?", "NUM")
-    with pytest.raises(UsageError, match="multi-label data: line 1"):
-        load(["__label__a __label__b some text"], "a.txt")
 
 
 @pytest.mark.parametrize("form", ["{1} {0}", "{0} {1}"])

@@ -81,8 +81,8 @@ def test_stored_weights_that_go_unused_are_mentioned(saved):
 def test_a_tagger_is_no_classifier_and_the_advised_training_gives_it_a_new_head(saved, tokenizer):
     tagger = bert("ForTokenClassification")
     for arguments in ((saved(tagger),), (tagger, tokenizer)):
-        with pytest.raises(UsageError, match="labels each token"):
-            load_victim(*arguments)
+        with pytest.raises(UsageError, match="has a tagging head"):
+            load_victim(*arguments, task="classification")
     with pytest.raises(UsageError, match="no head that scores a text"):
         load_victim(tagger.bert, tokenizer)
     model = new_network(saved(tagger), "classification", ["a", "b"], []).module

@@ -2,9 +2,16 @@
 
 from attacktrain.attacks.goals.classification import InputReduction, Targeted, Untargeted
 from attacktrain.attacks.goals.generation import MinimizeBleu, NonOverlappingOutput, RaiseLoss
+from attacktrain.attacks.goals.multi_label import AddLabel, ChangeLabels, HideLabel
 from attacktrain.attacks.goals.regression import RegressionError
+from attacktrain.attacks.goals.tagging import ChangeSpans, HideEntity
 
 __all__ = [
+    "AddLabel",
+    "ChangeLabels",
+    "ChangeSpans",
+    "HideEntity",
+    "HideLabel",
     "InputReduction",
     "MinimizeBleu",
     "NonOverlappingOutput",

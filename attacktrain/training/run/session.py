@@ -135,6 +135,7 @@ class Session:
 
     def export(self, name: str, plan: Mapping[str, Any]) -> None:
         def fill(folder: Path) -> None:
+            self.job.task.calibrate(self.job.network, self.job.validation)
             self.job.network.save(folder)
             lineage.write_lineage(folder, plan["method"], plan["trained_against"])
 

@@ -1,0 +1,124 @@
+"""Goals against multi-label models. An example's label, and a result's output, has a 0 or 1 for each label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from attacktrain.attacks.parts import Goal, Scored
+from attacktrain.errors import UsageError
+from attacktrain.task_specs import spec_of
+from attacktrain.text import Text
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+    from attacktrain.models.victims import Victim
+
+
+@dataclass(frozen=True)
+class MultiLabelGoal(Goal):
+    """Aims at some of the labels that the model has right. The score is the log of how many it expects to turn."""
+
+    thresholds: Sequence[float] | None = field(default=None, kw_only=True)
+    """Each label's probability. By default the victim's."""
+
+    def check(self, victim: Victim, field_names: Sequence[str]) -> None:
+        if not spec_of(victim.task).has_label_sets:
+            raise UsageError(f"The goal {type(self).__name__} is for multi-label models, not for {victim.task}.")
+
+    def adapt(self, victim: Victim) -> Goal:
+        self.check(victim, ())
+        return replace(self, thresholds=self.thresholds or victim.thresholds)
+
+    def _wanted(self, true: np.ndarray) -> np.ndarray:
+        """Which of a row's labels it would make wrong."""
+        return np.ones_like(true)
+
+    def _margins(self, outputs: Any) -> np.ndarray:
+        from attacktrain.models.multi_label import cutoffs
+
+        logits = np.asarray(outputs)
+        return (logits - cutoffs(self.thresholds, logits.shape[-1])).astype(np.float64)
+
+    def _aimed_at(self, first_output: Any, probe: Probe) -> np.ndarray:
+        true = np.asarray(probe.label, bool)
+        return self._wanted(true) & ((self._margins(first_output) > 0) == true)
+
+    def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
+        first = outputs[0] if probe.first is None else probe.first.output
+        margins, true, aimed = self._margins(outputs), np.asarray(probe.label, bool), self._aimed_at(first, probe)
+        wrong = -np.logaddexp(0, np.where(true, margins, -margins))
+        scores = np.logaddexp.reduce(wrong[:, aimed], axis=1) if aimed.any() else 0 * margins.sum(1)
+        return scores, self._succeeds((margins > 0) != true, (self._margins(first) > 0) != true, aimed)
+
+    def _succeeds(self, wrong: np.ndarray, wrong_at_first: np.ndarray, aimed: np.ndarray) -> np.ndarray:
+        return wrong[:, aimed].sum(1) > 0
+
+    def skips(self, first: Scored, probe: Probe) -> bool:
+        return not self._aimed_at(first.output, probe).any()
+
+    def gradient_label(self, text: Text, probe: Probe) -> Any:
+        true = np.asarray(probe.label, bool)
+        aimed = self._wanted(true) if probe.first is None else self._aimed_at(probe.first.output, probe)
+        return np.where(aimed, true, -1).tolist()
+
+    def report(self, output: Any) -> list[int]:
+        return (self._margins(output) > 0).astype(int).tolist()
+
+    def fitness(self, scores: np.ndarray) -> np.ndarray:
+        return -np.expm1(-np.exp(scores))
+
+
+@dataclass(frozen=True)
+class ChangeLabels(MultiLabelGoal):
+    """More wrong labels than the original has, whether hidden or added.
+
+    Args:
+        thresholds: Each label's probability. By default the victim's.
+    """
+
+    def _succeeds(self, wrong: np.ndarray, wrong_at_first: np.ndarray, aimed: np.ndarray) -> np.ndarray:
+        return wrong.sum(1) > wrong_at_first.sum()
+
+
+@dataclass(frozen=True)
+class _OneLabel(MultiLabelGoal):
+    label: int | str | None = None
+
+    def adapt(self, victim: Victim) -> Goal:
+        from attacktrain.models.multi_label import label_index
+
+        goal: Any = super().adapt(victim)
+        return goal if self.label is None else replace(goal, label=label_index(self.label, victim))
+
+    def _wanted(self, true: np.ndarray) -> np.ndarray:
+        return np.ones_like(true) if self.label is None else np.arange(len(true)) == self.label
+
+
+@dataclass(frozen=True)
+class HideLabel(_OneLabel):
+    """A true label that the model gives falls below its threshold. Rows with no such label are skipped.
+
+    Args:
+        label: Its name or number. None takes any.
+        thresholds: Each label's probability. By default the victim's.
+    """
+
+    def _wanted(self, true: np.ndarray) -> np.ndarray:
+        return super()._wanted(true) & true
+
+
+@dataclass(frozen=True)
+class AddLabel(_OneLabel):
+    """A false label rises above its threshold. Rows that have it, or are already given it, are skipped.
+
+    Args:
+        label: Its name or number. None takes any.
+        thresholds: Each label's probability. By default the victim's.
+    """
+
+    def _wanted(self, true: np.ndarray) -> np.ndarray:
+        return super()._wanted(true) & ~true

@@ -1,0 +1,67 @@
+"""`Prompt`: the question that makes a language model a classifier, and the word that answers it for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from attacktrain.errors import UsageError
+from attacktrain.text import Content
+
+__all__ = ["Prompt"]
+
+PLACEHOLDER = "{text}"
+BETWEEN_FIELDS = "\n"
+CONFIG_KEY = "attacktrain_prompt"
+PROMPT_FORMAT = 1
+
+
+class Prompt(NamedTuple):
+    """A template in which `{text}` marks the text, and a label word for each class, in the classes' order."""
+
+    template: str
+    label_words: tuple[str, ...]
+    label_names: tuple[str, ...] | None = None
+    """The classes, where the training data calls them otherwise than the words do."""
+
+    @classmethod
+    def of(cls, template: str | None, label_words: Sequence[str] | str | None) -> Prompt | None:
+        """From what a user gave; None if that was neither. A string of words is parted at its commas."""
+        if template is None and label_words is None:
+            return None
+        if template is None or label_words is None:
+            raise UsageError(
+                "--prompt and --label-words go together: a question such as 'Is this good or bad? {text}', and the "
+                "answer for each class, such as 'bad,good'."
+            )
+        if (count := template.count(PLACEHOLDER)) != 1:
+            raise UsageError(f"--prompt must have {PLACEHOLDER} once, where the text goes. It has it {count} times.")
+        words = tuple(
+            word.strip() for word in (label_words.split(",") if isinstance(label_words, str) else label_words)
+        )
+        if len(words) < 2 or not all(words) or len(set(words)) < len(words):
+            raise UsageError(f"--label-words takes a different word for each of two classes or more, not {words}.")
+        return cls(template, words)
+
+    @classmethod
+    def stored_in(cls, config: Any) -> Prompt | None:
+        """The prompt that a model was saved with."""
+        if (record := getattr(config, CONFIG_KEY, None)) is None:
+            return None
+        if record["format_version"] > PROMPT_FORMAT:
+            raise UsageError("This model's prompt was saved by a newer attacktrain. Upgrade to open it.")
+        names = record["label_names"]
+        return cls(record["template"], tuple(record["label_words"]), tuple(names) if names else None)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": PROMPT_FORMAT, **self._asdict()}
+
+    def describe(self) -> dict[str, str]:
+        return {"prompt": self.template, "label_words": ",".join(self.label_words)}
+
+    def fill(self, content: Content) -> str:
+        return self.template.replace(PLACEHOLDER, joined(content))
+
+
+def joined(content: Content) -> str:
+    return content if isinstance(content, str) else BETWEEN_FIELDS.join(content)
