@@ -6,7 +6,7 @@ import transformers as hf
 from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from stubs import TINY_BERT, demo_rows
 from toys import toy_trainer, weights_of
-from writers import PAIRS, TEXTS, own_pass, tiny_model, tiny_tokenizer, tiny_trainer
+from generative_models import PAIRS, TEXTS, own_pass, tiny_model, tiny_tokenizer, tiny_trainer
 
 from attacktrain import UsageError, load_victim, replace_vocabulary
 from attacktrain.models.adapters import add_lora

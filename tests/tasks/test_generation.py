@@ -8,9 +8,9 @@ import torch
 import transformers as hf
 from stubs import TINY_BERT, attack_rows
 from toys import lines_of, weights_of
-from writers import CAUSAL, PAIRS, SEQ2SEQ, TEXTS, own_pass, tiny_model, tiny_trainer
+from generative_models import CAUSAL, PAIRS, SEQ2SEQ, TEXTS, own_pass, tiny_model, tiny_trainer
 
-from attacktrain import Attacker, UsageError, build_attack, load_victim
+from attacktrain import allowed_edits, Attacker, UsageError, build_attack, load_victim
 from attacktrain.cli import main
 from attacktrain.models.generation import Pair
 from attacktrain.models.gradients import GradientQuery
@@ -78,16 +78,16 @@ def test_an_edits_estimated_effect_is_the_slope_of_the_loss(family):
 
 
 @pytest.mark.parametrize("family", ["t5", "llama"])
-def test_divergence_compares_the_same_target_tokens_of_twins_of_other_lengths(family):
+def test_divergence_compares_the_same_target_tokens_of_texts_of_other_lengths(family):
     model, tokenizer = tiny_model(family)
-    network, twins = wrap(model, tokenizer), ["a wee " + SOURCES[0], SOURCES[1], "dog"]
+    network, edited = wrap(model, tokenizer), ["a wee " + SOURCES[0], SOURCES[1], "dog"]
     total = count = 0
-    for clean, twin, target in zip(SOURCES, twins, TARGETS):
-        (p, _, size), (q, *_) = (own_pass(model, tokenizer, text, target) for text in (clean, twin))
+    for clean, adversarial, target in zip(SOURCES, edited, TARGETS):
+        (p, _, size), (q, *_) = (own_pass(model, tokenizer, text, target) for text in (clean, adversarial))
         p, q = (side.logits[0, : -1 if family in CAUSAL else None][-size:].log_softmax(-1) for side in (p, q))
         total, count = total + (p.exp() * (p - q)).sum().item(), count + size
     task = get_task(network.task)
-    whole = [Pass(texts, task.metric_inputs(network, texts, TARGETS[:3])[0]) for texts in (SOURCES[:3], twins)]
+    whole = [Pass(texts, task.metric_inputs(network, texts, TARGETS[:3])[0]) for texts in (SOURCES[:3], edited)]
     selected = [Pass(t, network.scored_logits(logits, network.pairs(t, TARGETS[:3]))[None]) for t, logits in whole]
     for passes in (whole, selected):
         assert task.divergence(network, *passes, TARGETS[:3]).item() == pytest.approx(total / count, rel=1e-3)
@@ -108,7 +108,7 @@ def test_divergence_compares_the_same_target_tokens_of_twins_of_other_lengths(fa
         ("reformer", "pgd^steps=1", PLAIN),
     ],
 )
-def test_adversarial_training_lowers_the_perplexity_that_a_plain_loop_measures(tmp_path, family, method, rows):
+def test_each_method_trains_and_reports_the_perplexity_that_a_plain_loop_measures(tmp_path, family, method, rows):
     model, tokenizer = tiny_model(family)
     model.generation_config.max_new_tokens = 3
     as_tuples = [(row["text"],) for row in rows] if rows is PLAIN else rows
@@ -128,6 +128,24 @@ def test_adversarial_training_lowers_the_perplexity_that_a_plain_loop_measures(t
     assert summary["clean_perplexity"] < before
     assert {row["status"] for row in lines_of(tmp_path / "attack-eval-1.jsonl")} <= {"succeeded", "failed"}
     assert (load_victim(tmp_path).exact_scores(PAIRS) == load_victim(model, tokenizer).exact_scores(PAIRS)).all()
+
+
+def test_hardening_leaves_a_lower_perplexity_under_edits_than_clean_training_does(tmp_path):
+    edited = [
+        (text[:start] + new + text[end:], target)
+        for text, target, edits in zip(SOURCES, TARGETS, allowed_edits("synonyms", SOURCES))
+        for start, end, new in edits[::7]
+    ]
+
+    def perplexity(name, clean_epochs):
+        model, tokenizer = tiny_model("llama")
+        settings = {"num_epochs": 24, "num_eval_adv_examples": 0, "checkpoint_interval_epochs": None}
+        tiny_trainer(tmp_path / name, model, tokenizer, num_clean_epochs=clean_epochs, **settings).train()
+        return own_perplexity(model, tokenizer, edited)
+
+    hardened, clean = perplexity("hardened", 8), perplexity("clean", 24)
+    print(hardened, clean)
+    assert hardened < 0.9 * clean
 
 
 def test_accumulated_batches_count_by_their_tokens(tmp_path):
