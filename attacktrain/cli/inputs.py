@@ -138,7 +138,8 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
         return {"model": variables[name or "model"], **found, **shared}
     if not args.model:
         raise UsageError("Name the model with --model or --model-from-file.")
-    return {"model": with_served_models(args) if "served_model" in args else args.model, **shared}
+    model = with_served_models(args, shared.get("prompt")) if "served_model" in args else args.model
+    return {"model": model, **shared}
 
 
 def add_recipe_options(

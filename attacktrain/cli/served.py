@@ -15,7 +15,7 @@ def add_served_options(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "served model", ServedArgs)
 
 
-def with_served_models(args: argparse.Namespace) -> Any:
+def with_served_models(args: argparse.Namespace, prompt: str | None) -> Any:
     """`--model`, one or several, with a victim in place of each address."""
     models, settings = args.model if isinstance(args.model, list) else [args.model], given(args, ServedArgs)
     if not any(map(is_address, models)):
@@ -23,10 +23,10 @@ def with_served_models(args: argparse.Namespace) -> Any:
             flag = next(iter(settings), "served_model").replace("_", "-")
             raise UsageError(f"--{flag} is for an endpoint. Give its address, as in --model http://localhost:8000/v1.")
         return args.model
-    if not (args.served_model and args.prompt and args.label_words):
+    if not (args.served_model and prompt and args.label_words):
         raise UsageError("An endpoint needs --served-model, a --prompt with {text} in it, and --label-words.")
     from attacktrain.models.served.classifier import ServedClassifier
 
-    rest = args.served_model, args.prompt, args.label_words.split(","), ServedArgs(**settings)
+    rest = args.served_model, prompt, args.label_words, ServedArgs(**settings)
     victims = [ServedClassifier(model, *rest) if is_address(model) else model for model in models]
     return victims if isinstance(args.model, list) else victims[0]

@@ -15,6 +15,7 @@ import numpy as np
 
 from attacktrain.errors import UsageError
 from attacktrain.models.calls import in_background
+from attacktrain.models.prompt import Prompt
 from attacktrain.models.served.cache import AnswerCache
 from attacktrain.models.served.endpoint import Endpoint
 from attacktrain.models.served.reading import LabelReader
@@ -45,21 +46,23 @@ class ServedClassifier(Victim):
         served_args: The cap on requests, how many run at once, timeouts, and where the key is.
     """
 
+    classes_by_order = True
+
     def __init__(
         self,
         address: str,
         served_model: str,
         prompt: str,
-        label_words: Sequence[str],
+        label_words: Sequence[str] | str,
         served_args: ServedArgs | None = None,
     ) -> None:
-        if "{text}" not in prompt:
-            raise UsageError("--prompt must have {text} where the text goes.")
+        if (checked := Prompt.of(prompt, label_words)) is None:
+            raise UsageError("An endpoint needs a --prompt with {text} in it, and --label-words.")
         self.args = served_args or ServedArgs()
-        self._endpoint, self._reader = Endpoint(address, self.args), LabelReader(label_words)
-        self._model, self._prompt = served_model, prompt
+        self._endpoint, self._reader = Endpoint(address, self.args), LabelReader(checked.label_words)
+        self._model, self._prompt = served_model, checked
         self.name = f"{served_model} at {self._endpoint.address}"
-        self.label_names = list(label_words)
+        self.label_names = list(checked.label_words)
         self.scores = self.exact_scores = self
 
     @property
@@ -92,8 +95,7 @@ class ServedClassifier(Victim):
         )
 
     def _body(self, content: Content, options: dict[str, Any]) -> dict[str, Any]:
-        text = content if isinstance(content, str) else "\n".join(content)
-        messages = [{"role": "user", "content": self._prompt.replace("{text}", text)}]
+        messages = [{"role": "user", "content": self._prompt.fill(content)}]
         body = {"model": self._model, "messages": messages, "temperature": 0, "max_tokens": _ANSWER_TOKENS}
         body |= options | (self.args.request_options or {})
         return {name: value for name, value in body.items() if value is not None}
@@ -124,6 +126,10 @@ class ServedClassifier(Victim):
             self._endpoint.cache = AnswerCache(path)
             if fresh:  # The model behind the name may have changed since.
                 self._endpoint.cache.clear()
+
+    def describe(self) -> dict[str, Any]:
+        unknown = {"precision": None, "forward_pass": None}
+        return {**unknown, **self._prompt.describe(), "scores": "log-probabilities" if self.gives_scores else "labels"}
 
     def usage(self) -> dict[str, int]:
         return dict(self._endpoint.spent)
