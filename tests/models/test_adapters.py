@@ -3,10 +3,10 @@ import copy
 import pytest
 import torch
 import transformers as hf
+from generative_models import PAIRS, TEXTS, own_pass, tiny_model, tiny_tokenizer, tiny_trainer
 from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from stubs import TINY_BERT, demo_rows
 from toys import toy_trainer, weights_of
-from generative_models import PAIRS, TEXTS, own_pass, tiny_model, tiny_tokenizer, tiny_trainer
 
 from attacktrain import UsageError, load_victim, replace_vocabulary
 from attacktrain.models.adapters import add_lora

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
+from generative_models import CAUSAL, PAIRS, SEQ2SEQ, TEXTS, own_pass, tiny_model, tiny_trainer
 from stubs import TINY_BERT, attack_rows
 from toys import lines_of, weights_of
-from generative_models import CAUSAL, PAIRS, SEQ2SEQ, TEXTS, own_pass, tiny_model, tiny_trainer
 
-from attacktrain import allowed_edits, Attacker, UsageError, build_attack, load_victim
+from attacktrain import Attacker, UsageError, allowed_edits, build_attack, load_victim
 from attacktrain.cli import main
 from attacktrain.models.generation import Pair
 from attacktrain.models.gradients import GradientQuery
