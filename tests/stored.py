@@ -69,6 +69,13 @@ def trainer(args):
     return Fixed(Toy(), attack=ATTACK, train_dataset=ROWS, eval_dataset=ROWS, training_args=args, tokenizer=tokenize)
 
 
+def unusual_trainer(kind, args):
+    """For the runs in fixtures/unusual-v1, whose models are set up otherwise since format 2."""
+    if kind == "wrapped":
+        return Fixed(nn.DataParallel(Toy()), None, ATTACK, ROWS, ROWS, args, tokenizer=tokenize)
+    return Fixed("one-output", "classification", ATTACK, ROWS, ROWS, args)
+
+
 def stored_args(folder):
     stored = json.loads(Path(folder, "training_args.json").read_text())
     known = {part.name: stored[part.name] for part in fields(TrainingArgs) if part.name in stored}

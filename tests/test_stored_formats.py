@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import stored
 import torch
+from safetensors.torch import load_file
 
 from attacktrain import UsageError, load_weights, read_results
 from attacktrain.data import load_examples
@@ -31,6 +32,16 @@ def test_a_stopped_run_resumes_to_the_weights_that_its_release_reached(caplog):
     expected = load_weights(stored.Toy(), "finished/last_model")
     torch.testing.assert_close(trainer.model.state_dict(), expected.state_dict())
     assert "damaged" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["wrapped", "new-head"])
+def test_a_stopped_run_keeps_the_model_that_it_began_with(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(VERSIONS[0].with_name("unusual-v1"), tmp_path / "unusual"))
+    stored.unusual_trainer(kind, stored.stored_args(kind)).train()
+    torch.testing.assert_close(load_file(f"{kind}/last_model/model.safetensors"), load_file(f"{kind}.safetensors"))
+    if kind == "wrapped":
+        module = load_weights(torch.nn.DataParallel(stored.Toy()), "wrapped/last_model")
+        torch.testing.assert_close(dict(module.state_dict()), load_file("wrapped.safetensors"))
 
 
 def test_a_finished_run_prints_its_summary(capsys):

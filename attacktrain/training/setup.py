@@ -6,6 +6,8 @@ import os
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from torch import nn
+
 from attacktrain.data import DataOptions, Examples, Splits, load_examples, load_splits
 from attacktrain.data.copies import split_apart
 from attacktrain.data.labels import LabelsDoNotFit, has_two_classes
@@ -23,6 +25,7 @@ from attacktrain.models.loading import (
 )
 from attacktrain.models.multi_label import Thresholds, set_thresholds
 from attacktrain.models.network import Network
+from attacktrain.models.plain import PlainNetwork
 from attacktrain.models.precision import choose_device
 from attacktrain.models.vocabulary import replace_vocabulary
 from attacktrain.task_specs import CLASSIFICATION, REGRESSION, spec_of
@@ -60,12 +63,13 @@ def set_up(
     device: str | None,
     model_options: dict[str, Any],
     source_prefix: str | None = None,
-    split_by_row: bool = False,
+    format_1: bool = False,
     label_thresholds: Thresholds | None = None,
 ) -> Setup:
     """`sources` are the training, validation and test data, of which only the first is needed.
 
-    Rows that are held out take their near copies with them, unless `split_by_row`, as runs of format 1 did.
+    A run of `format_1` is set up as it began: its held-out rows leave their near copies behind, a plain module keeps
+    its wrapper, and a one-output head is replaced for classification.
     """
     network, by_name = None, isinstance(model, str | os.PathLike)
     prompt = model_options.get("prompt")
@@ -75,6 +79,8 @@ def set_up(
         network = as_network(model, tokenizer, **model_options)
         if network is None:
             raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
+        if format_1 and isinstance(network, PlainNetwork) and isinstance(model, nn.Module):
+            network.module, network.name = model, type(model).__name__
         if args.new_head:
             raise UsageError("--new-head needs a model's name or folder. Give an object its head yourself.")
         model_task = network.task or (REGRESSION.name if network.num_outputs == 1 else None)
@@ -106,9 +112,9 @@ def set_up(
                 f"Every row of {splits.train.name} has the label {next(iter(labels))!r}. Training needs two classes."
             )
         corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
-        network = new_network(
-            model, task.spec.name, names, corpus, model_options["max_length"], device, args.new_head, prompt
-        )
+        new_head = args.new_head or (format_1 and undecided and task.spec.has_classes)
+        max_length = model_options["max_length"]
+        network = new_network(model, task.spec.name, names, corpus, max_length, device, new_head, prompt)
     else:
         _place(network, device)
     network.check()
@@ -131,7 +137,7 @@ def set_up(
         validation, test = (part and checked_classes(train, part) for part in (validation, test))
     if validation is None:
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
-        split = Examples.split if split_by_row else split_apart
+        split = Examples.split if format_1 else split_apart
         train, validation = split(train, held_out, args.random_seed, task.spec.has_classes)
     return Setup(network, task, train, validation, test)
 

@@ -143,7 +143,7 @@ class Trainer:
                 device,
                 options,
                 source_prefix,
-                split_by_row=self._of_format_1,
+                format_1=self._of_format_1,
                 label_thresholds=label_thresholds,
             )
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
