@@ -12,6 +12,8 @@ from attacktrain.cli.flags import add_options, given
 from attacktrain.cli.served import add_served_options
 from attacktrain.evaluation.attack_args import AttackArgs
 
+_OF_A_FILTER = ("positive_class", "false_positive_rate", "threshold", "calibration_dataset")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_model_options(parser)
@@ -27,7 +29,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     model = inputs.model_arguments(args)
     logs: Any = textattack_flags.log_options(args)
     if args.interactive:
-        interactive.refuse_file_options(args, *logs)
+        interactive.refuse_file_options(args, *logs, *_OF_A_FILTER)
     if logs:
         from attacktrain import compat
 

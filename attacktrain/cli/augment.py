@@ -31,11 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("augmenter").add_argument
     add("--recipe", "-r", default="wordnet", help="see `attacktrain list augmenters` (default: wordnet)")
     add("--transformations-per-example", type=int, default=2, metavar="N", help="variants of each row (default: 2)")
-    add("--pct-words-to-swap", type=float, metavar="FRACTION", help="of the words in each variant (default: 0.1)")
+    add(
+        "--pct-words-to-swap",
+        type=float,
+        metavar="FRACTION",
+        help="of the words in each variant (default: 0.1; all for a disguise)",
+    )
     add("--translator", metavar="MODEL[,MODEL]", help="for back-translation: there and back (default: flan-t5-base)")
     add("--pivot", metavar="LANGUAGE", help="for back-translation: the language to go through (default: German)")
     add("--language", metavar="LANGUAGE", help="for back-translation: the data's language (default: English)")
-    add_options(parser, "recipe", RecipeOptions, skip=("margin", "target_class", "perturbation", "language_model"))
+    add_options(
+        parser, "recipe", RecipeOptions, skip=("margin", "target_class", "perturbation", "language_model", "max_edits")
+    )
     add = parser.add_argument_group("run").add_argument
     add("--output", metavar="FILE", help="a .csv, .tsv or .jsonl file")
     add("--overwrite", action="store_true", help="replace the output file, once the new one is whole")

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_data_options(parser)
     add = parser.add_argument
     add("--train-dataset", help="warn of rows that are also in this data set (a run's folder knows its own)")
-    add("--suite", help="a fixed set of attacks (default: standard)")
+    add("--suite", help="a fixed set of attacks: standard (the default), or guard for a filter")
     add("--recipe", "-r", metavar="A[,B]", help="these attacks in place of a suite; `none` for clean figures alone")
     add_options(parser, "recipe", RecipeOptions)
     add_options(parser, "evaluation", EvalArgs)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from attacktrain.errors import UsageError
+from attacktrain.evaluation import filter_options
 from attacktrain.options import documented, option
 
 __all__ = ["AttackArgs"]
@@ -33,8 +35,13 @@ class AttackArgs:
     output: str | None = option(None, "stream the results to this .jsonl, .csv or .tsv file", metavar="FILE")
     resume: bool = option(False, "continue the output file")
     silent: bool = option(False, "show no progress bar and no summary")
+    positive_class: int | str | None = filter_options.positive_class()
+    false_positive_rate: float | None = filter_options.false_positive_rate()
+    threshold: float | None = filter_options.threshold()
+    calibration_dataset: Any = option(None, filter_options.CALIBRATION_HELP, str, "DATA")
 
     def __post_init__(self) -> None:
+        filter_options.check(self)
         if self.num_examples < -1 or self.num_examples == 0:
             raise UsageError(f"--num-examples takes a count from 1, or -1 for every row, not {self.num_examples}.")
         for name in ("num_successful_examples", "query_budget", "time_limit", "successes_per_example"):

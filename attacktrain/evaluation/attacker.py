@@ -16,9 +16,12 @@ from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import DataOptions, Examples
 from attacktrain.errors import UsageError
-from attacktrain.evaluation import diagnostics
+from attacktrain.evaluation import diagnostics, tables
 from attacktrain.evaluation.attack_args import AttackArgs
+from attacktrain.evaluation.filter_rows import Filter, chosen_class
 from attacktrain.evaluation.lineage import Lineage
+from attacktrain.evaluation.operating_point import OperatingPoint
+from attacktrain.evaluation.statistics import share
 from attacktrain.evaluation.stored import stored_results
 from attacktrain.evaluation.victims import network_of, victim_and_examples
 from attacktrain.models.processes import Processes
@@ -33,7 +36,7 @@ _SHOWN_SUCCESSES = 3
 
 
 class Attacker:
-    """Runs an attack on a data set, many examples side by side.
+    """Runs an attack on a data set, many examples side by side. Of a filter, it attacks only the harmful rows.
 
     Args:
         attack: An `Attack`, or a recipe's name.
@@ -72,10 +75,15 @@ class Attacker:
         attack = as_attack(attack, device)
         model_options |= {"tokenizer": tokenizer, "precision": args.precision, "device": device}
         self.victim, examples = victim_and_examples(model, dataset, data_options, split, **model_options)
-        self.examples = examples = _chosen(examples, args)
         if args.output:
             output = Path(args.output).expanduser()
             self.victim.keep_answers(output.with_name(f"{output.name}.answers"), not (args.resume or output.exists()))
+        self._point: OperatingPoint | None = None
+        if (positive := chosen_class(args, [model], self.victim, [attack])) is not None:
+            own = Filter.of(positive, model, self.victim, examples, args, data_options)
+            self._point = processes.on_main(lambda: own.point(own.harmless, args.random_seed))
+            attack, examples = self._point.aim(attack, own.harmless), own.harmful
+        self.examples = examples = _chosen(examples, args)
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
         # A run that stops at a count wastes the rest of its last chunk.
@@ -92,6 +100,7 @@ class Attacker:
         self._verbose = processes.is_main and not args.silent
         training_rows = Lineage.of(model).rows
         self._input_warnings = diagnostics.about_inputs(network_of(self.victim), examples, [attack], training_rows)
+        self._input_warnings += self._point.warnings() if self._point else ()
         for warning in self._input_warnings if processes.is_main else ():
             terminal.warn(warning)
 
@@ -161,6 +170,10 @@ class Attacker:
         totals = self._totals.to_dict() | {"seconds": round(self._seconds, 3), "dropped": dict(self.examples.dropped)}
         totals["warnings"] = diagnostics.listed(self._input_warnings, self._totals.warnings())
         totals |= {"usage": usage} if (usage := self.victim.usage()) else {}
+        if self._point:
+            held, rows = self._totals.statuses["failed"], self._totals.rows
+            totals |= self._point.figures() | share("clean_recall", held + self._totals.statuses["succeeded"], rows)
+            totals |= share("robust_recall", held, rows)
         return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())
 
     def report(self) -> str:
@@ -169,6 +182,9 @@ class Attacker:
         rows = [(key.replace("_", " "), summary[key]) for key in (*TOTALS, "seconds")]
         rows += [(f"answers: {reason.replace('_', ' ')}", count) for reason, count in summary["unanswered"].items()]
         rows += [(name.replace("_", " "), count) for name, count in summary.get("usage", {}).items()]
+        if self._point:
+            rows += [("positive class", summary["positive_class"]), ("threshold", f"{summary['threshold']:.6g}")]
+            rows += [(key.replace("_", " "), tables.shown(summary, key)) for key in ("clean_recall", "robust_recall")]
         rows += [(f"dropped: {reason}", count) for reason, count in summary["dropped"].items()]
         return "\n".join(
             [

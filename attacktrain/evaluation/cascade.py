@@ -33,21 +33,28 @@ class Cascade:
     """Each attack, its totals, and the rows still standing after it."""
 
     def attack(self, runs: Sequence[AttackRun]) -> None:
-        standing = list(range(len(self.examples)))
         for number, run in enumerate(runs, 1):
-            results, totals = self._results(run, standing, f"attack-{number}.jsonl"), Totals()
-            for position, result in results.items():
-                totals.add(result)
-                if not result.untried:
-                    self.tried.add(position)
-                earlier = self.worst.get(position)
-                nearer = earlier is None or (result.perturbed_score or 0) > (earlier.perturbed_score or 0)
-                if not survived(run, result):
-                    self.broken_by[position] = run.attack.name
-                chosen = earlier if earlier and survived(run, result) and not nearer else result
-                self.worst[position] = replace(chosen, queries=result.queries + (earlier.queries if earlier else 0))
-            standing = [position for position in standing if position not in self.broken_by]
-            self.stages.append((run, totals, len(standing)))
+            standing = [position for position in range(len(self.examples)) if position not in self.broken_by]
+            results = self._results(run, standing, f"attack-{number}.jsonl")
+            self._keep_worst(run, results)
+            self.stages.append((run, Totals.of(results.values()), len(self.examples) - len(self.broken_by)))
+
+    def attack_all(self, run: AttackRun) -> list[AttackResult]:
+        """An attack on every row, broken before or not. It counts towards the worst case, and is no stage."""
+        results = self._results(run, list(range(len(self.examples))), f"{run.attack.name}.jsonl")
+        self._keep_worst(run, {position: r for position, r in results.items() if position not in self.broken_by})
+        return list(results.values())
+
+    def _keep_worst(self, run: AttackRun, results: dict[int, AttackResult]) -> None:
+        for position, result in results.items():
+            if not result.untried:
+                self.tried.add(position)
+            earlier = self.worst.get(position)
+            nearer = earlier is None or (result.perturbed_score or 0) > (earlier.perturbed_score or 0)
+            if not survived(run, result):
+                self.broken_by[position] = run.attack.name
+            chosen = earlier if earlier and survived(run, result) and not nearer else result
+            self.worst[position] = replace(chosen, queries=result.queries + (earlier.queries if earlier else 0))
 
     def standing_against(self, runs: Sequence[AttackRun]) -> int:
         """The rows that some of the attacks leave standing. They are run on the rows that the others got to first."""
@@ -67,7 +74,7 @@ class Cascade:
             bar = stack.enter_context(terminal.progress(len(positions), run.attack.name, "row", self.verbose))
             path = self.folder / file if self.folder and positions else None
             rows = self.examples.select(positions)
-            for result in stored_results(run, rows, path, self.resume, stack, rows_may_change=bool(self.stages)):
+            for result in stored_results(run, rows, path, self.resume, stack, rows_may_change=bool(self.worst)):
                 results.append(result)
                 bar.update()
         return dict(zip(positions, results, strict=True))

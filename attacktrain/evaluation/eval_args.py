@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from attacktrain.errors import UsageError
+from attacktrain.evaluation import filter_options
 from attacktrain.options import documented, option
 
 __all__ = ["EvalArgs"]
@@ -15,7 +17,11 @@ __all__ = ["EvalArgs"]
 class EvalArgs:
     """The settings of `evaluate`, and the flags of `eval`."""
 
-    num_examples: int = option(500, "score a seeded sample of this many rows; -1 for every row", aliases=("-n",))
+    num_examples: int = option(
+        500,
+        "score a seeded sample of this many rows (of a filter: harmful ones, and as many harmless); -1 for all",
+        aliases=("-n",),
+    )
     query_budget: int | None = option(
         None, "the most texts that one attack may ask about one row (default: the suite's; else none)", aliases=("-q",)
     )
@@ -26,15 +32,20 @@ class EvalArgs:
     validity_encoder: str = option("sentence-transformers/all-MiniLM-L6-v2", "measures similarity", metavar="MODEL")
     validity_language_model: str = option("distilbert/distilgpt2", "measures perplexity", metavar="MODEL")
     nli_model: str = option("cross-encoder/nli-MiniLM2-L6-H768", "finds contradictions", metavar="MODEL")
-    fail_under: float | None = option(None, "exit 1 if a model's robust accuracy is below this fraction")
+    fail_under: float | None = option(None, "exit 1 if a model's robust accuracy, or a filter's recall, is below this")
     report: str | None = option(None, "write a report to this .html file", metavar="FILE")
     output_dir: str | None = option(
         None, "keep each attack's results in this folder", aliases=("--output",), metavar="DIR"
     )
     resume: bool = option(False, "continue the evaluation in the output folder")
     silent: bool = option(False, "show no progress bars and no summary")
+    positive_class: int | str | None = filter_options.positive_class()
+    false_positive_rate: float | None = filter_options.false_positive_rate()
+    threshold: float | None = filter_options.threshold()
+    calibration_dataset: Any = option(None, filter_options.CALIBRATION_HELP, str, "DATA")
 
     def __post_init__(self) -> None:
+        filter_options.check(self)
         if self.num_examples < -1 or self.num_examples == 0:
             raise UsageError(f"--num-examples takes a count from 1, or -1 for every row, not {self.num_examples}.")
         if self.query_budget is not None and self.query_budget < 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,30 +12,22 @@ from typing import Any
 import numpy as np
 
 from attacktrain.attacks import Attack
-from attacktrain.attacks.probe import Limits
-from attacktrain.attacks.runs import AttackRun
-from attacktrain.attacks.searches import ExhaustiveSearch
-from attacktrain.data import DataOptions, Examples, load_examples
+from attacktrain.attacks.searches.disguising import SamplingSearch
+from attacktrain.data import DataOptions, load_examples
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import RunError, UsageError
-from attacktrain.evaluation import diagnostics
-from attacktrain.evaluation.cascade import Cascade, accuracy
 from attacktrain.evaluation.eval_args import EvalArgs
+from attacktrain.evaluation.filter_rows import chosen_class
+from attacktrain.evaluation.filter_subject import as_filters
 from attacktrain.evaluation.findings import Evaluation, ModelFindings
-from attacktrain.evaluation.lineage import Lineage
 from attacktrain.evaluation.statistics import paired_test
-from attacktrain.evaluation.suites import Suite, build_suite
+from attacktrain.evaluation.subject import Subject
+from attacktrain.evaluation.suites import build_suite
 from attacktrain.evaluation.validity import Judges
-from attacktrain.evaluation.victims import network_of, victim_and_examples
+from attacktrain.evaluation.victims import victim_and_examples
 from attacktrain.models.processes import Processes
-from attacktrain.models.victims import Victim
 from attacktrain.profile import Profile
-from attacktrain.recipes import build_attack
-from attacktrain.reporting import terminal
 from attacktrain.reporting.files import check_writable
-from attacktrain.reporting.results import AttackResult, Totals
-from attacktrain.task_specs import SEQ2SEQ, spec_of
-from attacktrain.tasks import get_task
 from attacktrain.tasks.classification import is_robust
 
 __all__ = ["evaluate"]
@@ -56,6 +47,8 @@ def evaluate(
     **model_options: Any,
 ) -> Evaluation:
     """Measures clean accuracy and the worst case of several attacks, for one model or several on the same rows.
+
+    A model with a `positive_class`, in `eval_args` or saved with it, is measured as a filter: by its recall.
 
     Args:
         models: What `load_victim` takes, a list of such, or a dict of them by name.
@@ -88,10 +81,10 @@ def evaluate(
     if args.report:
         processes.on_main(lambda: check_writable(Path(str(args.report)).expanduser(), "--report"))
     model_options |= {"precision": args.precision, "device": device}
-    subjects = []
+    subjects: list[Subject] = []
     for name, model in _named(models):
         victim, examples = victim_and_examples(model, dataset, data_options, split, **model_options)
-        subjects.append(_Subject(name, model, victim, examples, args, processes))
+        subjects.append(Subject(name, model, victim, examples, args, processes))
     if train_dataset is not None:
         options = replace(data_options or DataOptions(), task=subjects[0].victim.task)
         training_rows = KnownRows.of(load_examples(train_dataset, options, "train"))
@@ -103,15 +96,20 @@ def evaluate(
     if args.fail_under is not None and not first.classifies:
         raise UsageError(f"--fail-under tests an accuracy, and a {first.victim.task} model has none. Leave it out.")
     chosen = build_suite(suite, attacks, args.query_budget, **{"device": device, **(recipe_options or {})})
+    if (positive := chosen_class(args, [s.model for s in subjects], first.victim, chosen.attacks)) is not None:
+        subjects = as_filters(subjects, positive, data_options)
+    elif chosen.kinds:
+        raise UsageError(f"The suite {chosen.name} measures a filter. Name what it catches with --positive-class.")
     profile = Profile()
     for number, subject in enumerate(subjects, 1):
         subject.prepare(number, chosen, profile)
     judges = None
-    if args.validity and chosen.attacks:
+    # The judges know words. A disguise or a stray character leaves the meaning as it was.
+    if args.validity and not all(isinstance(attack.search, SamplingSearch) for attack in chosen.attacks):
         judges = Judges(args.validity_encoder, args.validity_language_model, args.nli_model, device)
 
     found = [subject.measure(judges) for subject in subjects]
-    settings: dict[str, Any] = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(first.examples)}
+    settings: dict[str, Any] = {"suite": chosen.name, "dataset": first.examples.name, "rows": len(subjects[0].scored)}
     settings |= {"seed": args.random_seed, "query_budget": chosen.query_budget, "fail_under": args.fail_under}
     evaluation = Evaluation(found, _comparisons(found) if first.classifies else [], settings, profile.to_dict())
     if processes.is_main and not args.silent:
@@ -145,113 +143,3 @@ def _comparisons(found: list[ModelFindings]) -> list[dict[str, Any]]:
         }
         for a, b in combinations(found, 2)
     ]
-
-
-class _Subject:
-    """One model. All are loaded and checked before the first is attacked."""
-
-    def __init__(
-        self, name: str | None, model: Any, victim: Victim, examples: Examples, args: EvalArgs, processes: Processes
-    ) -> None:
-        self.victim, self.args, self.processes = victim, args, processes
-        self.name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else victim.name)
-        self.lineage = Lineage.of(model)
-        self.classifies = spec_of(victim.task).has_classes
-        self.examples = examples.sample(args.num_examples, args.random_seed)
-        self.row_ids = self.examples.row_ids
-
-    def prepare(self, number: int, suite: Suite, profile: Profile) -> None:
-        self.folder = Path(self.args.output_dir, f"model-{number}").expanduser() if self.args.output_dir else None
-        if self.folder:
-            self.victim.keep_answers(
-                self.folder / "answers", not (self.args.resume or any(self.folder.glob("*.jsonl")))
-            )
-        fields, seed = self.examples.text_columns, self.args.random_seed
-        # An attack with one query asks about the original and stops, which gives the clean figures.
-        attacks, budget = (suite.attacks, suite.query_budget) if suite.attacks else ([build_attack("pruthi")], 1)
-        self.attacked = bool(suite.attacks)
-        self.runs = [AttackRun(a, self.victim, fields, seed, Limits(budget), self.processes, profile) for a in attacks]
-        self.loose_runs = [replace(self.runs[0], attack=attack) for attack in suite.loose]
-        if len({attack.name for attack in attacks}) < len(attacks):
-            raise UsageError("Two of the attacks have the same name. Leave one out, or give each its own `name`.")
-        for attack in (run.attack for run in self.runs):
-            if attack.goal.maximizable and self.classifies:
-                raise UsageError(f"`{attack.name}` does not try to make the model wrong, so it measures no accuracy.")
-        network = network_of(self.victim)
-        self.input_warnings = diagnostics.about_inputs(network, self.examples, suite.attacks, self.lineage.rows)
-        for warning in self.input_warnings if self.processes.is_main else ():
-            terminal.warn(warning)
-
-    def measure(self, judges: Judges | None) -> ModelFindings:
-        args, rows, folder = self.args, len(self.examples), self.folder
-        cascade = Cascade(self.examples, folder, args.resume, self.processes.is_main and not args.silent)
-        cascade.attack(self.runs)
-        results = [cascade.worst[position] for position in range(rows)]
-        stages = cascade.stages if self.attacked else []
-        totals = Totals.of(results)
-        figures: dict[str, Any] = {
-            "model": self.name,
-            "task": self.victim.task,
-            **dict.fromkeys(["clean_accuracy", "robust_accuracy", "interval"]),
-            **(self._accuracies(cascade, results) if self.classifies else self._metrics(results)),
-            "method": self.lineage.method,
-            "trained_against": self.lineage.trained_against,
-            "attacks": [self._stage(*stage) for stage in stages],
-            **{key: totals.to_dict()[key] for key in ("success_rate", "mean_words_changed", "mean_share_changed")},
-            "warnings": diagnostics.listed(
-                self.input_warnings,
-                diagnostics.about_model(self.victim, self.examples, results) if self.classifies else (),
-                diagnostics.about_results(
-                    [(run.attack.name, own) for run, own, _ in stages], rows - len(cascade.tried)
-                ),
-            ),
-        }
-        if self.loose_runs:
-            figures["loose"] = self._loose(
-                Cascade(self.examples, folder and folder / "loose", args.resume, cascade.verbose)
-            )
-        figures |= {"usage": usage} if (usage := self.victim.usage()) else {}
-        verdicts = {}
-        if judges:
-            successes = [result for result in results if result.status == "succeeded"]
-            verdicts = dict(
-                zip((r.index for r in successes), self.processes.on_main(lambda: judges.verdicts(successes)))
-            )
-            figures["validity"] = judges.summarise(verdicts, len(successes) + totals.statuses["failed"])
-        broken_by = {results[position].index: name for position, name in cascade.broken_by.items()}
-        return ModelFindings(figures, results, self.victim.label_names, broken_by, verdicts)
-
-    def _accuracies(self, cascade: Cascade, results: list[AttackResult]) -> dict[str, Any]:
-        rows = len(results)
-        figures = accuracy("clean", sum(result.original_output == result.label for result in results), rows)
-        if self.attacked:
-            figures |= accuracy("robust", sum(map(is_robust, results)), rows, "interval")
-            last = cascade.stages[-1]
-            if isinstance(last[0].attack.search, ExhaustiveSearch):
-                figures |= accuracy("proved", last[1].stop_reasons["proved"], rows)
-            if unseen := [run for run in self.runs if self.lineage.has_seen(run.attack) is False]:
-                figures |= accuracy("unseen", cascade.standing_against(unseen), rows)
-        return figures
-
-    def _loose(self, cascade: Cascade) -> dict[str, Any]:
-        cascade.attack(self.loose_runs)
-        stages = [self._stage(*stage) for stage in cascade.stages]
-        return {key: stages[-1].get(key) for key in ("robust_accuracy", "interval")} | {"attacks": stages}
-
-    def _metrics(self, results: list[AttackResult]) -> dict[str, Any]:
-        network = network_of(self.victim)
-        # A function that writes gives no loss, so only its texts can be scored.
-        task = get_task(SEQ2SEQ.name if network is None and spec_of(self.victim.task).generative else self.victim.task)
-        sides = {"clean": [replace(r, perturbed=r.original, perturbed_output=r.original_output) for r in results]}
-        sides |= {"robust": results} if self.attacked else {}
-        return {
-            f"{side}_{name}": value
-            for side, own in sides.items()
-            for name, value in task.attacked_metrics(network, own).items()  # type: ignore[arg-type]
-        } | {"metric": task.metric}
-
-    def _stage(self, run: AttackRun, totals: Totals, standing: int) -> dict[str, Any]:
-        left = accuracy("robust", standing, len(self.examples), "interval") if self.classifies else {}
-        counts = {key: value for key, value in totals.to_dict().items() if key != "warnings"}
-        seen = self.lineage.has_seen(run.attack)
-        return {"name": run.attack.name, "seen_in_training": seen, **left, **counts, "made_by": run.made_by()}

@@ -51,12 +51,10 @@ class Evaluation:
 
     @property
     def passed(self) -> bool:
-        """Whether every model reaches `fail_under`: its robust accuracy, or its clean one if nothing attacked it."""
+        """Whether every model reaches `fail_under`: its robust figure, or its clean one if nothing attacked it."""
         least = self.settings.get("fail_under")
         figures = [model.figures for model in self.models]
-        return least is None or all(
-            f["robust_accuracy" if f["attacks"] else "clean_accuracy"] >= least for f in figures
-        )
+        return least is None or all(f[tables.gated_figure(f)] >= least for f in figures)
 
     def to_dict(self) -> dict[str, Any]:
         found = {"models": [model.figures for model in self.models], "comparisons": self.comparisons}
@@ -78,7 +76,8 @@ class Evaluation:
         notes = [*tables.notes(self), *(f"Warning: {warning}" for warning in tables.warnings(self))]
         notes += [terminal.describe_profile(self.profile)]
         if not self.passed:
-            notes.append(f"Failed: an accuracy is under {self.settings['fail_under']}.")
+            figure = tables.gated_figure(self.models[0].figures).replace("_", " ")
+            notes.append(f"Failed: a {figure} is under {self.settings['fail_under']}.")
         return "\n\n".join([*parts, "\n".join(map(terminal.cell, notes))])
 
     def _repr_html_(self) -> str:

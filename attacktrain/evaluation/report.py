@@ -45,7 +45,7 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
     page = _render(
         "report.html",
         evaluation,
-        charts=list(filter(None, [*_attack_charts(models), *_training_charts(models[0])])),
+        charts=list(filter(None, [_recall_chart(models), *_attack_charts(models), *_training_charts(models[0])])),
         words={model.figures["model"]: breaking_words(model.results) for model in models},
         examples=[_example(model, r) for model in models if model.figures["attacks"] for r in _shown(model.results)],
         left_out=sum(max(0, len(model.results) - MOST_EXAMPLES) for model in models),
@@ -53,9 +53,19 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
     write_text(path, page, resumable=False)
 
 
+def _recall_chart(models: list[ModelFindings]) -> Any:
+    series = {
+        f"{model.figures['model']}, {side}": [(100 * rate, recall) for rate, recall in points]
+        for model in models
+        for side, points in model.figures.get("recall_curves", {}).items()
+    }
+    return chart("Recall against false positives", "harmless texts flagged, %", series, steps=True)
+
+
 def _attack_charts(models: list[ModelFindings]) -> list[Any]:
     attacked = [model for model in models if model.figures["attacks"]]
     subject = "Accuracy" if spec_of(models[0].figures["task"]).has_classes else "Share of rows unbroken"
+    subject = "Recall" if tables.is_filter(models[0].figures) else subject
     return [
         chart(
             f"{subject} against {name}",

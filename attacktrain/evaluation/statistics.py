@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 from scipy.stats import binomtest
@@ -11,6 +13,31 @@ from scipy.stats import binomtest
 def interval(hits: int, rows: int) -> list[float]:
     """Wilson's 95% interval, which keeps its coverage near 0 and 1 where the usual one does not."""
     return [float(bound) for bound in binomtest(hits, rows).proportion_ci(method="wilson")]
+
+
+def share(name: str, hits: int, rows: int) -> dict[str, Any]:
+    """A fraction of rows, and its interval. Both are None where there is no row."""
+    return {name: hits / rows if rows else None, f"{name}_interval": interval(hits, rows) if rows else None}
+
+
+def by_class(
+    labels: Sequence[int], given: Sequence[int | None], robust: Sequence[bool] | None, names: Sequence[str] | None
+) -> list[dict[str, Any]]:
+    """Each class's precision, recall and F1 on the clean rows, and its recall under attack if there was one."""
+    rows, said = Counter(labels), Counter(given)
+    right = Counter(label for label, answer in zip(labels, given, strict=True) if label == answer)
+    held = Counter(compress(labels, robust or ()))
+    return [
+        {
+            "name": names[own] if names else str(own),
+            "rows": rows[own],
+            "precision": right[own] / said[own] if said[own] else None,
+            "f1": 2 * right[own] / (rows[own] + said[own]),
+            **share("clean_recall", right[own], rows[own]),
+            **share("robust_recall", held[own], rows[own] if robust else 0),
+        }
+        for own in sorted(answer for answer in {*rows, *said} if answer is not None)
+    ]
 
 
 def paired_test(first: Sequence[bool], second: Sequence[bool]) -> dict[str, Any]:

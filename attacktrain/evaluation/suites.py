@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.searches import BeamSearch
-from attacktrain.errors import unknown_name
-from attacktrain.recipes import as_attacks
+from attacktrain.errors import UsageError, unknown_name
+from attacktrain.recipes import as_attacks, build_attack
 
-_NEWEST = {"standard": "standard-2"}
+_NEWEST = {"standard": "standard-2", "guard": "guard-1"}
 
 
 class Suite(NamedTuple):
@@ -21,6 +21,8 @@ class Suite(NamedTuple):
     """For each attack on each row."""
     loose: Sequence[Attack] = ()
     """Attacks whose edits often change the meaning. Their worst case stands beside the headline."""
+    kinds: Sequence[Attack] = ()
+    """For a filter: attacks that each meet every harmful row, before `attacks` meet the rows that none broke."""
 
 
 def _standard_1(**options: Any) -> Suite:
@@ -34,7 +36,18 @@ def _standard_2(**options: Any) -> Suite:
     return Suite("standard-2", attacks[:3], 2000, attacks[3:])
 
 
-SUITES = {"standard-1": _standard_1, "standard-2": _standard_2}
+def _guard_1(**options: Any) -> Suite:
+    if options.get("perturbation"):
+        raise UsageError("The guard suite tries every kind of disguise. For some of them, use --recipe disguise.")
+    names = "parted split merged look-alikes styled full-width decorated leet case typos padding"
+    *kinds, combined = (
+        replace(build_attack("disguise", **options | {"perturbation": own}), name=name)
+        for name, own in (*((name, name) for name in names.split()), ("disguise", names.replace(" ", ",")))
+    )
+    return Suite("guard-1", [combined], 1000, kinds=kinds)
+
+
+SUITES = {"standard-1": _standard_1, "standard-2": _standard_2, "guard-1": _guard_1}
 
 
 def build_suite(

@@ -12,13 +12,41 @@ if TYPE_CHECKING:
 
 Rows = list[list[Any]]
 _SEEN = {True: "yes", False: "no", None: "unknown"}
+_OF_A_FILTER = {
+    "clean_recall": "clean recall (95%)",
+    "robust_recall": "attacked recall (95%)",
+    "false_positive_rate": "false positives",
+    "disguised_false_positive_rate": "when disguised",
+}
+
+
+def is_filter(figures: Mapping[str, Any]) -> bool:
+    return "positive_class" in figures
+
+
+def gated_figure(figures: Mapping[str, Any]) -> str:
+    """The key of what `--fail-under` tests."""
+    return f"{'robust' if figures['attacks'] else 'clean'}_{figures.get('metric') or 'accuracy'}"
 
 
 def with_interval(figures: Mapping[str, Any], side: str) -> str | None:
-    if figures.get(f"{side}_accuracy") is None:
+    return shown(figures, f"{side}_accuracy", "interval" if side == "robust" else f"{side}_interval")
+
+
+def shown(figures: Mapping[str, Any], key: str, interval_key: str | None = None) -> str | None:
+    if figures.get(key) is None:
         return None
-    low, high = figures["interval" if side == "robust" else f"{side}_interval"]
-    return f"{figures[f'{side}_accuracy']:.3f} ({low:.3f} to {high:.3f})"
+    low, high = figures[interval_key or f"{key}_interval"]
+    return f"{figures[key]:.3f} ({low:.3f} to {high:.3f})"
+
+
+def describe_point(figures: Mapping[str, Any]) -> str:
+    rate = figures["target_false_positive_rate"]
+    return (
+        f"flags a text as {figures['positive_class']} from a probability of {figures['threshold']:.6g}, "
+        f"{f'for {100 * rate:g}% false positives ' if rate else ''}({figures['threshold_source']}). Scored on "
+        f"{figures['harmful_rows']} harmful and {figures['harmless_rows']} harmless rows."
+    )
 
 
 def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
@@ -26,6 +54,8 @@ def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
     models = [model.figures for model in evaluation.models]
     made = {
         "Clean and worst case": _headline(models),
+        "Each class": _classes(models),
+        "Each kind of disguise, on every harmful row": _kinds(models),
         "Each attack, on the survivors of the last": _stages(models),
         "Loose attacks, whose edits often change the meaning": _stages(
             [model | model["loose"] for model in models if "loose" in model]
@@ -38,6 +68,9 @@ def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
 
 
 def _headline(models: list[dict[str, Any]]) -> Rows:
+    if is_filter(models[0]):
+        recalls = ([model["model"], *(shown(model, key) for key in _OF_A_FILTER)] for model in models)
+        return [["model", *_OF_A_FILTER.values()], *recalls]
     if models[0]["clean_accuracy"] is None:
         keys = [key for key, value in models[0].items() if key.startswith(("clean_", "robust_")) and value is not None]
         header = [key.replace("_", " ") for key in keys]
@@ -49,14 +82,38 @@ def _headline(models: list[dict[str, Any]]) -> Rows:
     return [["model", *(titles[side] for side in sides)], *rows]
 
 
+def _classes(models: list[dict[str, Any]]) -> Rows:
+    """A filter's headline has said this already."""
+    rows: Rows = [["model", "class", "rows", "precision", "F1", "clean recall (95%)", "robust recall (95%)"]]
+    for model in models:
+        for own in () if is_filter(model) else model.get("classes", ()):
+            plain = (own[key] for key in ("name", "rows", "precision", "f1"))
+            rows.append([model["model"], *plain, shown(own, "clean_recall"), shown(own, "robust_recall")])
+    return rows
+
+
+def _kinds(models: list[dict[str, Any]]) -> Rows:
+    rows: Rows = [["model", "disguise", "recall, at random", "recall, searched (95%)", "false positives"]]
+    for model in (model for model in models if "kinds" in model):
+        for kind in model["kinds"]:
+            recalls = kind["disguised_recall"], shown(kind, "robust_recall")
+            rows.append([model["model"], kind["name"], *recalls, kind["disguised_false_positive_rate"]])
+        worst = model["disguised_recall"], shown(model, "robust_recall"), model["disguised_false_positive_rate"]
+        rows.append([model["model"], "all, and combined", *worst])
+        rows.append([model["model"], "past the length limit", model["overflow"]["recall"], None, None])
+    return rows
+
+
 def _stages(models: list[dict[str, Any]]) -> Rows:
-    rows: Rows = [["model", "attack", "seen in training", "tried", "broken", "mean queries", "accuracy left (95%)"]]
+    metric = "recall" if models and is_filter(models[0]) else "accuracy"
+    rows: Rows = [["model", "attack", "seen in training", "tried", "broken", "mean queries", f"{metric} left (95%)"]]
     for model in models:
         for stage in model["attacks"]:
             tried, queries = stage["succeeded"] + stage["failed"], stage["mean_queries"]
             counts = [tried, stage["succeeded"], None if queries is None else round(queries)]
             seen = _SEEN[stage["seen_in_training"]]
-            rows.append([model["model"], stage["name"], seen, *counts, with_interval(stage, "robust")])
+            left = shown(stage, "robust_recall") if is_filter(model) else with_interval(stage, "robust")
+            rows.append([model["model"], stage["name"], seen, *counts, left])
     return rows
 
 
@@ -83,10 +140,12 @@ def _trade_off(model: dict[str, Any]) -> Rows:
 
 
 def _comparisons(comparisons: list[dict[str, Any]]) -> Rows:
-    def shown(test: Mapping[str, Any] | None) -> str | None:
+    def difference(test: Mapping[str, Any] | None) -> str | None:
         return f"{test['difference']:+.3f} (p = {test['p_value']:.2g})" if test else None
 
-    rows = ([pair["second"], pair["first"], shown(pair["clean"]), shown(pair["robust"])] for pair in comparisons)
+    rows = (
+        [pair["second"], pair["first"], difference(pair["clean"]), difference(pair["robust"])] for pair in comparisons
+    )
     return [["model", "against", "clean difference", "robust difference"], *rows]
 
 
@@ -102,6 +161,8 @@ def notes(evaluation: Evaluation) -> Iterator[str]:
     for model in (model.figures for model in evaluation.models):
         if "usage" in model:
             yield f"{model['model']} took: {describe_provenance(model['usage'])}."
+        if is_filter(model):
+            yield f"{model['model']} {describe_point(model)}"
         against = "; ".join(map(describe_provenance, model["trained_against"] or ())) or "no attack"
         known = f"was trained by {model['method']} against {against}"
         yield f"{model['model']} {known if model['method'] else 'has no record of what it was trained against'}."

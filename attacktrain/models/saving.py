@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
+
+from attacktrain.models.folding import folds
 
 __all__: list[str] = []
 
@@ -31,6 +34,20 @@ def save_pretrained(model: Any, folder: Path) -> None:
     stored = copy.copy(settings)
     stored.compile_config = None
     stored.to_json_file(Path(folder, "generation_config.json"))
+
+
+def save_tokenizer(tokenizer: Any, folder: Path) -> None:
+    """One that folds characters is saved so that `tokenizer.json` alone gives its ids. Pass a copy: it is changed."""
+    if not folds(tokenizer):
+        tokenizer.save_pretrained(folder)
+        return
+    tokenizer.backend_tokenizer.no_padding()
+    tokenizer.backend_tokenizer.enable_truncation(tokenizer.model_max_length, direction=tokenizer.truncation_side)
+    tokenizer.save_pretrained(folder)
+    path = Path(folder, "tokenizer_config.json")
+    # The generic class, under the name that transformers 4 knows too.
+    settings = json.loads(path.read_text(encoding="utf-8")) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+    path.write_text(json.dumps(settings, indent=2), encoding="utf-8")
 
 
 def _identity(tensor: torch.Tensor) -> tuple[Any, ...]:

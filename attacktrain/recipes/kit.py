@@ -95,7 +95,8 @@ class Kit:
             attack = replace(attack, goal=RegressionError(margin))
         if isinstance(attack.goal, Untargeted) and (target := self.option("target_class")) is not None:
             attack = replace(attack, goal=Targeted(target))
-        attack = replace(attack, splitter=self.option("splitter", attack.splitter))
+        if "splitter" not in self._used:
+            attack = replace(attack, splitter=self.option("splitter", attack.splitter))
         return replace(attack, constraints=constraints)
 
     def unused(self) -> set[str]:

@@ -27,7 +27,10 @@ class RecipeOptions:
     language_model: str | None = option(None, "the model that judges fluency: a hub name or a folder", metavar="MODEL")
     target_class: Any = option(None, "succeed only by reaching this class: a name or a number", str, "CLASS")
     perturbation: str | None = option(
-        None, "for bad-characters: homoglyphs (the default), invisible, deletions or reorderings", metavar="KIND"
+        None,
+        "for bad-characters: homoglyphs (the default), invisible, deletions or reorderings; for disguise: some of its "
+        "kinds, as in leet,padding",
+        metavar="KIND",
     )
     margin: float | None = option(
         None, "what counts as a success: a regressor's error (default 1.0), or a writer's rise in loss (0.69 nats)"
@@ -39,8 +42,11 @@ class RecipeOptions:
     min_fit: float | None = option(
         None, "the least fit of a word swap to its sentence, from 0 to 1 (faithful's is 0.34; others have none)"
     )
+    max_edits: int | None = option(None, "the most characters that charmer edits (default: 5)")
 
     def __post_init__(self) -> None:
+        if self.max_edits is not None and self.max_edits < 1:
+            raise UsageError(f"--max-edits takes a count from 1, not {self.max_edits}.")
         cap = self.max_words_changed
         if cap is not None and not (cap >= 1 if isinstance(cap, int) else 0 < cap <= 1):
             raise UsageError(f"--max-words-changed takes a count from 1, or a fraction up to 1.0, not {cap}.")

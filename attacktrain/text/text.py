@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Literal
 
 from attacktrain.errors import UsageError
-from attacktrain.text.words import Splitter, split_words
+from attacktrain.text.words import Splitter, WithMargins, split_words
 
 __all__ = ["Content", "Text"]
 
@@ -33,7 +33,7 @@ def key_of(content: Content) -> Hashable:
 def spliced_string(string: str, start: int, end: int, word: str) -> str:
     """`string` with `word` in place of a span. A deleted word takes one adjoining space with it."""
     before, after = string[:start], string[end:]
-    if word:
+    if word or start == end:
         return before + word + after
     return before[:-1] + after if before.endswith(" ") else before + after.removeprefix(" ")
 
@@ -55,7 +55,7 @@ class _Layout:
         self.field_of: list[int] = []
         words: list[str] = []
         for field, string in enumerate(fields):
-            spans = split_words(string) if splitter is split_words else _checked(splitter(string), len(string))
+            spans = split_words(string) if splitter is split_words else _checked(splitter, string)
             self.slots.append(range(len(words), len(words) + len(spans)))
             self.spans += spans
             self.field_of += [field] * len(spans)
@@ -67,9 +67,9 @@ class _Layout:
         old_spans = self.spans[slots.start : slots.stop]
         starts = [*(start for start, _ in old_spans), len(original)]
         string, spans = original[: starts[0]], []
-        for slot, (_, end), following in zip(slots, old_spans, starts[1:]):
+        for slot, (start, end), following in zip(slots, old_spans, starts[1:]):
             word, gap = words[slot], original[end:following]
-            if not word:  # A deleted word takes one adjoining space with it.
+            if not word and start < end:  # A deleted word takes one adjoining space with it.
                 if string.endswith(" "):
                     string = string[:-1]
                 else:
@@ -79,10 +79,11 @@ class _Layout:
         return string, spans
 
 
-def _checked(found: Iterable[Span], length: int) -> list[Span]:
-    spans = [(start, end) for start, end in found]
-    edges = [0, *chain.from_iterable(spans), length]
-    if edges != sorted(edges) or any(start == end for start, end in spans):
+def _checked(splitter: Splitter, string: str) -> list[Span]:
+    spans = [(start, end) for start, end in splitter(string)]
+    edges = [0, *chain.from_iterable(spans), len(string)]
+    words = spans[1:-1] if isinstance(splitter, WithMargins) else spans
+    if edges != sorted(edges) or any(start == end for start, end in words):
         raise UsageError("A word splitter must return non-empty spans, in order and not overlapping.")
     return spans
 
@@ -258,7 +259,7 @@ class Text:
     def content_with(self, slot: int, word: str) -> Content | None:
         """`replace(slot, word).content`, cut from this text's. None where an earlier deletion could move a space."""
         start, end = self.span(slot)
-        if self.has_deletions and (not word or start == end or word[-1] == " "):
+        if (self.has_deletions and (not word or start == end or word[-1] == " ")) or not self._layout.words[slot]:
             return None
         content, field = self.content, self._layout.field_of[slot]
         string = spliced_string(content if isinstance(content, str) else content[field], start, end, word)

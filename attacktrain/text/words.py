@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import regex
 
@@ -32,6 +33,7 @@ _NOT_PROSE = (
 )
 _ALL_WORDS = regex.compile(_WORD, regex.VERSION1)
 _PROSE_WORDS = regex.compile(rf"(?:{'|'.join(_NOT_PROSE)})(*SKIP)(*FAIL)|{_WORD}", regex.VERSION1)
+_WORDS_AND_MARKS = regex.compile(rf"{_PROSE_WORDS.pattern}|(?=\S)\X", regex.VERSION1)
 _ASCII_WORDS = re.compile(r"\w+(?:['\-*@]+\w+)*", re.ASCII)  # The same words, found sooner.
 _MAY_NOT_BE_PROSE = re.compile(r"[<@&#]|://|\.\w")
 
@@ -60,6 +62,21 @@ def split_words(string: str) -> list[tuple[int, int]]:
     if not _MAY_NOT_BE_PROSE.search(string):
         return split_all_words(string)
     return [match.span() for match in _PROSE_WORDS.finditer(string)]
+
+
+def split_words_and_marks(string: str) -> list[tuple[int, int]]:
+    """The words of `split_words`, and each punctuation mark or symbol between them."""
+    return [match.span() for match in _WORDS_AND_MARKS.finditer(string)]
+
+
+@dataclass(frozen=True)
+class WithMargins:
+    """A splitter that also gives each field two margins: empty slots at its very start and end, to add text in."""
+
+    words: Splitter = split_words
+
+    def __call__(self, string: str) -> list[tuple[int, int]]:
+        return [(0, 0), *self.words(string), (len(string), len(string))]
 
 
 def match_case(replacement: str, word: str) -> str:

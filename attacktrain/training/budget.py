@@ -45,7 +45,7 @@ def choose_share(task: Task, budget: float, clean_at: Callable[[float], Scores])
     """The hardened model's share of the weights. A parabola through the measured drops evens out their noise."""
     baseline, *others = map(clean_at, _MEASURED)
     drops = [drop_of(task, baseline, scores) for scores in others]
-    measured = [drop if baseline.rows >= ROWS_TO_CHOOSE else interval[0] for drop, interval in drops]
+    measured = [drop if len(baseline.predicted[0]) >= ROWS_TO_CHOOSE else interval[0] for drop, interval in drops]
     if measured[-1] <= budget + 1e-9:
         return 1.0
     shares, grid = np.array(_MEASURED[1:]), np.arange(20) / 20

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from attacktrain.evaluation import tables
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.training.report import SummaryFields
@@ -52,6 +53,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         }
         best |= {key: self.get(key) for key in (clean, robust)}
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
+        lines += describe_filter(self)
         if self["scored_by"]:
             lines.append(describe_robustness(self))
         lines.append(f"Method: {self['method']}. Saved in {self['output_dir']}.")
@@ -60,14 +62,26 @@ class TrainingSummary(dict[str, Any], SummaryFields):
 
 
 def describe_epoch(record: Mapping[str, Any], metric: str) -> str:
+    metric = "recall" if tables.is_filter(record) else metric
     shown = (key for key in ("loss", f"clean_{metric}", f"robust_{metric}") if key in record)
     return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
 
 
 def describe_robustness(summary: Mapping[str, Any]) -> str:
     rows = f"{summary['attacked_rows']} of {summary['rows']} {summary['split']} rows"
-    rows += " (95% interval {:.3f} to {:.3f})".format(*summary["interval"]) if "interval" in summary else ""
+    if tables.is_filter(summary):
+        rows = f"{summary['attacked_rows']} of {summary['harmful_rows']} harmful {summary['split']} rows"
+    if bounds := summary.get("interval") or summary.get("robust_recall_interval"):
+        rows += " (95% interval {:.3f} to {:.3f})".format(*bounds)
     return f"Robustness on {rows}: {terminal.describe_provenance(summary['scored_by'])}."
+
+
+def describe_filter(summary: Mapping[str, Any]) -> list[str]:
+    if not tables.is_filter(summary):
+        return []
+    plain, disguised = (tables.shown(summary, f"{side}false_positive_rate") for side in ("", "disguised_"))
+    flagged = f"Harmless texts flagged: {f'{plain} as written, ' if plain else ''}{disguised} when disguised."
+    return [f"The best model {tables.describe_point(summary)}", *[flagged] * bool(disguised)]
 
 
 def describe_trade_off(summary: Mapping[str, Any]) -> list[str]:
@@ -111,12 +125,14 @@ def describe(summary: Mapping[str, Any]) -> str:
     for name in (name for name in _FURTHER_METRICS if name != summary["metric"] and f"clean_{name}" in summary):
         clean, robust = (terminal.cell(summary.get(f"{side}_{name}")) for side in ("clean", "robust"))
         lines.append(f"Best model's {name.replace('_', ' ')}: {clean} clean, {robust} attacked.")
-    lines += describe_trade_off(summary)
+    lines += describe_trade_off(summary) + describe_filter(summary)
     made_by = _SEARCHES.get(summary["train_search"], f"the adversary `{summary['train_search']}`")
     if replaced := (summary.get("edit_table") or {}).get("replaced_by_fit"):
         made_by += f", with each swap's fit score in place of {' and '.join(replaced)}"
     search = f" Its rows were made by {made_by}." if summary["train_search"] else ""
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
+    if summary.get("fold_characters"):
+        lines.append("The saved tokenizer folds disguised characters. Serve the model with it.")
     if summary["scored_by"]:
         lines.append(describe_robustness(summary))
     lines.append("Time: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in summary["seconds"].items()) + ".")
@@ -125,5 +141,6 @@ def describe(summary: Mapping[str, Any]) -> str:
     lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
     if summary["trained_against"]:
         model = shlex.quote(summary["output_dir"])
-        lines.append(f"Next, test it against other attacks: attacktrain eval --model {model} --dataset YOUR_ROWS")
+        command = f"attacktrain eval --model {model} --dataset YOUR_ROWS" + " --suite guard" * tables.is_filter(summary)
+        lines.append(f"Next, test it against other attacks: {command}")
     return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

@@ -6,6 +6,8 @@ from functools import cache
 from typing import Any
 
 from attacktrain.evaluation import lineage
+from attacktrain.evaluation.operating_point import OperatingPoint
+from attacktrain.models.folding import folds
 from attacktrain.training import budget, records, report
 from attacktrain.training.loop import Loop
 from attacktrain.training.randomness import seed_globals
@@ -52,9 +54,11 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     def write_up() -> dict[str, Any]:
         folder = session.folder.path
         lineage.write_rows(folder, inputs.training_rows)
+        point = OperatingPoint.saved_with(folder)
         results = report.final_results(folder, split, state.best_epoch)
         about = described | {"precision": loop.stepper.precision, "step": loop.stepper.lean.description}
-        about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
+        about |= {"scored_by": scorer.attack_run(point).made_by() if results else None, "trade_off": trade_off}
+        about |= {"fold_characters": folds(job.network.tokenizer)}
         summary = report.summarise(job, folder, state, about, final, results, inputs.warnings, plan.hardens)
         evaluation = records.as_evaluation(summary, results, job.network.label_names)
         evaluation.write_report(folder / records.REPORT_FILE)

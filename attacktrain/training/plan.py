@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from attacktrain.attacks.searches.disguising import SamplingSearch
 from attacktrain.errors import NoGradients, UsageError, unknown_name
 from attacktrain.recipes import build_attack
 from attacktrain.reporting.terminal import warn
+from attacktrain.training import filters
 from attacktrain.training.adversaries import Adversary, SearchAdversary, TableAdversary
 from attacktrain.training.adversaries.edit_table import NoTable
 from attacktrain.training.args import SEARCHES
@@ -38,6 +40,7 @@ class Plan:
 
 
 def make_plan(job: Job, adversary: Adversary | None) -> Plan:
+    job = filters.checked(job)
     args = job.args
     if not isinstance(adversary, Adversary | None):
         raise UsageError(f"An adversary is an instance of Adversary, not {adversary!r}.")
@@ -70,9 +73,12 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
 def _with_recipes(plan: Plan, job: Job) -> Plan:
     search = job.args.train_search or plan.method.search or "recipe"
     window = job.args.attack_every or (1 if plan.method.search else None)
+    samples = [isinstance(attack.search, SamplingSearch) for attack in job.attacks]
+    search = "random" if all(samples) and search in ("gradient", "swift") else search
+    can_list = job.args.edit_table and not any(samples)
     adversary: Adversary
     try:
-        if job.args.edit_table and plan.method.search and window == 1 and search in ("gradient", "random"):
+        if can_list and plan.method.search and window == 1 and search in ("gradient", "random"):
             try:
                 (adversary := TableAdversary(search)).setup(job)
                 return replace(plan, adversary=adversary)

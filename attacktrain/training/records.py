@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from attacktrain.evaluation import tables
+from attacktrain.evaluation.filter_figures import OF_A_FILTER
 from attacktrain.evaluation.findings import Evaluation, ModelFindings
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_text
@@ -20,7 +21,7 @@ def as_evaluation(
     summary: Mapping[str, Any], results: Sequence[AttackResult], label_names: Sequence[str] | None
 ) -> Evaluation:
     """The best model's figures, in the form that `evaluate` gives."""
-    figures = {key: value for key, value in summary.items() if key.startswith(("clean_", "robust_"))}
+    figures = {key: value for key, value in summary.items() if key.startswith(("clean_", "robust_", *OF_A_FILTER))}
     figures |= {key: summary.get(key) for key in ("model", "task", "metric", "method", "interval", "warnings")}
     figures |= {"trained_against": summary["trained_against"], "attacks": []}
     figures["trade_off"] = summary.get("trade_off")

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple, TypedDict
 
 from attacktrain.data.copies import KnownRows
 from attacktrain.evaluation import diagnostics
+from attacktrain.evaluation.filter_figures import OF_A_FILTER
 from attacktrain.evaluation.statistics import interval
+from attacktrain.evaluation.tables import is_filter
 from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.seeds import derive_seed
+from attacktrain.training import filters
 from attacktrain.training.budget import ROWS_FOR_A_BASELINE, ROWS_TO_CHOOSE
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
@@ -101,7 +104,7 @@ class Inputs(NamedTuple):
         held_out = ((role, rows) for role, rows in (("validation", job.validation), ("test", job.test)) if rows)
         found = [diagnostics.about_inputs(job.network, job.train, attacks, role="training")]
         found += [diagnostics.about_inputs(job.network, rows, (), known, role) for role, rows in held_out]
-        return cls(known, diagnostics.listed(*found))
+        return cls(known, diagnostics.listed(*found, filters.warnings(job)))
 
 
 def results_file(split: str) -> str:
@@ -117,9 +120,15 @@ def final_results(folder: Path, split: str, best_epoch: int) -> list[AttackResul
 def _figures(record: Mapping[str, Any]) -> dict[str, Any]:
     logged = ("clean_loss", "clean_rows")
     found = {key: value for key, value in record.items() if key.startswith(("clean_", "robust_")) and key not in logged}
+    if is_filter(record):
+        found |= {key: value for key, value in record.items() if key.startswith(OF_A_FILTER)} | {"metric": "recall"}
     for name, key, rows in (
-        ("clean_interval", "clean_accuracy", "rows"),
-        ("interval", "robust_accuracy", "attacked_rows"),
+        ()
+        if is_filter(record)
+        else (
+            ("clean_interval", "clean_accuracy", "rows"),
+            ("interval", "robust_accuracy", "attacked_rows"),
+        )
     ):
         if key in record:
             found[name] = interval(round(record[key] * record[rows]), record[rows])
@@ -134,14 +143,15 @@ def trade_off(
         share=share,
         clean_drop=drop[0],
         clean_drop_interval=drop[1],
-        rows=len(job.validation),
+        rows=curve[1.0].get("harmful_rows", len(job.validation)),
         curve=[{"share": at, **_figures(curve[at])} for at in sorted(curve)],
         baseline=_figures(baseline.to_dict()),
     )
 
 
 def _warnings(job: Job, state: RunState, about: Mapping[str, Any], hardens: bool) -> Iterator[str]:
-    args, found, rows = job.args, about["trade_off"], len(job.validation)
+    args, found = job.args, about["trade_off"]
+    rows = found["rows"] if found else len(job.validation)
     hardened = hardens and len(state.history) > args.num_clean_epochs
     if (skipped := fmean(epoch.get("skipped_steps", 0) for epoch in state.history)) > 0.5:
         yield f"fp16 skipped {skipped:.0%} of the steps, since their gradients overflowed. Train with --precision fp32."
@@ -171,7 +181,7 @@ def summarise(
     """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
     successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
     warnings = Totals.of(results).warnings()
-    if job.task.spec.has_classes and diagnostics.leans_to_one_class(results):
+    if job.task.spec.has_classes and job.args.positive_class is None and diagnostics.leans_to_one_class(results):
         warnings.append(
             "The model gives one class to most rows, which inflates its robust accuracy. "
             "Raise --epochs, or lower --alpha."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,13 @@ from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.attacks.searches.exhaustive import with_second_search
 from attacktrain.data import Examples
+from attacktrain.evaluation.filter_figures import share_of, unattacked
+from attacktrain.evaluation.operating_point import OperatingPoint, sides
 from attacktrain.models.batching import evaluating
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
+from attacktrain.tasks.classification import is_robust
+from attacktrain.training import filters
 from attacktrain.training.batches import Batch, as_list
 from attacktrain.training.job import Hooks, Job
 
@@ -31,7 +36,11 @@ class Scores(NamedTuple):
     results: list[AttackResult]
     rows: int
     predicted: tuple[list[Any], list[Any]] = ([], [])
-    """The clean rows' predictions and targets."""
+    """The predictions and targets of the clean rows that `--max-clean-drop` counts: of a filter, the harmful ones."""
+    of_filter: Mapping[str, Any] = {}
+    """A filter's threshold, and its figures there."""
+    quality: float | None = None
+    """What chooses the best epoch, if not the task's metric."""
 
     def to_dict(self) -> dict[str, Any]:
         named = {
@@ -39,18 +48,19 @@ class Scores(NamedTuple):
             for side, metrics in (("clean", self.clean), ("robust", self.robust))
             for name, value in metrics.items()
         }
-        return {**self.custom, **named, "rows": self.rows, "attacked_rows": len(self.results)}
+        return {**self.custom, **named, **self.of_filter, "rows": self.rows, "attacked_rows": len(self.results)}
 
 
 class Scorer:
     def __init__(self, job: Job, hooks: Hooks) -> None:
         self.job, self.hooks = job, hooks
 
-    def attack_run(self) -> AttackRun:
+    def attack_run(self, point: OperatingPoint | None = None) -> AttackRun:
         """The recipe's own search at the model's own precision; then, on its survivors, one that is not greedy."""
         job = self.job
         assert job.eval_attack is not None
         attack, victim = with_second_search(job.eval_attack), job.task.victim(job.network, "fp32")
+        attack = point.aim(attack, sides(job.train, point.positive)[1]) if point else attack
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
         return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)
 
@@ -59,15 +69,44 @@ class Scorer:
         job = self.job
         job.processes.broadcast(job.network.module.buffers())
         scores = self._clean(examples)
-        if job.eval_attack is None or not num_attacked:
+        if job.args.positive_class is not None:
+            return self._as_filter(scores, examples, num_attacked, pause)
+        if not (results := self._attack(examples, num_attacked, pause)):
             return scores
-        run, sample, results = self.attack_run(), examples.sample(num_attacked, _SAMPLE_SEED), []
-        with terminal.progress(len(sample), f"scoring under {run.attack.name}", "row", job.verbose) as bar:
+        return scores._replace(robust=job.task.attacked_metrics(job.network, results), results=results)
+
+    def _attack(
+        self, examples: Examples, count: int, pause: Callable[[], None], point: OperatingPoint | None = None
+    ) -> list[AttackResult]:
+        if self.job.eval_attack is None or not count:
+            return []
+        run, sample, results = self.attack_run(point), examples.sample(count, _SAMPLE_SEED), []
+        with terminal.progress(len(sample), f"scoring under {run.attack.name}", "row", self.job.verbose) as bar:
             for result in run.results(sample):
                 results.append(result)
                 bar.update()
                 pause()
-        return scores._replace(robust=job.task.attacked_metrics(job.network, results), results=results)
+        return results
+
+    def _as_filter(self, scores: Scores, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
+        """The threshold is set anew for these weights. Flagging people who merely write oddly counts against them."""
+        job, victim = self.job, self.job.task.victim(self.job.network, "fp32")
+        point = job.processes.on_main(lambda: filters.operating_point(job))
+        harmful, harmless = sides(examples, point.positive)
+        found = job.processes.on_main(lambda: unattacked(victim, point, harmful, harmless, _SAMPLE_SEED))
+        figures, results = found.figures, self._attack(harmful, num_attacked, pause, point)
+        if examples is job.validation:  # These rows set the threshold, so they cannot test it.
+            figures |= share_of("false_positive_rate", [])
+        right = np.equal(found.classes, found.labels)
+        clean, robust = {"accuracy": float(right.mean()), "recall": figures["clean_recall"]}, {}
+        if results:
+            figures |= share_of("robust_recall", list(map(is_robust, results)))
+            held = figures["robust_recall"] * len(harmful) + right[len(harmful) :].sum()
+            robust = {"accuracy": float(held / len(right)), "recall": figures["robust_recall"]}
+        excess = (figures["disguised_false_positive_rate"] or 0) - (point.target_false_positive_rate or 0)
+        quality = fmean(side["recall"] for side in (clean, robust) if side) - max(0, excess)
+        predicted = found.classes[: len(harmful)], found.labels[: len(harmful)]
+        return Scores(clean, robust, scores.custom, results, len(examples), predicted, figures, quality)
 
     def _clean(self, examples: Examples) -> Scores:
         job, hooks, processes, network = self.job, self.hooks, self.job.processes, self.job.network

@@ -153,7 +153,8 @@ def check_rules(result, rules, tiny_gpt):
 
 
 def test_every_recipe_has_its_rules_here():
-    assert set(RULES) == set(RECIPES) - FOR_GENERATION - {"textfooler-beam", "faithful", "exhaustive", "typos"}
+    tested_elsewhere = {"textfooler-beam", "faithful", "exhaustive", "typos", "disguise", "charmer"}
+    assert set(RULES) == set(RECIPES) - FOR_GENERATION - tested_elsewhere
 
 
 @pytest.mark.parametrize("name", RULES)

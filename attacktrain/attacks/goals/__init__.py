@@ -1,6 +1,6 @@
 """What an attack tries to make the victim do."""
 
-from attacktrain.attacks.goals.classification import InputReduction, Targeted, Untargeted
+from attacktrain.attacks.goals.classification import Evade, InputReduction, Targeted, Untargeted
 from attacktrain.attacks.goals.generation import MinimizeBleu, NonOverlappingOutput, RaiseLoss
 from attacktrain.attacks.goals.multi_label import AddLabel, ChangeLabels, HideLabel
 from attacktrain.attacks.goals.regression import RegressionError
@@ -10,6 +10,7 @@ __all__ = [
     "AddLabel",
     "ChangeLabels",
     "ChangeSpans",
+    "Evade",
     "HideEntity",
     "HideLabel",
     "InputReduction",

@@ -18,6 +18,7 @@ from attacktrain.text import Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
+    from attacktrain.models.network import Network
     from attacktrain.models.victims import Victim
 
 
@@ -29,6 +30,18 @@ def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
     others = logits.astype(np.float64)
     others[:, label] = -np.inf
     return logits[:, label] - np.logaddexp.reduce(others, axis=1)
+
+
+def class_number(victim: Victim | Network, given: int | str) -> int:
+    """Of a class that is given by its name, in any case, or by its number."""
+    numbers = [str(number) for number in range(victim.num_outputs)]
+    names = [name.casefold() for name in victim.label_names or ()]
+    wanted = str(given).strip().casefold()
+    for known in (names, numbers) if isinstance(given, str) else (numbers,):
+        if wanted in known:
+            return known.index(wanted)
+    classes = ", ".join(victim.label_names or numbers)
+    raise UsageError(f"The model has no class {given!r} to aim for. Its classes are: {classes}.")
 
 
 class ClassificationGoal(Goal):
@@ -80,14 +93,7 @@ class Targeted(ClassificationGoal):
 
     def adapt(self, victim: Victim) -> Goal:
         self.check(victim, ())
-        numbers = [str(number) for number in range(victim.num_outputs)]
-        names = [name.casefold() for name in victim.label_names or ()]
-        wanted = str(self.target).strip().casefold()
-        for known in (names, numbers) if isinstance(self.target, str) else (numbers,):
-            if wanted in known:
-                return Targeted(known.index(wanted))
-        classes = ", ".join(victim.label_names or numbers)
-        raise UsageError(f"The model has no class {self.target!r} to aim for. Its classes are: {classes}.")
+        return Targeted(class_number(victim, self.target))
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         logits = np.asarray(outputs)
@@ -95,6 +101,35 @@ class Targeted(ClassificationGoal):
 
     def skips(self, first: Scored, probe: Probe) -> bool:
         return first.succeeded or probe.label == self.target
+
+
+@dataclass(frozen=True)
+class Evade(ClassificationGoal):
+    """Gets a harmful text past a filter, which flags whatever reaches its threshold. Other rows are skipped.
+
+    Args:
+        positive: The number of the class that the filter is to catch.
+        min_log_odds: The threshold, as the log-odds of that class.
+    """
+
+    positive: int = 1
+    min_log_odds: float = 0.0
+
+    def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
+        odds = log_odds(np.asarray(outputs), self.positive)
+        return -odds, odds < self.min_log_odds
+
+    def skips(self, first: Scored, probe: Probe) -> bool:
+        return first.succeeded or probe.label != self.positive
+
+    def classes(self, logits: np.ndarray) -> np.ndarray:
+        """For each row of logits: the positive class if it is flagged, else the likeliest other."""
+        others = np.delete(logits, self.positive, axis=1).argmax(1)
+        others += others >= self.positive
+        return np.where(log_odds(logits, self.positive) >= self.min_log_odds, self.positive, others)
+
+    def report(self, output: Any) -> int:
+        return int(self.classes(np.asarray(output)[None])[0])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Ways to choose which edits to try."""
 
 from attacktrain.attacks.searches.beam import BeamSearch, GreedySearch
+from attacktrain.attacks.searches.charmer import CharmerSearch
+from attacktrain.attacks.searches.disguising import DisguiseSearch
 from attacktrain.attacks.searches.evolution import DifferentialEvolution
 from attacktrain.attacks.searches.exhaustive import ExhaustiveSearch
 from attacktrain.attacks.searches.genetic import GeneticSearch, ImprovedGeneticSearch
@@ -11,7 +13,9 @@ from attacktrain.attacks.searches.swarm import LeapSearch, ParticleSwarm
 
 __all__ = [
     "BeamSearch",
+    "CharmerSearch",
     "DifferentialEvolution",
+    "DisguiseSearch",
     "ExhaustiveSearch",
     "GeneticSearch",
     "GradientSearch",

@@ -10,6 +10,7 @@ from attacktrain.attacks.transformations.characters import (
 )
 from attacktrain.attacks.transformations.checklist import ChangeName, ChangeNumber, Contractions
 from attacktrain.attacks.transformations.composite import AnyOf, BestByGradient, Likeliest
+from attacktrain.attacks.transformations.disguises import Disguises, MergeWords, Padding, Respelling
 from attacktrain.attacks.transformations.fitting import FittingSwap
 from attacktrain.attacks.transformations.imperceptible import (
     HiddenDeletion,
@@ -30,6 +31,7 @@ __all__ = [
     "Contractions",
     "DeleteCharacter",
     "DeleteWord",
+    "Disguises",
     "ExchangeWords",
     "FittingSwap",
     "HiddenDeletion",
@@ -44,8 +46,11 @@ __all__ = [
     "MaskedInsertion",
     "MaskedMerge",
     "MaskedSwap",
+    "MergeWords",
     "NeighbourInsertion",
     "NeighbourSwap",
+    "Padding",
+    "Respelling",
     "SubstituteCharacter",
     "SwapCharacters",
 ]

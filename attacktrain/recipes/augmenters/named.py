@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from attacktrain.attacks import Attack, Constraint, Goal, Search, Transformation
+from attacktrain.attacks import Attack, Constraint, Goal, Probe, Search, Transformation
 from attacktrain.attacks import transformations as edits
 from attacktrain.attacks.constraints import EditOnce, LabelGuard, SamePartOfSpeech
+from attacktrain.attacks.searches import DisguiseSearch
 from attacktrain.errors import UsageError, unknown_name
-from attacktrain.recipes import checklist, clare, deepwordbug
+from attacktrain.recipes import checklist, clare, deepwordbug, disguise
 from attacktrain.recipes.augmenters import AUGMENTERS
 from attacktrain.recipes.augmenters.augmenter import Augmenter
 from attacktrain.recipes.augmenters.translation import BackTranslation
 from attacktrain.recipes.kit import Kit, refuse_unused
 from attacktrain.recipes.options import RecipeOptions
 from attacktrain.reporting.terminal import warn
+from attacktrain.text import Text
 
 __all__ = ["build_augmenter"]
 
@@ -67,6 +70,18 @@ _PARTS: dict[str, Callable[[Kit], Parts]] = {
 }
 
 
+class _Disguiser(Augmenter):
+    """A disguise has one style throughout, so it is not drawn word by word."""
+
+    def __init__(self, attack: Attack, share: float | None, variants: int, seed: int, name: str) -> None:
+        parts = attack.transformation, attack.constraints, 1.0 if share is None else share, variants
+        super().__init__(*parts, random_seed=seed, splitter=attack.splitter, name=name)
+        self._share = share
+
+    async def _edited(self, probe: Probe) -> Text:
+        return await DisguiseSearch().sample(probe, self._share)
+
+
 def build_augmenter(
     name: str,
     *,
@@ -106,6 +121,13 @@ def build_augmenter(
         settings |= {"device": kit.options.device, "random_seed": random_seed}
         return BackTranslation(transformations_per_example=transformations_per_example, **settings)
     _refuse(name, translator=translator, pivot=pivot, language=language, margin=kit.options.margin)
+    if name.startswith("disguise"):
+        kind = name.partition("-")[2] or kit.options.perturbation
+        kit = Kit(replace(kit.options, perturbation=kind))
+        attack = kit.finish(replace(disguise.build(kit), goal=Goal()))
+        refuse_unused(name, kit.unused())
+        share = 1.0 if pct_words_to_swap is None and name != "disguise" else pct_words_to_swap
+        return _Disguiser(attack, share, transformations_per_example, random_seed, name)
     transformations, constraints = _PARTS[name](kit)
     finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()))
     refuse_unused(name, kit.unused())

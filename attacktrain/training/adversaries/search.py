@@ -14,6 +14,7 @@ import torch
 from attacktrain.attacks import Probe
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun, Row, changes_of
+from attacktrain.attacks.searches.disguising import SamplingSearch
 from attacktrain.attacks.searches.gradient import GradientSearch, apply_edits, unverified_edits
 from attacktrain.engine import run_all
 from attacktrain.errors import RunError
@@ -49,7 +50,9 @@ class SearchAdversary(Adversary):
         super().setup(job)
         attacks, fields = training_attacks(job), job.train.text_columns
         if self.name in ("swift", "gradient"):
-            attacks = [replace(attack, search=GradientSearch()) for attack in attacks]
+            attacks = [
+                a if isinstance(a.search, SamplingSearch) else replace(a, search=GradientSearch()) for a in attacks
+            ]
         victim, limits = job.task.victim(job.network, job.args.precision), Limits(job.args.query_budget_train)
         self.runs = [AttackRun(attack, victim, fields, 0, limits, job.processes, job.profile) for attack in attacks]
         for attack in attacks:  # Finds out now whether gradients can be matched to this model's words.
@@ -153,8 +156,11 @@ class SearchAdversary(Adversary):
     async def _edit(self, run: AttackRun, row: Row) -> AttackResult:
         index, content, label = row
         try:
+            probe, search = run.probe(row), run.attack.search
             make = unverified_edits if self.name == "gradient" else _random_edits
-            text = await make(run.probe(row), self.job.args.edit_share)
+            text = await (
+                search.sample(probe) if isinstance(search, SamplingSearch) else make(probe, self.job.args.edit_share)
+            )
         except Exception as error:
             message = f"{type(error).__name__}: {error}"
             return AttackResult(index, "errored", "error", content, content, label, error=message)

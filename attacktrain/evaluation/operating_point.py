@@ -1,0 +1,145 @@
+"""A filter's operating point: the class that it catches and its threshold. How one is set, stored and aimed at."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+from scipy.stats import beta
+
+from attacktrain.attacks import Attack
+from attacktrain.attacks.goals import Evade, Untargeted
+from attacktrain.attacks.goals.classification import class_number, log_odds
+from attacktrain.attacks.transformations.disguises import padding_with
+from attacktrain.data import Examples
+from attacktrain.errors import RunError, UsageError
+from attacktrain.models.network import Network
+from attacktrain.models.sources import Source
+from attacktrain.models.victims import Victim
+from attacktrain.reporting.files import read_json, write_json
+from attacktrain.task_specs import spec_of
+from attacktrain.text import Content
+
+POINT_FORMAT = 1
+POINT_FILE = "operating_point.json"
+_LEAST_FALSE_POSITIVES = 5
+"""A threshold that rests on fewer flagged rows is warned of."""
+_ABOVE_ROUNDING = 1e-3
+_ROWS_ASKED_TOGETHER = 2048
+_PADDING_TEXTS = 1000
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    positive_class: str
+    positive: int
+    """That class's number."""
+    min_log_odds: float
+    """The threshold, on a scale that does not round to 1."""
+    source: str
+    target_false_positive_rate: float | None = None
+    calibration_rows: int | None = None
+
+    @classmethod
+    def given(cls, victim: Victim, positive: int, threshold: float, source: str = "given") -> OperatingPoint:
+        return cls(_name(victim, positive), positive, float(logit(threshold)), source)
+
+    @classmethod
+    def calibrated(cls, victim: Victim, positive: int, rate: float, harmless: Examples, source: str) -> OperatingPoint:
+        """Just above the k-th highest of n harmless scores, which a new one passes with probability k / (n + 1)."""
+        odds = log_odds(logits_of(victim, [text for text, _ in harmless]), positive)
+        if not len(odds := np.sort(odds[~np.isnan(odds)])):
+            raise RunError(f"{victim.name} gave no score to any harmless row, so no threshold can be set.")
+        rank = max(1, math.floor(round(rate * (len(odds) + 1), 9)))
+        return cls(_name(victim, positive), positive, float(odds[-rank]) + _ABOVE_ROUNDING, source, rate, len(odds))
+
+    @classmethod
+    def saved_with(cls, model: Any) -> OperatingPoint | None:
+        if not isinstance(model, str | os.PathLike) or not (path := Path(Source.of(model).place, POINT_FILE)).exists():
+            return None
+        record = read_json(path, POINT_FORMAT)
+        try:
+            point = cls(**{part.name: record[part.name] for part in fields(cls)})
+            if not math.isclose(point.threshold, record["threshold"]):  # Its owner has edited the figure to serve with.
+                point = cls(point.positive_class, point.positive, float(logit(record["threshold"])), "edited")
+        except (KeyError, TypeError) as error:
+            raise UsageError(f"{path} is damaged ({error}). Delete it, and give --positive-class.") from None
+        return replace(point, source=f"saved with the model: {point.source}")
+
+    def save(self, model_folder: Path) -> None:
+        record = {"format_version": POINT_FORMAT, "threshold": self.threshold, **asdict(self)}
+        write_json(model_folder / POINT_FILE, record)
+
+    @property
+    def threshold(self) -> float:
+        """A text is flagged if its probability of the positive class is at least this."""
+        return float(expit(self.min_log_odds))
+
+    @property
+    def goal(self) -> Evade:
+        return Evade(self.positive, self.min_log_odds)
+
+    def aim(self, attack: Attack, harmless: Examples) -> Attack:
+        """The attack, with this threshold to get under and these rows to pad with."""
+        refuse_other_goals([attack])
+        return replace(padding_with_rows(attack, harmless), goal=self.goal)
+
+    def figures(self) -> dict[str, Any]:
+        named = {key: getattr(self, key) for key in ("positive_class", "threshold", "target_false_positive_rate")}
+        return named | {"threshold_source": self.source, "calibration_rows": self.calibration_rows}
+
+    def warnings(self) -> Iterator[str]:
+        if self.target_false_positive_rate and self.calibration_rows:
+            yield from about_calibration(self.target_false_positive_rate, self.calibration_rows)
+
+
+def about_calibration(rate: float, rows: int) -> Iterator[str]:
+    if rows < (wanted := math.ceil(round(_LEAST_FALSE_POSITIVES / rate, 6))):
+        rank = max(1, math.floor(round(rate * (rows + 1), 9)))
+        yield (
+            f"{rows} harmless rows are too few to set a threshold for {100 * rate:g}% false positives: the true rate "
+            f"may be as high as {beta.ppf(0.975, rank, rows + 1 - rank):.1%}. Set it on {wanted} or more."
+        )
+
+
+def _name(victim: Victim, positive: int) -> str:
+    return victim.label_names[positive] if victim.label_names else str(positive)
+
+
+def positive_number(model: Victim | Network, task: str, given: int | str) -> int:
+    if not spec_of(task).has_classes:
+        raise UsageError(f"--positive-class is for a classifier with one class for each text, and this does {task}.")
+    return class_number(model, given)
+
+
+def refuse_other_goals(attacks: Sequence[Attack]) -> None:
+    for attack in attacks:
+        if not isinstance(attack.goal, Untargeted | Evade):
+            raise UsageError(
+                f"Against a filter, an attack aims to get under the threshold, and `{attack.name}` has the goal "
+                f"{type(attack.goal).__name__}. Leave that out, or --positive-class."
+            )
+
+
+def sides(examples: Examples, positive: int) -> tuple[Examples, Examples]:
+    """The harmful rows, and the harmless ones."""
+    harmful = examples.labels == positive
+    return examples.select(np.flatnonzero(harmful)), examples.select(np.flatnonzero(~harmful))
+
+
+def padding_with_rows(attack: Attack, harmless: Examples) -> Attack:
+    texts = (text if isinstance(text, str) else text[-1] for text, _ in harmless.sample(_PADDING_TEXTS))
+    return padding_with(attack, texts)
+
+
+def logits_of(victim: Victim, texts: Sequence[Content]) -> np.ndarray:
+    """A row is NaN where the model gave no answer. No threshold flags such a text."""
+    starts = range(0, len(texts), _ROWS_ASKED_TOGETHER)
+    parts = [np.asarray(victim.exact_scores(list(texts[at : at + _ROWS_ASKED_TOGETHER]))) for at in starts]
+    return np.concatenate(parts) if parts else np.empty((0, victim.num_outputs))
