@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from attacktrain.attacks.parts import Scored, Transformation, require_positive
-from attacktrain.attacks.searches.disguising import SamplingSearch
+from attacktrain.attacks.searches.disguising import SamplingSearch, normalizer_of_victim
 from attacktrain.attacks.searches.importance import best_of
 from attacktrain.attacks.surroundings import adjoining
-from attacktrain.attacks.transformations.disguises import normalizer_of_victim
 from attacktrain.attacks.transformations.spellings import LONGEST_WORD
 from attacktrain.errors import UsageError
 from attacktrain.text import Text

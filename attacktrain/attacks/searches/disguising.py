@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from attacktrain.attacks.parts import Scored, Search, require_positive
 from attacktrain.attacks.searches.importance import best_of
-from attacktrain.attacks.transformations.disguises import Disguise, Disguises, normalizer_of_victim
+from attacktrain.attacks.transformations.disguises import Disguise, Disguises
 from attacktrain.errors import UsageError
+from attacktrain.models.folding import normalizer_of
 from attacktrain.text import Candidates, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
 
 _PADDING_ROUNDS = 3
+_TRIES_FOR_A_NEW_ONE = 3
 _PADDED_SHARE = 0.4
 """Of the rows that are drawn at random."""
 _SHARES_OF_WORDS = (0.3, 0.6, 1.0, 1.0)
@@ -35,31 +40,28 @@ class SamplingSearch(Search):
 class DisguiseSearch(SamplingSearch):
     """Keeps the best disguise of the whole message, then the best padding, then each word's best disguise in turn.
 
-    Texts that the victim's tokenizer folds into one cost one query.
+    It knows what the victim's tokenizer folds, and spends its queries on disguises that outlast that.
 
     Args:
         draws: The styles that it tries at each step, and at least one of each kind.
     """
 
     draws: int = 12
+    needs_scores = False  # Without them it is a random search, which disguises suit.
 
     def __post_init__(self) -> None:
         require_positive(self, "draws")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         disguises, (words, margins) = _disguises(probe), _open_slots(probe)
-        read, best = normalizer_of_victim(probe), first
-        seen = {tuple(map(read, first.text.fields))}
+        drawer, best = _Drawer(probe), first
 
         async def improve(kinds: Sequence[Disguise], places: Iterable[list[int]], start: Text) -> bool:
             nonlocal best
-            draws = max(self.draws, len(kinds)) if kinds else 0
-            made = [_drawn(kinds[i % len(kinds)], start, slots, probe) for slots in places for i in range(draws)]
-            texts = probe.allowed(text for text in made if text.edits)
-            probe.proposed += sum(bool(text.edits) for text in made)
-            new = {reading: text for text in texts if (reading := tuple(map(read, text.fields))) not in seen}
-            seen.update(new)
-            best = best_of([best, *await probe.improvements(best, list(new.values()))])
+            turns = list(islice(cycle(kinds), max(self.draws, len(kinds))))
+            texts = [text for slots in places for kind in turns if (text := drawer.draw([kind], start, slots))]
+            probe.proposed += len(texts)
+            best = best_of([best, *await probe.improvements(best, probe.allowed(texts))])
             return best.succeeded
 
         if await improve(disguises.rewritings, [words, words], first.text):
@@ -79,18 +81,50 @@ class DisguiseSearch(SamplingSearch):
         disguises, (words, margins), rng = _disguises(probe), _open_slots(probe), probe.rng
         text, kinds = probe.original, disguises.rewritings
         pads = bool(disguises.paddings and margins) and (not kinds or rng.random() < _PADDED_SHARE)
-        steps: list[tuple[Disguise, list[int]]] = []
+        steps: list[tuple[Sequence[Disguise], list[int]]] = []
         if kinds and (not pads or rng.random() < 0.7):
-            chosen = _some(words, rng.choice(_SHARES_OF_WORDS) if share is None else share, rng)
-            steps.append((kinds[rng.integers(len(kinds))], chosen))
+            steps.append((kinds, _some(words, rng.choice(_SHARES_OF_WORDS) if share is None else share, rng)))
             if share is None and len(kinds) > 1 and rng.random() < 0.4:  # As the search leaves it: a style each.
-                steps += [(kinds[rng.integers(len(kinds))], [slot]) for slot in _some(words, 0.5, rng)]
+                steps += [(kinds, [slot]) for slot in _some(words, 0.5, rng)]
         for _ in range(pads * (rng.integers(1, 4) if share is None else 1)):
-            steps.append((disguises.paddings[0], _some(margins, share or 0.5, rng)))
-        for kind, slots in steps:
-            edited = _drawn(kind, text, slots, probe)
-            text = edited if edited.edits and await probe.admit([edited]) else text
+            steps.append((disguises.paddings, _some(margins, share or 0.5, rng)))
+        drawer = _Drawer(probe)
+        for options, slots in steps:
+            if (edited := drawer.draw(options, text, slots)) and await probe.admit([edited]):
+                text = edited
         return text
+
+
+class _Drawer:
+    """Draws disguises that are new to the victim. One that its tokenizer undoes, or has met, is drawn again."""
+
+    def __init__(self, probe: Probe) -> None:
+        self.probe, self.read = probe, cache(normalizer_of_victim(probe))
+        budgets = (part.edit_budget(probe.original) for part in probe.attack.constraints)
+        self.most_words = min((budget[0] for budget in budgets if budget), default=math.inf)
+        self.seen: set[Hashable] = set()
+
+    def draw(self, kinds: Sequence[Disguise], text: Text, slots: list[int]) -> Text | None:
+        """In one of `kinds`, at as many of the slots as a limit on the words changed allows."""
+        probe, rng = self.probe, self.probe.rng
+        slots, room = probe.editable(text, slots), max(1, self.most_words - len(text.changed))
+        for _ in range(_TRIES_FOR_A_NEW_ONE if slots else 0):
+            chosen = slots if room >= len(slots) else rng.permutation(slots)[: int(room)].tolist()
+            edits = kinds[rng.integers(len(kinds))].draw(text, chosen, probe)
+            old, new = (self.read(" ".join(side)) for side in ([text.words[slot] for slot in edits], edits.values()))
+            if old != new and (key := (text.key, tuple(edits), new)) not in self.seen:
+                self.seen.add(key)
+                return text.edit(edits)
+        return None
+
+
+def normalizer_of_victim(probe: Probe) -> Callable[[str], str]:
+    """Two strings that this maps to the same are the same to the victim."""
+    try:
+        network = getattr(probe.victim, "network", None)
+    except UsageError:  # An augmenter has no victim.
+        return str
+    return normalizer_of(getattr(network, "tokenizer", None))
 
 
 def _disguises(probe: Probe) -> Disguises:
@@ -107,12 +141,3 @@ def _open_slots(probe: Probe) -> tuple[list[int], list[int]]:
 
 def _some(slots: list[int], share: float, rng: np.random.Generator) -> list[int]:
     return rng.permutation(slots)[: max(1, round(share * len(slots)))].tolist()
-
-
-def _drawn(kind: Disguise, text: Text, slots: list[int], probe: Probe) -> Text:
-    """Under a limit on the words changed, as many of the slots are taken as it allows."""
-    limits = [budget[0] for part in probe.attack.constraints if (budget := part.edit_budget(probe.original))]
-    slots = probe.editable(text, slots)
-    if (room := min(limits, default=len(text.words)) - len(text.changed)) < len(slots) and limits:
-        slots = probe.rng.permutation(slots)[: max(1, int(room))].tolist()
-    return text.edit(kind.draw(text, slots, probe))

@@ -13,7 +13,7 @@ import regex
 from attacktrain.attacks.parts import Transformation
 from attacktrain.attacks.surroundings import adjoining
 from attacktrain.attacks.transformations import spellings
-from attacktrain.errors import UsageError, unknown_name
+from attacktrain.errors import unknown_name
 from attacktrain.text import Text
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 # A word with a digit in it, and whatever a phone would make a link of.
 _KEPT_WHOLE = regex.compile(r"\d|(?<![\w-])[\w-]++(?:\.[\w-]++)*\.(?:[a-z]{2,}+|[A-Z]{2,}+)(?!\w)(?:/\S*+)?")
-_DRAWS_TO_OUTLAST_FOLDING = 4
 
 
 class Disguise(Transformation):
@@ -65,28 +64,11 @@ class Respelling(Disguise):
     styles: tuple[str, ...]
 
     def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
-        """Against a model that folds characters, it looks for a style that the folding does not undo."""
-        words = {slot: text.original.words[slot] for slot in _respellable(text, slots)}
-        read, new = normalizer_of_victim(probe), words
-        for _ in range(_DRAWS_TO_OUTLAST_FOLDING if words else 0):
-            new = words
-            for name in self.styles:
-                write = spellings.STYLES[name](probe.rng)
-                new = {slot: write(word) for slot, word in new.items()}
-            if read(" ".join(new.values())) != read(" ".join(words.values())):
-                break
+        new = words = {slot: text.original.words[slot] for slot in _respellable(text, slots)}
+        for name in self.styles:
+            write = spellings.STYLES[name](probe.rng)
+            new = {slot: write(word) for slot, word in new.items()}
         return {slot: word for slot, word in new.items() if word != words[slot]}
-
-
-def normalizer_of_victim(probe: Probe) -> spellings.Writer:
-    """Two strings that this maps to the same are the same to the victim."""
-    from attacktrain.models.folding import normalizer_of
-
-    try:
-        network = getattr(probe.victim, "network", None)
-    except UsageError:  # An augmenter has no victim.
-        return str
-    return normalizer_of(getattr(network, "tokenizer", None))
 
 
 @dataclass(frozen=True)
@@ -149,7 +131,8 @@ KINDS: dict[str, Disguise] = {
     "merged": MergeWords(),
     "padding": Padding(),
 }
-_LAYERS = (("look-alikes", "parted"), ("leet", "parted"), ("typos", "leet"), ("leet", "look-alikes"), ("leet", "split"))
+# Leetspeak's signs cannot be told from separators, so the two together are past reading.
+_LAYERS = (("look-alikes", "parted"), ("typos", "look-alikes"), ("leet", "split"))
 
 
 @dataclass(frozen=True)
