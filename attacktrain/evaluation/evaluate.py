@@ -28,6 +28,7 @@ from attacktrain.evaluation.victims import victim_and_examples
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.reporting.files import check_writable
+from attacktrain.task_specs import spec_of
 from attacktrain.tasks.classification import is_robust
 
 __all__ = ["evaluate"]
@@ -93,8 +94,10 @@ def evaluate(
     first = subjects[0]
     if any(s.victim.task != first.victim.task or not np.array_equal(s.row_ids, first.row_ids) for s in subjects):
         raise UsageError("These models do not share a task and its rows, so they cannot be compared. Run them apart.")
-    if args.fail_under is not None and not first.classifies:
-        raise UsageError(f"--fail-under tests an accuracy, and a {first.victim.task} model has none. Leave it out.")
+    if args.fail_under is not None and not (first.classifies or spec_of(first.victim.task).has_lists):
+        raise UsageError(
+            f"--fail-under tests an accuracy or an F1, and a {first.victim.task} model has none. Leave it out."
+        )
     chosen = build_suite(suite, attacks, args.query_budget, **{"device": device, **(recipe_options or {})})
     if (positive := chosen_class(args, [s.model for s in subjects], first.victim, chosen.attacks)) is not None:
         subjects = as_filters(subjects, positive, data_options)

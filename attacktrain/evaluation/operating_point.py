@@ -114,7 +114,8 @@ def _name(victim: Victim, positive: int) -> str:
 
 def positive_number(model: Victim | Network, task: str, given: int | str) -> int:
     if not spec_of(task).has_classes:
-        raise UsageError(f"--positive-class is for a classifier with one class for each text, and this does {task}.")
+        advice = " Use --hide LABEL and --label-thresholds." * spec_of(task).has_label_sets
+        raise UsageError(f"--positive-class is for a model that gives each text one class, not for {task}.{advice}")
     return class_number(model, given)
 
 

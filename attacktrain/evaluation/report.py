@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from attacktrain.data.tags import is_tagged, runs_of
 from attacktrain.data.writing import terminal_safe
 from attacktrain.evaluation import tables
 from attacktrain.evaluation.charts import chart, standing_curve
@@ -108,9 +109,7 @@ def _shown(results: Sequence[AttackResult]) -> list[AttackResult]:
 
 
 def _example(model: ModelFindings, result: AttackResult) -> dict[str, Any]:
-    def named(output: Any) -> Any:
-        return model.label_names[output] if model.label_names and isinstance(output, int) else output
-
+    answers = {"true": result.label, "before": result.original_output, "after": result.perturbed_output}
     verdict = model.verdicts.get(result.index)
     outcome = {"succeeded": "broken", "failed": "held", "skipped": "wrong from the start"}.get(result.status, "error")
     return {
@@ -121,5 +120,9 @@ def _example(model: ModelFindings, result: AttackResult) -> dict[str, Any]:
         "verdict": verdict,
         "result": result,
         "fields": [list(result.segments(index)) for index in range(result.num_fields)],
-        **{key: named(getattr(result, key)) for key in ("label", "original_output", "perturbed_output")},
+        "spans": {name: runs_of(tagged) for name, tagged in answers.items() if is_tagged(tagged)},
+        **{
+            key: terminal.name_of(getattr(result, key), model.label_names)
+            for key in ("label", "original_output", "perturbed_output")
+        },
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,9 @@ from attacktrain.errors import UsageError
 from attacktrain.models import foreign
 from attacktrain.models.generative_victims import GenerativeFunctionVictim
 from attacktrain.models.loading import as_network, load_network, set_source_prefix
+from attacktrain.models.multi_label import Thresholds, set_thresholds
 from attacktrain.models.network import Network
+from attacktrain.models.prompt import Prompt
 from attacktrain.models.victims import FunctionVictim, Victim
 from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CLASSIFICATION, spec_of, task_of_outputs
@@ -33,6 +36,9 @@ def load_victim(
     device: str | None = None,
     source_prefix: str | None = None,
     batch_size: int | None = None,
+    prompt: str | None = None,
+    label_words: Sequence[str] | str | None = None,
+    label_thresholds: Thresholds | None = None,
     **plain_options: Any,
 ) -> Victim:
     """Makes a model ready once, for any number of attacks.
@@ -46,6 +52,9 @@ def load_victim(
         device: Places a model given by name. An object stays where it is.
         source_prefix: Goes before every input of a generative model.
         batch_size: The most texts that a callable or a scikit-learn pipeline gets at once.
+        prompt: Makes a causal or seq2seq language model a classifier. `{text}` marks where the text goes.
+        label_words: Its answer for each class, in the classes' order.
+        label_thresholds: For a multi-label model: one probability for every label, or some by name.
         **plain_options: A plain module's `pad_id` and `embedding`.
 
     Returns:
@@ -56,15 +65,17 @@ def load_victim(
     if foreign.is_pipeline(model):
         model, tokenizer, max_length = foreign.pipeline_parts(model, max_length)
     network: Network | None = None
+    asked = Prompt.of(prompt, label_words)
     if isinstance(model, str | os.PathLike):
-        network = load_network(model, task, max_length, device)
+        network = load_network(model, task, max_length, device, asked)
     elif isinstance(model, nn.Module) or not (callable(model) and foreign.has_own(model, "__call__")):
-        network = as_network(model, tokenizer, max_length=max_length, **plain_options)
+        network = as_network(model, tokenizer, max_length=max_length, prompt=asked, **plain_options)
     if network is None:
-        if source_prefix or max_length:
-            raise UsageError("A function gets the texts as they are. Cut them, or add the prefix, inside it.")
+        if source_prefix or max_length or asked:
+            raise UsageError("A function gets the texts as they are. Cut them, or add the prefix or prompt, inside it.")
         victim = _black_box(model, tokenizer, task, plain_options)
         victim.batch_size = batch_size or victim.batch_size
+        set_thresholds(victim, label_thresholds, victim.task)
         return victim
     if batch_size:
         warn(f"The batch size has no effect on {network.name}: its batches are cut by tokens, to fit the memory.")
@@ -73,6 +84,7 @@ def load_victim(
     if spec_of(task).has_classes and network.task is None and network.num_outputs == 1:
         network.read_as_binary()
     task = task or network.task or task_of_outputs(network.num_outputs)
+    set_thresholds(network, label_thresholds, task)
     return get_task(task).victim(network, precision)
 
 
@@ -88,6 +100,8 @@ def _black_box(
         raise UsageError(
             f"Cannot attack a {type(model).__name__}. Give a name, a torch module, a pipeline or a callable."
         )
+    if spec_of(task).has_tags:
+        raise UsageError("Tagging needs a Hugging Face token classifier: its name, the model or its pipeline.")
     if task is not None and spec_of(task).generative:
         return GenerativeFunctionVictim(model, task)
     if hasattr(model, "model"):

@@ -27,6 +27,7 @@ RECIPES = {
     "clare": "words replaced, inserted and merged by a masked language model (Li et al. 2020)",
     "deepwordbug": "a random typo in each of the most important words (Gao et al. 2018)",
     "disguise": "what evades a filter: parted letters, look-alikes, leetspeak, typos and harmless padding",
+    "entity-swap": "for taggers: each entity swapped for others of its type, from --entities",
     "exhaustive": "every combination of faithful's edits, which proves a row robust against them",
     "faithful": "word swaps that fit their sentence: the one to train with",
     "faster-alzantot": "genetic search over neighbours that stay fluent (Jia et al. 2019)",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from attacktrain.attacks import Attack, Constraint
+from attacktrain.attacks.by_task import Hide
 from attacktrain.attacks.constraints import (
     FitsSentence,
     FreezeFields,
@@ -16,6 +17,7 @@ from attacktrain.attacks.constraints import (
     Stopwords,
     WordSimilarity,
 )
+from attacktrain.attacks.entities import EntityEdits
 from attacktrain.attacks.fit import load_fit_scorer
 from attacktrain.attacks.goals import RegressionError, Targeted, Untargeted
 from attacktrain.errors import UsageError
@@ -95,6 +97,10 @@ class Kit:
             attack = replace(attack, goal=RegressionError(margin))
         if isinstance(attack.goal, Untargeted) and (target := self.option("target_class")) is not None:
             attack = replace(attack, goal=Targeted(target))
+        if isinstance(attack.goal, Untargeted) and (hidden := self.option("hide")) is not None:
+            attack = replace(attack, goal=Hide(hidden))
+        if EntityEdits not in map(type, constraints) and (scope := self.option("edit_scope")) is not None:
+            constraints.append(EntityEdits(scope))
         if "splitter" not in self._used:
             attack = replace(attack, splitter=self.option("splitter", attack.splitter))
         return replace(attack, constraints=constraints)

@@ -43,8 +43,17 @@ class RecipeOptions:
         None, "the least fit of a word swap to its sentence, from 0 to 1 (faithful's is 0.34; others have none)"
     )
     max_edits: int | None = option(None, "the most characters that charmer edits (default: 5)")
+    hide: str | None = option(
+        None,
+        "succeed only by hiding this label of a multi-label model, or an entity of this type; or any",
+        metavar="NAME",
+    )
+    edit_scope: str | None = option(None, "the words of a tagged text to edit: all (the default), context or entities")
+    entities: Any = option(None, "for entity-swap: tagged data to draw entities from", str, "FILE")
 
     def __post_init__(self) -> None:
+        if self.hide is not None and self.target_class is not None:
+            raise UsageError("--hide and --target-class are different goals. Give one.")
         if self.max_edits is not None and self.max_edits < 1:
             raise UsageError(f"--max-edits takes a count from 1, not {self.max_edits}.")
         cap = self.max_words_changed

@@ -14,7 +14,7 @@ from attacktrain.training.report import SummaryFields
 __all__ = ["TrainingSummary"]
 
 _SHOWN_SUCCESSES = 5
-_FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity")
+_FURTHER_METRICS = ("spearman", "mean_absolute_error", "chrf", "perplexity", "precision", "recall", "macro_f1")
 _SEARCHES = {
     "gradient": "one unverified gradient round over the recipe's edits, not by its own search",
     "swift": "swift's gradient search over the recipe's edits, not by its own search",

@@ -82,6 +82,7 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "task_class": type(job.task).__name__,
         "adversary": plan.adversary and plan.adversary.name,
         "source_prefix": getattr(network, "prefix", None),
+        **network.describe(),
         "label_names": network.label_names,
         "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},
         "attack": attacks[0] if attacks else None,

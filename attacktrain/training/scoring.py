@@ -68,6 +68,7 @@ class Scorer:
         """`pause` is called between pieces of work, where a run may be stopped."""
         job = self.job
         job.processes.broadcast(job.network.module.buffers())
+        job.task.calibrate(job.network, job.validation)
         scores = self._clean(examples)
         if job.args.positive_class is not None:
             return self._as_filter(scores, examples, num_attacked, pause)

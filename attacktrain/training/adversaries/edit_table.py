@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -71,12 +71,13 @@ class EditTable:
     def text(self, content: Content) -> Text:
         return Text(content, self.rows.text_columns, self.attack.splitter)
 
-    def make(self, contents: Sequence[Content]) -> list[Entry]:
-        return run_all(map(self._entry, contents))
+    def make(self, contents: Sequence[Content], labels: Sequence[Any] | None = None) -> list[Entry]:
+        """A tagger's constraints need the `labels`."""
+        return run_all(map(self._entry, contents, labels or [None] * len(contents)))
 
-    async def _entry(self, content: Content) -> Entry:
+    async def _entry(self, content: Content, label: Any) -> Entry:
         text = self.text(content)
-        probe = Probe(self.attack, None, text, None, derive_seed(self.seed, ascii(content)))
+        probe = Probe(self.attack, None, text, label, derive_seed(self.seed, ascii(content)))
         probe.see_only(self.editor.network.visible_slots(text))
         before = probe.rng.bit_generator.state
         proposals = await probe.proposals(text)
@@ -130,7 +131,7 @@ class EditTable:
                 folder.mkdir(parents=True, exist_ok=True)
                 with FileLock(path.with_suffix(f".{start // ROWS_IN_A_PART % count}.lock")):
                     if not path.exists() and not part.exists():
-                        numbers, words = zip(*self.make([text for text, _ in rows]))
+                        numbers, words = zip(*self.make(*zip(*rows)))
                         _write(part, [pa.record_batch([list(numbers), list(words)], _SCHEMA)])
                 after_part(len(rows))
             with FileLock(path.with_suffix(".0.lock")):

@@ -90,13 +90,13 @@ class TableAdversary(Adversary):
         rows, network = job.train, job.network
         if not job.task.takes_ids or network.pads_left:
             raise NoTable("this model's inputs are more than a text's ids, padded on the right")
-        longest = rows[int(text_lengths(rows).argmax())][0]
+        longest, label = rows[int(text_lengths(rows).argmax())]
         self.editor = TokenEditor(network, len(rows.text_columns), longest if isinstance(longest, str) else longest[0])
         # A module whose output depends on its padding gets no more of it than it must.
         self._width_multiple = 1 if network.padding_sensitive else _WIDTH_MULTIPLE
         self.tables = [self._table(attack) for attack in training_attacks(job)]
-        sample = [longest, *(text for text, _ in rows.sample(_CHECKED_ROWS - 1))]
-        self._names = [self._check(own, sample) for own in self.tables]
+        sample, labels = map(list, zip((longest, label), *rows.sample(_CHECKED_ROWS - 1)))
+        self._names = [self._check(own, sample, labels) for own in self.tables]
         self._scratch = tempfile.TemporaryDirectory(prefix="attacktrain-", ignore_cleanup_errors=True)
         if self.needs_gradients:
             self._time_first = self._is_time_first()
@@ -107,8 +107,8 @@ class TableAdversary(Adversary):
         scorer = load_fit_scorer(str(self.job.network.device)) if len(kept) < len(attack.constraints) else None
         return EditTable(replace(attack, constraints=kept), self.job.train, self.editor, scorer)
 
-    def _check(self, own: EditTable, sample: list[Content]) -> str | None:
-        entries, network = own.make(sample), self.job.network
+    def _check(self, own: EditTable, sample: list[Content], labels: list[Any]) -> str | None:
+        entries, network = own.make(sample, labels), self.job.network
         edits = EditBatch(entries, np.full(len(sample), 1 << 20), network.device)
         gains = to_device(uniform(np.arange(len(edits.rows))).astype(np.float32), network.device)
         made = self._spliced(
