@@ -21,7 +21,7 @@ from attacktrain.models.adapters import save_adapted
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.network import Inputs, Network, logits_of
 from attacktrain.models.quiet import quiet_transformers
-from attacktrain.models.saving import save_pretrained
+from attacktrain.models.saving import save_pretrained, save_tokenizer
 from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.task_specs import CLASSIFICATION, MULTI_LABEL, TASKS, generative_task, spec_of
 from attacktrain.text import Content, Text
@@ -183,7 +183,7 @@ class HuggingFaceNetwork(Network):
                 save_pretrained(self.module, folder)
             else:
                 save_adapted(self.module, Path(folder))
-        self._tokenizer_as_used().save_pretrained(folder)
+        save_tokenizer(self._tokenizer_as_used(), folder)
 
     def _tokenizer_as_used(self) -> Any:
         """A copy that cuts and pads as `collate` does, so that a batched pipeline gives the scored answers."""

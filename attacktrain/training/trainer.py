@@ -29,7 +29,7 @@ from attacktrain.recipes import as_attack, as_attacks
 from attacktrain.reporting import terminal
 from attacktrain.reporting.trackers import refuse_missing
 from attacktrain.tasks import Task
-from attacktrain.training import batches, budget, report
+from attacktrain.training import batches, budget, filters, report
 from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.display import TrainingSummary, describe
@@ -146,6 +146,7 @@ class Trainer:
                 format_1=self._of_format_1,
                 label_thresholds=label_thresholds,
             )
+            filters.fold_if_asked(self.network, args, self.attacks, tokenizer)
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
             self.profile, self._metrics = Profile(), Metrics()
@@ -200,6 +201,8 @@ class Trainer:
             chooses the model, and `max_clean_drop` plays no part.
         """
         self.scores = Scorer(self._job(), self).score(self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
+        if self.scores.quality is not None:
+            return self.scores.quality
         qualities = [self.task.quality(metrics) for metrics in (self.scores.clean, self.scores.robust) if metrics]
         if self.task.spec.has_classes and leans_to_one_class(self.scores.results):
             qualities[1] = 0.0  # No attack can move a constant model, which would otherwise be the best.

@@ -19,6 +19,7 @@ from attacktrain.reporting import read_results, terminal
 from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.results import AttackResult
 from attacktrain.reporting.trackers import TensorBoardTracker, Trackers, WandbTracker
+from attacktrain.training.filters import save_operating_point
 from attacktrain.training.job import Job
 from attacktrain.training.metrics import Metrics
 from attacktrain.training.run.checkpoints import Checkpoints, read_checkpoint
@@ -137,6 +138,7 @@ class Session:
         def fill(folder: Path) -> None:
             self.job.task.calibrate(self.job.network, self.job.validation)
             self.job.network.save(folder)
+            save_operating_point(self.job, folder)
             lineage.write_lineage(folder, plan["method"], plan["trained_against"])
 
         self.processes.on_main(lambda: write_folder(self.folder.path / name, fill))
