@@ -14,7 +14,7 @@ from attacktrain.evaluation.attack_args import AttackArgs
 from attacktrain.task_specs import spec_of
 
 if TYPE_CHECKING:
-    from attacktrain.attacks import Attack
+    from attacktrain.attacks import Attack, Goal
     from attacktrain.models.victims import Victim
 
 _FOR_FILES = (
@@ -41,13 +41,16 @@ def typed_lines() -> Iterator[str]:
             yield line.rstrip("\r\n")
 
 
-def _example(line: str, victim: Victim) -> tuple[list[str], Any]:
-    """A line's fields and its label: the model's own answer or, where the model writes text, the last field."""
-    fields = line.split("\t")
-    if spec_of(victim.task).generative:
+def _example(line: str, victim: Victim, goal: Goal) -> tuple[list[str], Any]:
+    """A line's fields and its label: the model's own answer or, for a generative model, the last field."""
+    spec = spec_of(victim.task)
+    fields = [" ".join(line.split())] if spec.has_tags else line.split("\t")
+    if spec.generative:
         return fields[:-1], fields[-1]
     (output,) = victim.exact_scores([fields[0] if len(fields) == 1 else tuple(fields)])
-    return fields, float(output[0]) if spec_of(victim.task).has_scores else int(output.argmax())
+    if spec.has_lists:
+        return fields, goal.report(output)
+    return fields, float(output[0]) if spec.has_scores else int(output.argmax())
 
 
 def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
@@ -60,14 +63,15 @@ def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: d
     victim = load_victim(**model, task=args.task, precision=settings.precision, device=settings.device)
     limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
     named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
-    made_by = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits).made_by()
+    ready = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits)
+    made_by = ready.made_by()
     shape = "a text, a tab and its right output" if spec_of(victim.task).generative else "a text (a tab parts a pair)"
     print(f"Type {shape}, or q to stop. Made by: {terminal.describe_provenance(made_by)}.", file=sys.stderr)
     totals, seconds = Totals(), 0.0
     for index, line in enumerate(typed_lines()):
         start = perf_counter()
         try:
-            fields, label = _example(line, victim)
+            fields, label = _example(line, victim, ready.attack.goal)
         except UsageError as error:  # One bad line does not end the sitting.
             terminal.warn(str(error))
             continue

@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     from attacktrain.data import load_examples, load_splits
     from attacktrain.models.loading import load_as_saved
+    from attacktrain.models.prompt import Prompt
     from attacktrain.models.quiet import quiet_transformers
     from attacktrain.models.saving import save_pretrained
     from attacktrain.models.vocabulary import trim_vocabulary
@@ -48,7 +49,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if isinstance(model, str):
         model, tokenizer = load_as_saved(model)
     require_rows(model, tokenizer)
-    own_task = generative_task(model.config.is_encoder_decoder) if model.can_generate() else None
+    prompt = Prompt.of(given.get("prompt"), given.get("label_words")) or Prompt.stored_in(model.config)
+    own_task = generative_task(model.config.is_encoder_decoder) if model.can_generate() and not prompt else None
     options = replace(inputs.data_options(args, labelled=False), task=args.task or own_task)
     split = args.dataset_split
     splits = [load_examples(args.dataset, options, split)] if split else load_splits(args.dataset, options)
@@ -58,7 +60,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     def corpus() -> Iterator[Any]:
         for text, label in (row for examples in splits for row in examples or ()):
-            if spec_of(options.task).generative:
+            if prompt:
+                yield from ((prompt.fill(text), word) for word in prompt.label_words)
+            elif spec_of(options.task).generative:
                 yield prefix + (text if isinstance(text, str) else "\n".join(text)), label
             else:
                 yield text
