@@ -37,6 +37,7 @@ SEARCHES = {
     "leap": searches.LeapSearch(),
     "evolution": searches.DifferentialEvolution(),
     "hard-label": searches.HardLabelSearch(),
+    "exhaustive": searches.ExhaustiveSearch(),
     "gradient-search": searches.GradientSearch(),
 }
 every_search = pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)

@@ -1,5 +1,7 @@
 import os
+import signal
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -34,9 +36,11 @@ def test_the_first_failure_is_the_exit_status(monkeypatch, script, status):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals")
-def test_an_interrupted_worker_has_as_long_as_it_needs_to_save(tmp_path, monkeypatch):
+def test_an_interrupted_worker_has_as_long_as_it_needs_to_save(tmp_path, monkeypatch, request):
     monkeypatch.setattr(parallel, "_SECONDS_TO_NOTICE", 0.001)
     monkeypatch.chdir(tmp_path)
+    # A shell starts a background job with SIGINT ignored, and the workers would inherit that.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)))
     script = """
 try:
     open(f"ready{rank}", "w").close()

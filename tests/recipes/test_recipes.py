@@ -221,9 +221,9 @@ def test_bad_characters_of_each_kind_look_like_the_original(kind):
 @pytest.mark.parametrize(
     ("name", "option", "message"),
     [
-        ("bae", "masked_lm", "Cannot load the masked language model.*hf download"),
-        ("kuleshov", "language_model", "Cannot load the language model.*hf download"),
-        ("textbugger", "encoder", "Cannot load the sentence encoder.*hf download"),
+        ("bae", "masked_lm", "Cannot load the masked language model.*save_pretrained"),
+        ("kuleshov", "language_model", "Cannot load the language model.*save_pretrained"),
+        ("textbugger", "encoder", "Cannot load the sentence encoder.*save_pretrained"),
         ("pwws", "lexicon", "no lexicon file.*Give the path"),
     ],
 )
@@ -246,7 +246,7 @@ def test_a_wrong_model_or_a_useless_option_is_refused(bert_folder):
 
 def test_an_english_lexicon_warns_of_other_text(caplog):
     Attacker("pwws", [("Ce film était vraiment ennuyeux", 0)], model=WeightedWords())
-    assert "--recipe multilingual" in caplog.text
+    assert '`attack="multilingual"`' in caplog.text
 
 
 @pytest.mark.slow
