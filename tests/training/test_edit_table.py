@@ -105,6 +105,21 @@ def test_the_chosen_edits_are_those_of_a_slow_obvious_version(tmp_path, cap):
     assert list(adversary.perturb(batch, lambda: gradient)) == expected != texts
 
 
+def test_typos_are_ranked_by_the_gradient_of_their_whole_row(tmp_path):
+    texts = [text for text, _ in demo_rows(count=12)]
+
+    def moves_with_the_gradients_place(recipe):
+        adversary, network, batch = adversary_of(tmp_path / recipe, "WordPiece", texts, recipe)
+        adversary.begin_epoch(1, Supervisor())
+        gradient = torch.zeros(*network.tokenize(texts)["input_ids"].shape, 8)
+        gradient[:, 2] = torch.randn(len(texts), 8)
+        here, there = (list(adversary.perturb(batch, lambda at=at: gradient.roll(at, 1))) for at in (0, 2))
+        assert here != texts
+        return here != there
+
+    assert moves_with_the_gradients_place("synonyms") and not moves_with_the_gradients_place("deepwordbug")
+
+
 def test_the_training_pass_gives_the_edits_that_a_pass_of_their_own_gives(tmp_path):
     rows = [(re.sub(r"[^\w ]", "", text), label) for text, label in demo_rows("train", 32)]
     for name, method in (("shared", "consistency"), ("own", "consistency^anchor=False")):

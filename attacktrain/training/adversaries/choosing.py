@@ -35,6 +35,14 @@ class EditBatch:
         arrays = (limits, edits, self.rows, np.concatenate([*pieces, [0]]), owners)
         self.limits, self._edits, self._rows, self.pieces, self._owners = (to_device(a, device).long() for a in arrays)
 
+    def evened(self, gradient: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        """In the marked rows, each token's gradient becomes the sum over the row.
+
+        A typo's pieces are unlike the word's, and draw none of its attention: they count as any token there would.
+        """
+        real = torch.arange(gradient.shape[1], device=gradient.device) < self.limits[:, table.LENGTH, None]
+        return torch.where(rows[:, None, None], (gradient * real[..., None]).sum(1, keepdim=True), gradient)
+
     def gains(self, gradient: torch.Tensor, ids: torch.Tensor, embeddings: torch.Tensor) -> torch.Tensor:
         """Each edit's (mean new embedding - mean old embedding) · (the gradient summed over the old tokens)."""
         gradient, edits = gradient.float().nan_to_num(0, 0, 0), self._edits[:-1]

@@ -20,6 +20,8 @@ from rapidfuzz.distance import Levenshtein
 
 from attacktrain.attacks import Attack, Probe
 from attacktrain.attacks.fit import FitScorer
+from attacktrain.attacks.transformations import AnyOf
+from attacktrain.attacks.transformations.characters import CharacterEdit
 from attacktrain.data import Examples
 from attacktrain.engine import run_all
 from attacktrain.models.token_edits import UNLIMITED, TokenEditor
@@ -61,6 +63,8 @@ class EditTable:
         self.attack, self.rows, self.editor, self.scorer = attack, rows, editor, scorer
         self.is_random = False
         """Whether making the entries so far has drawn random numbers."""
+        kinds = [part for part in attack.transformation.parts() if not isinstance(part, AnyOf)]
+        self.makes_typos = all(isinstance(part, CharacterEdit) for part in kinds)
         self.seed = self.num_edits = self._reads = 0
         for part in attack.constraints:
             if not part.per_edit and part.edit_budget(self.text(rows[0][0])) is None:

@@ -175,6 +175,8 @@ class TableAdversary(Adversary):
         if self.needs_gradients:
             ids, found = inputs["input_ids"], gradient().transpose(0, 1) if self._time_first else gradient()
             found = torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - found.shape[1]))
+            if job.task.spec.has_classes and any(typos := [own.makes_typos for own in sources]):
+                found = edits.evened(found, to_device(typos, network.device))
             gains = edits.gains(found, ids, weight_of(network.embedding).detach())
         else:
             numbers = np.arange(len(edits.rows)) - np.searchsorted(edits.rows, edits.rows)
