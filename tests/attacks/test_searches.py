@@ -69,7 +69,8 @@ def attack_with(search, *constraints, transformation=SWAP):
 
 
 def test_every_search_is_tested():
-    assert {type(search).__name__ for search in SEARCHES.values()} == set(searches.__all__)
+    of_characters = {"CharmerSearch", "DisguiseSearch"}  # They make their own edits; see test_disguise.py.
+    assert {type(search).__name__ for search in SEARCHES.values()} == set(searches.__all__) - of_characters
 
 
 @every_search

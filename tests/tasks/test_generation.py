@@ -144,7 +144,6 @@ def test_hardening_leaves_a_lower_perplexity_under_edits_than_clean_training_doe
         return own_perplexity(model, tokenizer, edited)
 
     hardened, clean = perplexity("hardened", 8), perplexity("clean", 24)
-    print(hardened, clean)
     assert hardened < 0.9 * clean
 
 

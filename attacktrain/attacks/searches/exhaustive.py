@@ -54,6 +54,8 @@ class _Space:
             scored = await probe.explore(texts[:room])
             if scored and (best := best_of(scored)).succeeded:
                 raise _Found(min((s for s in scored if s.succeeded), key=lambda s: len(s.text.edits), default=best))
+            if scored and probe.best and best.score > probe.best.score and await probe.admit([best.text]):
+                await probe.settle(best)  # The nearest miss, should the row survive.
             if len(texts) > room:
                 raise StopSearch("query_budget")
             self.scores.update((tuple(sorted(entry.text.edits)), entry.score) for entry in scored)
