@@ -18,6 +18,7 @@ from attacktrain.evaluation import diagnostics, filter_figures
 from attacktrain.evaluation.cascade import Cascade, accuracy
 from attacktrain.evaluation.filter_figures import disguised, flagged, share_of
 from attacktrain.evaluation.filter_rows import Filter
+from attacktrain.evaluation.operating_point import highest_rate
 from attacktrain.evaluation.statistics import by_class
 from attacktrain.evaluation.subject import Subject
 from attacktrain.evaluation.suites import Suite
@@ -126,9 +127,10 @@ class FilterSubject(Subject):
 
     def _about_model(self, figures: dict[str, Any], results: list[AttackResult]) -> Iterator[str]:
         yield from super()._about_model(figures, results)
+        rate, rows = self.point.target_false_positive_rate, self.point.calibration_rows
         if not self.harmless:
             yield "No harmless row was scored, so the false positives are not known."
-        elif (rate := self.point.target_false_positive_rate) and figures["false_positive_rate_interval"][0] > rate:
+        elif rate and rows and figures["false_positive_rate_interval"][0] > highest_rate(rate, rows):
             yield (
                 f"The threshold flags {figures['false_positive_rate']:.1%} of these harmless rows, and was set for "
                 f"{100 * rate:g}%, which flatters the recall. Set it anew with --calibration-dataset."

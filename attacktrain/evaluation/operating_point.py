@@ -56,7 +56,7 @@ class OperatingPoint:
         odds = log_odds(logits_of(victim, [text for text, _ in harmless]), positive)
         if not len(odds := np.sort(odds[~np.isnan(odds)])):
             raise RunError(f"{victim.name} gave no score to any harmless row, so no threshold can be set.")
-        rank = max(1, math.floor(round(rate * (len(odds) + 1), 9)))
+        rank = _rank(rate, len(odds))
         return cls(_name(victim, positive), positive, float(odds[-rank]) + _ABOVE_ROUNDING, source, rate, len(odds))
 
     @classmethod
@@ -99,12 +99,21 @@ class OperatingPoint:
             yield from about_calibration(self.target_false_positive_rate, self.calibration_rows)
 
 
+def _rank(rate: float, rows: int) -> int:
+    return max(1, math.floor(round(rate * (rows + 1), 9)))
+
+
+def highest_rate(rate: float, rows: int) -> float:
+    """The top of the 95% interval of the true false-positive rate, for a threshold that was set on so many rows."""
+    rank = _rank(rate, rows)
+    return float(beta.ppf(0.975, rank, rows + 1 - rank))
+
+
 def about_calibration(rate: float, rows: int) -> Iterator[str]:
     if rows < (wanted := math.ceil(round(_LEAST_FALSE_POSITIVES / rate, 6))):
-        rank = max(1, math.floor(round(rate * (rows + 1), 9)))
         yield (
             f"{rows} harmless rows are too few to set a threshold for {100 * rate:g}% false positives: the true rate "
-            f"may be as high as {beta.ppf(0.975, rank, rows + 1 - rank):.1%}. Set it on {wanted} or more."
+            f"may be as high as {highest_rate(rate, rows):.1%}. Set it on {wanted} or more."
         )
 
 

@@ -62,8 +62,8 @@ def styled_alphabets() -> list[dict[str, str]]:
             style = re.sub(r" (SMALL|CAPITAL)\b.*", "", unicodedata.name(character))
             styles.setdefault(style, {})[letter] = character
     for character, letter in ornate_letters().items():
-        if style := next(iter(re.findall(r"NEGATIVE \w+|SMALL CAPITAL", unicodedata.name(character))), ""):
-            styles.setdefault(style, {}).update(dict.fromkeys(letter + letter.swapcase(), character))
+        if named := re.search(r"NEGATIVE \w+|SMALL CAPITAL(?= .$)", unicodedata.name(character)):
+            styles.setdefault(named[0], {}).update(dict.fromkeys(letter + letter.swapcase(), character))
     return list(styles.values())
 
 

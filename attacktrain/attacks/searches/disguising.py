@@ -84,8 +84,8 @@ class DisguiseSearch(SamplingSearch):
         steps: list[tuple[Sequence[Disguise], list[int]]] = []
         if kinds and (not pads or rng.random() < 0.7):
             steps.append((kinds, _some(words, rng.choice(_SHARES_OF_WORDS) if share is None else share, rng)))
-            if share is None and len(kinds) > 1 and rng.random() < 0.4:  # As the search leaves it: a style each.
-                steps += [(kinds, [slot]) for slot in _some(words, 0.5, rng)]
+            if share is None and len(kinds) > 1 and rng.random() < 0.4:  # The search leaves several styles.
+                steps += [(kinds, _some(words, 0.3, rng)) for _ in range(2)]
         for _ in range(pads * (rng.integers(1, 4) if share is None else 1)):
             steps.append((disguises.paddings, _some(margins, share or 0.5, rng)))
         drawer = _Drawer(probe)
@@ -103,6 +103,8 @@ class _Drawer:
         budgets = (part.edit_budget(probe.original) for part in probe.attack.constraints)
         self.most_words = min((budget[0] for budget in budgets if budget), default=math.inf)
         self.seen: set[Hashable] = set()
+        self.context = max(probe.original.words, key=len, default="")
+        """Only the edited words are read, after this one, since folding depends on the script of the text."""
 
     def draw(self, kinds: Sequence[Disguise], text: Text, slots: list[int]) -> Text | None:
         """In one of `kinds`, at as many of the slots as a limit on the words changed allows."""
@@ -111,7 +113,8 @@ class _Drawer:
         for _ in range(_TRIES_FOR_A_NEW_ONE if slots else 0):
             chosen = slots if room >= len(slots) else rng.permutation(slots)[: int(room)].tolist()
             edits = kinds[rng.integers(len(kinds))].draw(text, chosen, probe)
-            old, new = (self.read(" ".join(side)) for side in ([text.words[slot] for slot in edits], edits.values()))
+            sides = [text.words[slot] for slot in edits], edits.values()
+            old, new = (self.read(" ".join([self.context, *side])) for side in sides)
             if old != new and (key := (text.key, tuple(edits), new)) not in self.seen:
                 self.seen.add(key)
                 return text.edit(edits)

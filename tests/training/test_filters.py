@@ -1,0 +1,125 @@
+"""Hardening a filter, and serving what it saves."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from stubs import TINY_BERT, demo_rows
+from toys import lines_of, toy_trainer, trained_weights
+
+from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, evaluate, load_victim
+from attacktrain.cli import main
+from attacktrain.recipes.augmenters import build_augmenter
+
+PRIZES = ["cash", "a phone", "tickets", "a holiday", "vouchers", "a car"]
+SPAM = [(f"Winner! {verb} {prize} now", "spam") for verb in ("Claim", "Collect", "Get", "Grab") for prize in PRIZES]
+HAM = [(" ".join(text.split()[:6]), "ham") for text, _ in demo_rows(count=64)]
+TRAIN, HELD_OUT = SPAM[4:] + HAM[24:], SPAM[:4] + HAM[:24]
+QUICK = {"num_epochs": 2, "per_device_train_batch_size": 8, "query_budget": 8, "silent": True, "device": "cpu"}
+
+SERVE = """
+import json, sys
+sys.modules["attacktrain"] = None
+from tokenizers import Tokenizer
+from transformers import pipeline
+folder, texts = sys.argv[1], json.load(sys.stdin)
+scores = pipeline("text-classification", folder, device="cpu")(texts, top_k=None, truncation=True, batch_size=4)
+ids = [row.ids for row in Tokenizer.from_file(folder + "/tokenizer.json").encode_batch(texts)]
+print(json.dumps([[next(s["score"] for s in row if s["label"] == "spam") for row in scores], ids]))
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filter") / "run"
+    args = TrainingArgs(output_dir=folder, positive_class="spam", false_positive_rate=0.1, learning_rate=2e-3, **QUICK)
+    summary = Trainer(TINY_BERT, None, "disguise", TRAIN, HELD_OUT, args, max_length=48).train()
+    return folder, summary
+
+
+def spam_probabilities(victim, texts):
+    logits = np.asarray(victim.exact_scores(texts), dtype=np.float64)
+    return 1 / (1 + np.exp(logits[:, 0] - logits[:, 1]))
+
+
+def test_both_classes_are_disguised_and_padded_with_harmless_rows(run):
+    rows = lines_of(run[0] / "attack-train-2.jsonl")
+    harmless_words = {word for text, label in TRAIN if label == "ham" for word in text.split()}
+    for label in (0, 1):
+        changes = [change for row in rows if row["label"] == label for change in row["changes"]]
+        padding = {word for *_, old, new in changes if not old for word in new.split()}
+        assert padding and padding <= harmless_words and any(old for *_, old, _ in changes)
+
+
+def test_each_saved_model_has_its_own_threshold_and_eval_takes_it(run):
+    folder, summary = run
+    for name in ("best_model", "last_model"):
+        stored = json.loads((folder / name / "operating_point.json").read_text())
+        scores = spam_probabilities(load_victim(folder / name), [text for text, _ in HAM[:24]])
+        assert (scores >= stored["threshold"]).sum() == 1  # A new row passes the second highest of 24 in 2 of 25.
+    figures = evaluate(folder, HELD_OUT, EvalArgs(silent=True), attacks=[]).models[0].figures
+    assert (figures["threshold"], figures["clean_recall"]) == (summary["threshold"], summary["clean_recall"])
+    assert figures["harmless_rows"] == 24 and summary["false_positive_rate"] is None
+    plain = evaluate(folder, HELD_OUT, EvalArgs(silent=True, positive_class="none"), attacks=[])
+    assert "threshold" not in plain.models[0].figures
+
+
+def test_the_best_epoch_the_card_and_the_report_follow_recall(run):
+    folder, summary = run
+    for epoch in summary["epochs"]:
+        excess = max(0, epoch["disguised_false_positive_rate"] - 0.1)
+        assert epoch["score"] == pytest.approx((epoch["clean_recall"] + epoch["robust_recall"]) / 2 - excess)
+    card = (folder / "best_model/README.md").read_text(encoding="utf-8")
+    assert "attacked recall" in card and f"{summary['threshold']:.6g}" in card
+    assert "Recall against false positives" in (folder / "report.html").read_text(encoding="utf-8")
+    assert any("24 harmless rows are too few" in warning for warning in summary["warnings"])
+
+
+def test_the_gate_exits_1_below_a_recall(run, tmp_path, capsys):
+    rows = [*HELD_OUT, (HAM[0][0] + ".", "spam"), (HAM[1][0] + ".", "spam"), (HAM[2][0] + ".", "spam")]
+    (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps({"text": t, "label": y}) for t, y in rows))
+    argv = ["eval", "--model", str(run[0]), "--dataset", str(tmp_path / "rows.jsonl"), "-r", "none", "--json"]
+    assert main([*argv, "--fail-under", "0.8"]) == 1
+    figures = json.loads(capsys.readouterr().out)["models"][0]
+    assert figures["clean_recall"] < 0.8 < figures["clean_accuracy"]
+
+
+def test_transformers_and_tokenizers_alone_give_the_scores_and_ids_that_eval_saw(run):
+    folder = run[0] / "best_model"
+    made = build_augmenter("disguise", transformations_per_example=3).augment_many(text for text, _ in HELD_OUT[:8])
+    texts = ["Ｗｉｎｎｅｒ c.l.a.i.m саsh", "Winner claim cash", "long " * 99, *(text for own in made for text in own)]
+    command = [sys.executable, "-c", SERVE, str(folder)]
+    scores, ids = json.loads(subprocess.check_output(command, input=json.dumps(texts), text=True))
+    victim = load_victim(folder)
+    assert ids == [row.ids for row in victim.network.encode(texts)] and ids[0] == ids[1]
+    assert scores == pytest.approx(spam_probabilities(victim, texts), abs=1e-5)
+
+
+def test_folding_is_a_choice(tmp_path):
+    def folds(attack, **options):
+        args = TrainingArgs(output_dir=tmp_path, **options, **QUICK)
+        return Trainer(TINY_BERT, None, attack, TRAIN, HELD_OUT, args).tokenizer.tokenize("ｃａｓｈ") == ["cash"]
+
+    assert [folds("disguise", fold_characters=False), folds(None, fold_characters=True)] == [False, True]
+
+
+def test_a_model_that_cannot_fold_says_so(tmp_path, caplog):
+    toy_trainer(tmp_path, attack="disguise")
+    assert "without folding" in caplog.text
+    with pytest.raises(UsageError, match="fast tokenizer"):
+        toy_trainer(tmp_path, attack="disguise", fold_characters=True)
+
+
+@pytest.mark.parametrize("attack", ["charmer", "disguise,synonyms"])
+def test_sampled_recipes_train_and_repeat(attack, tmp_path):
+    settings = {"attack": attack, "positive_class": 1, "query_budget": 5}
+    first, second = (trained_weights(tmp_path / name, **settings) for name in "ab")
+    assert first.equal(second)
+    assert sum(row["words_changed"] > 0 for row in lines_of(tmp_path / "a/attack-train-2.jsonl")) > 20
+
+
+def test_rows_that_cannot_set_a_threshold_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="None of the validation rows is harmless"):
+        toy_trainer(tmp_path, held_out=[("A good film", 1)], positive_class=1)
