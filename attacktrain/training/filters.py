@@ -44,7 +44,7 @@ def fold_if_asked(network: Network, args: TrainingArgs, attacks: Sequence[Attack
         warn("The model is trained with folding, which your tokenizer object lacks. Go on with `trainer.tokenizer`.")
 
 
-def _positive(job: Job) -> int:
+def positive_of(job: Job) -> int:
     assert job.args.positive_class is not None
     return positive_number(job.network, job.task.spec.name, job.args.positive_class)
 
@@ -53,7 +53,7 @@ def checked(job: Job) -> Job:
     """Refuses rows that cannot train or test a filter, and lets the attacks pad with its harmless training rows."""
     if job.args.positive_class is None:
         return job
-    positive = _positive(job)
+    positive = positive_of(job)
     refuse_other_goals([*filter(None, [job.eval_attack])])
     for role, rows in (("training", job.train), ("validation", job.validation), ("test", job.test)):
         for side, own in zip(("harmful", "harmless"), sides(rows, positive)) if rows else ():
@@ -65,14 +65,14 @@ def checked(job: Job) -> Job:
 
 def warnings(job: Job) -> Iterator[str]:
     if job.args.positive_class is not None:
-        rows = len(sides(job.validation, _positive(job))[1])
+        rows = len(sides(job.validation, positive_of(job))[1])
         for warning in about_calibration(job.args.false_positive_rate or DEFAULT_RATE, rows):
             yield f"{warning} Training sets it on the validation rows: see --eval-dataset."
 
 
 def operating_point(job: Job) -> OperatingPoint:
     """For the present weights."""
-    positive, rate = _positive(job), job.args.false_positive_rate or DEFAULT_RATE
+    positive, rate = positive_of(job), job.args.false_positive_rate or DEFAULT_RATE
     harmless, victim = sides(job.validation, positive)[1], job.task.victim(job.network, "fp32")
     source = f"set on {len(harmless)} harmless validation rows"
     return OperatingPoint.calibrated(victim, positive, rate, harmless, source)

@@ -11,6 +11,7 @@ from attacktrain.recipes import build_attack
 from attacktrain.reporting.terminal import warn
 from attacktrain.training import filters
 from attacktrain.training.adversaries import Adversary, SearchAdversary, TableAdversary
+from attacktrain.training.adversaries.balanced import Balanced, BalancedAdversary
 from attacktrain.training.adversaries.edit_table import NoTable
 from attacktrain.training.args import SEARCHES
 from attacktrain.training.job import Job
@@ -44,6 +45,9 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
     args = job.args
     if not isinstance(adversary, Adversary | None):
         raise UsageError(f"An adversary is an instance of Adversary, not {adversary!r}.")
+    if adversary is None and _is_default_filter(job):
+        adversary = BalancedAdversary(filters.positive_of(job))
+        args = replace(args, method=Balanced(adversary))
     each_step = adversary.each_step if adversary else job.attacks and args.attack_epoch_interval == 1
     method = args.method or ("consistency" if each_step else "plain")
     method = build_method(method) if isinstance(method, str) else method
@@ -68,6 +72,13 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
         if getattr(args, name):
             raise UsageError(f"--{name.replace('_', '-')} needs a recipe to attack with. Choose one, or leave it out.")
     return plan
+
+
+def _is_default_filter(job: Job) -> bool:
+    """Whether a filter trains on sampled edits, with no word from the user on how."""
+    args, sampled = job.args, [isinstance(attack.search, SamplingSearch) for attack in job.attacks]
+    chosen = args.method or args.train_search or args.attack_every or args.attack_epoch_interval > 1
+    return args.positive_class is not None and bool(sampled) and all(sampled) and not chosen
 
 
 def _with_recipes(plan: Plan, job: Job) -> Plan:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -125,7 +126,7 @@ def test_charmer_needs_one_edit_for_each_word_that_matters(edits, status):
 
 def test_charmers_first_edit_is_the_best_of_all_single_edits():
     def model(texts):
-        return [[0.0, 9.0 + sum(np.sin(ord(a) * 7 + ord(b)) for a, b in zip(text, text[1:])) / 9] for text in texts]
+        return [[0.0, 9.0 + sum(np.sin(ord(a) * 7 + ord(b)) for a, b in pairwise(text)) / 9] for text in texts]
 
     attack, text = build_attack("charmer", max_edits=1), "win £5!"
     every = [

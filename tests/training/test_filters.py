@@ -117,7 +117,7 @@ def test_sampled_recipes_train_and_repeat(attack, tmp_path):
     settings = {"attack": attack, "positive_class": 1, "query_budget": 5}
     first, second = (trained_weights(tmp_path / name, **settings) for name in "ab")
     assert first.equal(second)
-    assert sum(row["words_changed"] > 0 for row in lines_of(tmp_path / "a/attack-train-2.jsonl")) > 20
+    assert sum(row["words_changed"] > 0 for row in lines_of(tmp_path / "a/attack-train-2.jsonl")) > 16
 
 
 def test_rows_that_cannot_set_a_threshold_are_refused(tmp_path):

@@ -112,7 +112,7 @@ class _Drawer:
         slots, room = probe.editable(text, slots), max(1, self.most_words - len(text.changed))
         for _ in range(_TRIES_FOR_A_NEW_ONE if slots else 0):
             chosen = slots if room >= len(slots) else rng.permutation(slots)[: int(room)].tolist()
-            edits = kinds[rng.integers(len(kinds))].draw(text, chosen, probe)
+            edits = kinds[int(rng.integers(len(kinds)))].draw(text, chosen, probe)
             sides = [text.words[slot] for slot in edits], edits.values()
             old, new = (self.read(" ".join([self.context, *side])) for side in sides)
             if old != new and (key := (text.key, tuple(edits), new)) not in self.seen:

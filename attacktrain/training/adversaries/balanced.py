@@ -1,0 +1,88 @@
+"""How a filter is hardened by default: the task's loss on random disguises of both classes, the rare one more often."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+import torch
+
+from attacktrain.evaluation.operating_point import sides
+from attacktrain.seeds import derive_seed
+from attacktrain.text import Content
+from attacktrain.training.adversaries.base import rows_attacked
+from attacktrain.training.adversaries.search import SearchAdversary
+from attacktrain.training.batches import Batch
+from attacktrain.training.job import Job
+from attacktrain.training.methods.base import Method, Step
+
+_DISGUISES_FOR_A_ROW = 0.75
+_LEAST_HARMFUL_SHARE = 0.3
+"""Much more than the data's own share would teach that odd spelling is harmful."""
+
+
+class BalancedAdversary(SearchAdversary):
+    """Draws the rows to disguise from the whole training set, since a batch may hold no harmful one."""
+
+    def __init__(self, positive: int) -> None:
+        super().__init__("random", window=1)
+        self.positive = positive
+        self._labels: dict[Content, int] = {}
+
+    def setup(self, job: Job) -> None:
+        super().setup(job)
+        self._harmful, self._harmless = sides(job.train, self.positive)
+
+    def begin_step(self, step: int, upcoming: list[list[Batch]]) -> None:
+        """Each disguise takes the place of one of the step's rows, so that it falls to that row's batch and process."""
+        job, places = self.job, list(chain(*(batch.texts for batch in upcoming[0])))
+        rng = np.random.default_rng(derive_seed(job.args.random_seed, "step", step))
+        count = math.ceil(_DISGUISES_FOR_A_ROW * len(places) * rows_attacked(job) / len(job.train))
+        share = max(_LEAST_HARMFUL_SHARE, len(self._harmful) / len(job.train))
+        harmful = math.floor(share * count + rng.random())
+        sizes = (self._harmful, harmful), (self._harmless, count - harmful)
+        drawn = [rows.select(rng.integers(len(rows), size=size)) for rows, size in sizes]
+        results = self._attack([(i, *row) for i, row in enumerate(chain(*drawn))], ("step", step))
+        for result, index in zip(results, chain(*(rows.row_ids.tolist() for rows in drawn))):
+            result.index = index
+        self._now, self._labels = dict(zip(places, places)), {}
+        for at, text, result in zip(rng.permutation(len(places)), self._record(results), results):
+            if text is not None:
+                self._now[places[at]], self._labels[places[at]] = text, result.label
+
+    def rows_of(self, step: Step) -> tuple[list[Content], list[int]]:
+        """The disguised texts that fall to a batch, and their labels."""
+        edited = step.adversarial_batch()
+        pairs = zip(step.batch.texts, edited.texts) if edited else ()
+        rows = [(new, self._labels[old]) for old, new in pairs if new != old]
+        return [text for text, _ in rows], [label for _, label in rows]
+
+
+class Balanced(Method):
+    """The clean loss, plus `alpha` times the loss on a `BalancedAdversary`'s rows."""
+
+    name = "balanced"
+    search = "random"
+
+    def __init__(self, adversary: BalancedAdversary) -> None:
+        self._adversary = adversary
+
+    def losses(self, step: Step) -> Iterator[torch.Tensor]:
+        texts, labels = self._adversary.rows_of(step) if step.adversarial else ([], [])
+        clean, groups = step.loss(step.batch), _by_length(texts)
+        yield clean if groups else step.last(clean)
+        rows = Batch.of((texts, step.task.targets(labels), [True] * len(texts)))
+        for group in groups:
+            loss = step.loss(rows.take(group)) * len(group) / (_DISGUISES_FOR_A_ROW * len(step.batch.texts))
+            yield step.last(loss) if group is groups[-1] else loss
+
+
+def _by_length(texts: Sequence[Content]) -> list[list[int]]:
+    """The short and the long, cut where that pads least. A disguise can make a text many times as long."""
+    lengths = [len("".join(text)) for text in texts]
+    order = sorted(range(len(texts)), key=lengths.__getitem__)
+    savings = [(count + 1) * (lengths[order[-1]] - lengths[at]) for count, at in enumerate(order)]
+    cut = 1 + savings.index(max(savings)) if order else 0
+    return [group for group in (order[:cut], order[cut:]) if group]
