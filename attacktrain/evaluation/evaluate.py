@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from attacktrain.attacks import Attack
-from attacktrain.attacks.searches.disguising import SamplingSearch
+from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.data import DataOptions, load_examples
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import RunError, UsageError

@@ -3,7 +3,8 @@
 from attacktrain.attacks import Attack
 from attacktrain.attacks.constraints import MaxEditDistance
 from attacktrain.attacks.goals import Untargeted
-from attacktrain.attacks.searches.charmer import AnyCharacter, CharmerSearch
+from attacktrain.attacks.searches import CharmerSearch
+from attacktrain.attacks.transformations import AnyCharacter
 from attacktrain.recipes.kit import Kit
 from attacktrain.text.words import split_words_and_marks
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from attacktrain.attacks.searches.disguising import SamplingSearch
+from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.errors import NoGradients, UsageError, unknown_name
 from attacktrain.recipes import build_attack
 from attacktrain.reporting.terminal import warn

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import cycle, islice
@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from attacktrain.attacks.parts import Scored, Search, require_positive
+from attacktrain.attacks.parts import Scored, require_positive
+from attacktrain.attacks.reading import normalizer_of_victim
 from attacktrain.attacks.searches.importance import best_of
+from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.attacks.transformations.disguises import Disguise, Disguises
 from attacktrain.errors import UsageError
-from attacktrain.models.folding import normalizer_of
 from attacktrain.text import Candidates, Text
 
 if TYPE_CHECKING:
@@ -26,14 +27,6 @@ _TRIES_FOR_A_NEW_ONE = 3
 _PADDED_SHARE = 0.4
 """Of the rows that are drawn at random."""
 _SHARES_OF_WORDS = (0.3, 0.6, 1.0, 1.0)
-
-
-class SamplingSearch(Search):
-    """A search whose edits are too many to list, so that training draws them at random."""
-
-    async def sample(self, probe: Probe) -> Text:
-        """An admitted text, made without asking the victim."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -119,15 +112,6 @@ class _Drawer:
                 self.seen.add(key)
                 return text.edit(edits)
         return None
-
-
-def normalizer_of_victim(probe: Probe) -> Callable[[str], str]:
-    """Two strings that this maps to the same are the same to the victim."""
-    try:
-        network = getattr(probe.victim, "network", None)
-    except UsageError:  # An augmenter has no victim.
-        return str
-    return normalizer_of(getattr(network, "tokenizer", None))
 
 
 def _disguises(probe: Probe) -> Disguises:

@@ -1,5 +1,6 @@
 """Ways to edit a text."""
 
+from attacktrain.attacks.transformations.any_character import AnyCharacter
 from attacktrain.attacks.transformations.characters import (
     DeleteCharacter,
     InsertCharacter,
@@ -24,6 +25,7 @@ from attacktrain.attacks.transformations.neighbours import NeighbourInsertion, N
 from attacktrain.attacks.transformations.words import DeleteWord, ExchangeWords
 
 __all__ = [
+    "AnyCharacter",
     "AnyOf",
     "BestByGradient",
     "ChangeName",

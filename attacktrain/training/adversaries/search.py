@@ -14,8 +14,8 @@ import torch
 from attacktrain.attacks import Probe
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun, Row, changes_of
-from attacktrain.attacks.searches.disguising import SamplingSearch
 from attacktrain.attacks.searches.gradient import GradientSearch, apply_edits, unverified_edits
+from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.engine import run_all
 from attacktrain.errors import RunError
 from attacktrain.reporting import terminal

@@ -1,0 +1,21 @@
+"""What an attack knows of how its victim reads: the tokenizer's normalizer, with any folding in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from attacktrain.errors import UsageError
+from attacktrain.models.folding import normalizer_of
+
+if TYPE_CHECKING:
+    from attacktrain.attacks.probe import Probe
+
+
+def normalizer_of_victim(probe: Probe) -> Callable[[str], str]:
+    """Two strings that this maps to the same are the same to the victim."""
+    try:
+        network = getattr(probe.victim, "network", None)
+    except UsageError:  # An augmenter has no victim.
+        return str
+    return normalizer_of(getattr(network, "tokenizer", None))
