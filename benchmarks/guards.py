@@ -59,10 +59,11 @@ def by_augly(rows: dict[str, list[str]]) -> dict[str, dict[str, list[str]]]:
 
 
 def train(args: argparse.Namespace, folder: Path, recipe: str | None) -> dict[str, Any]:
-    """With the defaults, but that the test rows wait for `evaluate`, and that the clean run is the baseline."""
-    settings = TrainingArgs(
-        output_dir=str(folder), positive_class="spam", baseline=False, num_eval_adv_examples=args.validation_rows
-    )
+    """With the defaults, but that the test rows wait for `evaluate`. A finished run in `folder` is taken as it is."""
+    if (folder / "summary.json").exists():
+        return json.loads((folder / "summary.json").read_text())
+    quick = {"baseline": False, "num_eval_adv_examples": 0} if args.quick else {}
+    settings = TrainingArgs(output_dir=str(folder), positive_class="spam", **quick)
     rows = load_examples(args.data, split="train").sample(args.training_rows, SEED)
     return Trainer(args.model, None, recipe, rows, training_args=settings).train()
 
@@ -87,8 +88,8 @@ def measure(args: argparse.Namespace, name: str) -> dict[str, Any]:
         "run": lambda: train(args, folder, RECIPES[name]),
         "plain": lambda: scored(-1, attacks=[]),
         "augly": foreign,
-        "suite": lambda: scored(args.suite_rows, suite="guard") if args.suite_rows else None,
-        "charmer": lambda: scored(args.charmer_rows, attacks=["charmer"]) if args.charmer_rows else None,
+        "suite": lambda: scored(args.suite_rows, suite="guard"),
+        "charmer": lambda: scored(args.charmer_rows, attacks=["charmer"]),
     }
     wanted = {step: make for step, make in steps.items() if step in args.steps}
     return {step: kept(args.out / f"{name}-{step}.json", make) for step, make in wanted.items()}
@@ -114,7 +115,8 @@ def column(found: dict[str, Any]) -> dict[str, str]:
     if charmer := found.get("charmer"):
         cells[f"`charmer`, 5 edits, {charmer['harmful_rows']} rows"] = cell(charmer["robust_recall"])
     seconds = found["run"]["cpu_seconds"]
-    return cells | {"Training, CPU seconds": f"{seconds['train'] + seconds['attack']:.0f}"}
+    cells["CPU seconds to train"] = f"{seconds['train'] + seconds['attack']:.0f}"
+    return cells | {f"CPU seconds in `{name}`": f"{seconds.get(name, 0):.0f}" for name in ("baseline", "eval")}
 
 
 def main() -> None:
@@ -124,16 +126,18 @@ def main() -> None:
     add("out", type=Path)
     add("--model", default=TINY)
     add("--training-rows", type=int, default=-1)
-    add("--validation-rows", type=int, default=200, help="harmful rows that are attacked after each epoch")
-    add("--suite-rows", type=int, default=157)
-    add("--charmer-rows", type=int, default=157)
+    add("--quick", action="store_true", help="train no baseline, and attack no validation row")
+    add("--runs", nargs="+", default=list(RECIPES), choices=list(RECIPES))
+    add("--suite-rows", type=int, default=500)
+    add("--charmer-rows", type=int, default=500)
     add("--harmless-rows", type=int, default=300, help="that AugLy disguises")
     add("--steps", nargs="+", default=["run", "plain", "augly", "suite", "charmer"])
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    clean, hardened = (column(measure(args, name)) for name in RECIPES)
-    print("| Test texts | Trained clean | Hardened |\n|---|---|---|")
-    print("\n".join(f"| {row} | {clean[row]} | {hardened[row]} |" for row in hardened))
+    columns = [column(measure(args, name)) for name in args.runs]
+    lines = [["Test texts", *args.runs], ["---"] * (1 + len(columns))]
+    lines += [[row, *(own.get(row, "-") for own in columns)] for row in columns[-1]]
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 
 if __name__ == "__main__":

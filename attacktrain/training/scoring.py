@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,7 +104,8 @@ class Scorer:
             held = figures["robust_recall"] * len(harmful) + right[len(harmful) :].sum()
             robust = {"accuracy": float(held / len(right)), "recall": figures["robust_recall"]}
         excess = (figures["disguised_false_positive_rate"] or 0) - (point.target_false_positive_rate or 0)
-        quality = fmean(side["recall"] for side in (clean, robust) if side) - max(0, excess)
+        hard = robust.get("recall", figures["disguised_recall" if job.attacks else "clean_recall"])
+        quality = (clean["recall"] + hard) / 2 - max(0, excess)
         predicted = found.classes[: len(harmful)], found.labels[: len(harmful)]
         return Scores(clean, robust, scores.custom, results, len(examples), predicted, figures, quality)
 
