@@ -10,7 +10,8 @@ _ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 # A command in backticks, and a value in quotes, are matched only so that they are passed over.
 _FLAG = re.compile(
     r"`[^`\n]*`|(?<!\w)'[^'\n]*'(?!\w)|(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)"
-    r"(?: (?P<value>classification|regression|seq2seq|causal-lm|multi-label|tagging|disguise|multilingual|none|space|auto|fp32|cpu)\b)?"
+    r"(?: (?P<value>classification|regression|seq2seq|causal-lm|multi-label|tagging"
+    r"|disguise|multilingual|none|space|auto|fp32|cpu)\b)?"
 )
 _ARGUMENTS = {
     "batch-size": "per_device_train_batch_size",

@@ -40,7 +40,9 @@ def test_an_interrupted_worker_has_as_long_as_it_needs_to_save(tmp_path, monkeyp
     monkeypatch.setattr(parallel, "_SECONDS_TO_NOTICE", 0.001)
     monkeypatch.chdir(tmp_path)
     # A shell starts a background job with SIGINT ignored, and the workers would inherit that.
-    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)))
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     script = """
 try:
     open(f"ready{rank}", "w").close()
