@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _OUTPUTS = "output report log_to_csv log_to_txt log_summary_to_json"
 _INPUTS = (
     "dataset eval_dataset test_dataset train_dataset lexicon stopwords entities config model_from_file "
-    "dataset_from_file"
+    "dataset_from_file calibration_dataset"
 )
 _OF_SOME_MODELS = ("prompt", "label_words", "label_thresholds")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -43,8 +44,12 @@ def typed_lines() -> Iterator[str]:
 
 def _example(line: str, victim: Victim, goal: Goal) -> tuple[list[str], Any]:
     """A line's fields and its label: the model's own answer or, for a generative model, the last field."""
+    from attacktrain.attacks.goals import Evade
+
     spec = spec_of(victim.task)
     fields = [" ".join(line.split())] if spec.has_tags else line.split("\t")
+    if isinstance(goal, Evade):
+        return fields, goal.positive
     if spec.generative:
         return fields[:-1], fields[-1]
     (output,) = victim.exact_scores([fields[0] if len(fields) == 1 else tuple(fields)])
@@ -54,13 +59,17 @@ def _example(line: str, victim: Victim, goal: Goal) -> tuple[list[str], Any]:
 
 
 def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
+    from attacktrain.attacks.goals import Untargeted
     from attacktrain.attacks.probe import Limits
     from attacktrain.attacks.runs import AttackRun
+    from attacktrain.evaluation.operating_point import OperatingPoint
     from attacktrain.evaluation.victims import load_victim
     from attacktrain.reporting import terminal
     from attacktrain.reporting.results import Totals
 
     victim = load_victim(**model, task=args.task, precision=settings.precision, device=settings.device)
+    point = OperatingPoint.saved_with(model["model"]) if isinstance(attack.goal, Untargeted) else None
+    attack = replace(attack, goal=point.goal) if point else attack
     limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
     named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
     ready = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits)

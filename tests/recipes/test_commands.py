@@ -1,9 +1,11 @@
 import io
 import json
+import shutil
 
 import pytest
 
 from attacktrain.cli import main
+from attacktrain.evaluation.operating_point import OperatingPoint
 
 MODEL = """
 from attacktrain.models import FunctionVictim
@@ -48,6 +50,15 @@ def test_interactive_attacks_each_line_until_q(tmp_path, monkeypatch, capsys):
         "  also: fine | plot",
         "failed (no_candidates): dull",
     ]
+
+
+def test_interactive_aims_at_the_threshold_that_is_saved_with_a_filter(cnn_folder, tmp_path, monkeypatch, capsys):
+    folder = shutil.copytree(cnn_folder, tmp_path / "filter")
+    for log_odds, outcome in ((1000.0, "skipped"), (-1000.0, "failed")):
+        OperatingPoint("positive", 1, log_odds, "this test").save(folder)
+        monkeypatch.setattr("sys.stdin", io.StringIO("A wonderful stay.\n"))
+        assert main(["attack", "--interactive", "-r", "deepwordbug", "--model", str(folder)]) == 0
+        assert capsys.readouterr().out.startswith(outcome)
 
 
 def test_interactive_goes_on_after_a_line_that_the_model_cannot_take(bert_folder, monkeypatch, capsys):
