@@ -3,39 +3,52 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: {show_root_heading: true, show_source: false, show_bases: false, heading_level: 3,
+                    docstring_options: {warn_unknown_params: false, warn_missing_types: false}}
 validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
 nav:
-  - Quick start: index.md
-  - Using it:
-      - Your own data: data.md
-      - Your own model: models.md
-      - Training and hooks: training.md
-      - A method, adversary or task of your own: own-parts.md
-      - Runs: runs.md
-      - Attacking: attacking.md
-      - Recipes: recipes.md
-      - Evaluating honestly: evaluation.md
-      - Augmentation: augmentation.md
-      - Integrations: integrations.md
-      - Moving from TextAttack: textattack.md
-  - Other tasks and models:
+  - Tutorial: index.md
+  - How to:
+      - Read your data: data.md
+      - Load your model: models.md
+      - Train: training.md
+      - Resume and track runs: runs.md
+      - Attack: attacking.md
+      - Evaluate: evaluation.md
+      - Harden a filter: guards.md
+      - Use a prompted model: prompted.md
+      - Attack an endpoint: served.md
+      - Tagging: tagging.md
+      - Multi-label models: multi-label.md
       - Regression: regression.md
-      - Generation: generation.md
-      - Adapters: adapters.md
-      - Vocabularies: vocabulary.md
-      - Adafactor: adafactor.md
-      - Several processes: processes.md
-  - Reference:
+      - Generative models: generation.md
+      - Augment data: augmentation.md
+      - Write a method, adversary or task: own-parts.md
+      - Write an attack: extending.md
+      - Use adapters: adapters.md
+      - Change a vocabulary: vocabulary.md
+      - Use Adafactor: adafactor.md
+      - Use several processes: processes.md
+      - Notebooks, pipelines and config files: integrations.md
+      - Move from TextAttack: textattack.md
+  - Ideas:
       - Which recipe should I use?: choosing.md
       - Edits that keep the meaning: meaning.md
-      - Glossary: glossary.md
+      - Lexicons: lexicon.md
       - Results: results.md
       - Performance: performance.md
-      - The lexicon: lexicon.md
-      - Writing an attack: extending.md
-      - API: api.md
       - Architecture: architecture.md
+      - Glossary: glossary.md
+  - Reference:
+      - Recipes: recipes.md
+      - Public names and commands: api.md
+      - Classes and functions: reference.md
       - Contributing: contributing.md

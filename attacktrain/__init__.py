@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from attacktrain.evaluation.evaluate import evaluate as evaluate
     from attacktrain.evaluation.findings import Evaluation as Evaluation
     from attacktrain.evaluation.victims import load_victim as load_victim
+    from attacktrain.models.folding import fold_characters as fold_characters
     from attacktrain.models.loading import load_weights as load_weights
     from attacktrain.models.served.classifier import ServedClassifier as ServedClassifier
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
@@ -54,6 +55,7 @@ _HOMES = {
     "build_attack": "recipes",
     "build_augmenter": "recipes.augmenters",
     "evaluate": "evaluation.evaluate",
+    "fold_characters": "models.folding",
     "load_victim": "evaluation.victims",
     "load_weights": "models.loading",
     "read_results": "reporting",
