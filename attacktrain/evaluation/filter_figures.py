@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from attacktrain.attacks import Attack, Probe
 from attacktrain.attacks.goals.classification import log_odds
@@ -51,6 +52,8 @@ class Unattacked(NamedTuple):
     classes: list[int]
     """What the filter makes of the harmful rows, and then of the harmless ones."""
     labels: list[int]
+    brier_score: float
+    """On the disguised rows."""
 
 
 def unattacked(victim: Victim, point: OperatingPoint, harmful: Examples, harmless: Examples, seed: int) -> Unattacked:
@@ -64,7 +67,9 @@ def unattacked(victim: Victim, point: OperatingPoint, harmful: Examples, harmles
         figures |= share_of(f"{side}_recall", odds[: len(harmful)] >= point.min_log_odds)
         figures |= share_of(f"{prefix}false_positive_rate", odds[len(harmful) :] >= point.min_log_odds)
         curves[side] = _curve(odds[: len(harmful)], harmless_odds, point.target_false_positive_rate or 0)
-    return Unattacked(figures | {"recall_curves": curves}, point.goal.classes(plain).tolist(), [y for _, y in rows])
+    labels = [label for _, label in rows]
+    brier_score = float(np.mean((expit(log_odds(hidden, point.positive)) - np.equal(labels, point.positive)) ** 2))
+    return Unattacked(figures | {"recall_curves": curves}, point.goal.classes(plain).tolist(), labels, brier_score)
 
 
 def _curve(harmful: np.ndarray, harmless: np.ndarray, rate: float) -> list[list[float]]:

@@ -60,13 +60,14 @@ def _look_alikes(keep_accents: bool) -> list[Rule]:
     twins = others & lookalikes.confusables().keys()
     # Scripts without capitals join their suffixes to Latin names, and many of their letters are a stroke or a ring.
     twin = _any_of(c for c in twins if unicodedata.category(c) != "Lo" or unicodedata.name(c).startswith("LISU"))
-    run = rf"{twin}(?:{MAYBE}{twin}){{0,8}}"
-    after_latin = "|".join(r"\p{Latin}" + rf"[{MAYBE}]." * count + MAYBE for count in range(6))
-    in_mixed_word = rf"{MAYBE}(?:(?={run}{SURE}?\p{{Latin}})|(?<={after_latin})(?={run}(?![\p{{L}}{MAYBE}])))"
-    foreign = rf"[\p{{L}}\p{{M}}{MAYBE}&&[^\p{{Latin}}]]"
-    no_twin = rf"[\p{{L}}&&[^\p{{Latin}}{_any_of(twins)}]]"
-    foreign_word = rf"(?<![\p{{L}}\p{{M}}{MAYBE}{SURE}])(?={foreign}*?{no_twin})(?>{foreign}{{2,}})(?![\p{{L}}{SURE}])"
-    foreign_text = rf"\A(?=[^{MAYBE}]*+{MAYBE})(?:(?=(?m:.*?){foreign_word})|(?!(?m:.*?)\p{{Latin}}))"
+    small = _any_of(lookalikes.small_cyrillic())
+    before_latin = rf"(?=[{twin}{small}](?:{MAYBE}[{twin}{small}]){{0,8}}{SURE}?\p{{Latin}})"
+    after_latin = "|".join(r"\p{Latin}" + f"{MAYBE}." * count + MAYBE for count in range(6))
+    at_the_end = rf"(?<={after_latin})(?={twin}(?:{MAYBE}{twin}){{0,8}}(?![\p{{L}}{MAYBE}]))"
+    in_mixed_word = f"{MAYBE}(?:{before_latin}|{at_the_end})"
+    # "нет" is Russian beside plain English, and a disguise beside a mixed word.
+    is_foreign = rf"(?={_word_beyond(others)})|(?!(?m:.*?){SURE}\P{{Latin}})(?={_word_beyond(twins)})"
+    foreign_text = rf"\A(?=[^{MAYBE}]*+{MAYBE})(?:{is_foreign}|(?!(?m:.*?)\p{{Latin}}))"
     return [
         (rf"(?={_any_of(latin)}(?!\x{{FE0F}}))", SURE),
         (rf"(?={_any_of(others)})", MAYBE),
@@ -76,6 +77,14 @@ def _look_alikes(keep_accents: bool) -> list[Rule]:
         (MAYBE, SURE),
         *((SURE + _any_of(own), letter) for letter, own in lookalikes.by_letter(every).items()),
     ]
+
+
+def _word_beyond(look_alikes: Iterable[str]) -> str:
+    """Reaches a word of two letters or more, none of them Latin, that has a letter which is not among these."""
+    foreign = rf"[\p{{L}}\p{{M}}{MAYBE}&&[^\p{{Latin}}]]"
+    real = rf"[\p{{L}}&&[^\p{{Latin}}{_any_of(look_alikes)}]]"
+    word = rf"(?={foreign}*?{real}){MAYBE}?+(?>{foreign}{{2,}})"
+    return rf"(?m:.*?)(?<![\p{{L}}\p{{M}}{MAYBE}{SURE}]){word}(?![\p{{L}}{SURE}])"
 
 
 def _parted_letters() -> list[Rule]:

@@ -25,6 +25,8 @@ from attacktrain.training.job import Hooks, Job
 # The sample is the same under every training seed, so that runs are compared on the same rows.
 _SAMPLE_SEED = 765
 _IGNORED = -100
+_TIE_BREAK = 1e-3
+"""A recall on few rows is often the same in two epochs."""
 
 
 class Scores(NamedTuple):
@@ -105,7 +107,7 @@ class Scorer:
             robust = {"accuracy": float(held / len(right)), "recall": figures["robust_recall"]}
         excess = (figures["disguised_false_positive_rate"] or 0) - (point.target_false_positive_rate or 0)
         hard = robust.get("recall", figures["disguised_recall" if job.attacks else "clean_recall"])
-        quality = (clean["recall"] + hard) / 2 - max(0, excess)
+        quality = (clean["recall"] + hard) / 2 - max(0, excess) - _TIE_BREAK * found.brier_score
         predicted = found.classes[: len(harmful)], found.labels[: len(harmful)]
         return Scores(clean, robust, scores.custom, results, len(examples), predicted, figures, quality)
 

@@ -28,6 +28,8 @@ def cased(tiny_gpt):
         ("🅵🆁🅴🅴 ᴄᴀsʜ", "FREE cash"),
         ("frее рrіzе", "free prize"),
         ("рау тhis bill", "pay this bill"),
+        ("рау тне вill", "pay the bill"),
+        ("м;а;n;у т;о;у;s", "many toys"),
         ("ΜΟΝΕΥ back", "MONEY back"),
         ("Привет, frее рrize", "Привет, free prize"),
         ("f\u200br\u200de\u2060e\xad \ufeffwin\U000e0041", "free win"),
@@ -59,6 +61,7 @@ def test_every_kind_of_separator_is_undone(cased):
     [
         "Привет! А я и с ним, и с ней: сор, оса, роса.",
         "ура",
+        "OK, нет",
         "Сравнил Windows с Linux, а потом поделился SMSками.",
         "ΝΑΙ, το iPhone είναι ο καλύτερος τρόπος.",
         "ΚΑΙ",

@@ -70,7 +70,7 @@ def test_the_best_epoch_the_card_and_the_report_follow_recall(run):
     folder, summary = run
     for epoch in summary["epochs"]:
         excess = max(0, epoch["disguised_false_positive_rate"] - 0.1)
-        assert epoch["score"] == pytest.approx((epoch["clean_recall"] + epoch["robust_recall"]) / 2 - excess)
+        assert epoch["score"] == pytest.approx((epoch["clean_recall"] + epoch["robust_recall"]) / 2 - excess, abs=1e-3)
     card = (folder / "best_model/README.md").read_text(encoding="utf-8")
     assert "attacked recall" in card and f"{summary['threshold']:.6g}" in card
     assert "Recall against false positives" in (folder / "report.html").read_text(encoding="utf-8")
