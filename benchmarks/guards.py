@@ -25,6 +25,8 @@ AUGLY = {
     "punctuation between letters": ("insert_punctuation_chars", {"granularity": "word"}),
     "mixed punctuation, digits too": ("insert_punctuation_chars", {"vary_chars": True}),
     "letters in pairs": ("insert_punctuation_chars", {"granularity": "word", "cadence": 2.0}),
+    "letters in threes": ("insert_punctuation_chars", {"granularity": "word", "cadence": 3.0}),
+    "spaces between pairs": ("insert_whitespace_chars", {"granularity": "word", "cadence": 2.0}),
     "whitespace between letters": ("insert_whitespace_chars", {"vary_chars": True}),
     "zero-width characters": ("insert_zero_width_chars", {"vary_chars": True}),
     "split words": ("split_words", {"aug_word_p": 1.0}),

@@ -24,6 +24,8 @@ _OF_EMOJI = r"\x{FE0E}\x{FE0F}\x{E0020}-\x{E007F}"
 _BLANKS = r"\x{115F}\x{1160}\x{2800}\x{3164}\x{FFA0}"
 _KEYCAP = r"\x{FE0F}?\x{20E3}"
 _PUNCTUATION = r"[\p{P}\p{S}&&[^\p{Emoji_Modifier}]]"
+_AHEAD = "(?m:.{0,20000}?)"
+"""Bounded, since `tokenizers` panics when one match takes ten million steps."""
 _APOSTROPHE = "['’]"
 _LAST_LETTER_OF_AN_ALPHABET = "\u024f"
 _LONGEST_WORD = 48
@@ -40,6 +42,7 @@ def rules(keep_accents: bool) -> list[Rule]:
         # Marks and joiners belong to the letters of other scripts, and to emoji. NFKC has composed the Latin accents.
         (rf"(?<![^\p{{Latin}}\p{{ASCII}}])(?!{_KEYCAP})[\p{{M}}{_INVISIBLE}]+", ""),
         (r"(?<=\p{LC})\p{M}{3,}", ""),
+        _punctuation_of_a_parted_text(),
         *_parted_letters(),
         (rf"(?:(?<![A-Za-z0-9])|\G)[A-Za-z0-9]{{{_LONGEST_WORD}}}\K(?=[A-Za-z0-9])", " "),
     ]
@@ -66,8 +69,8 @@ def _look_alikes(keep_accents: bool) -> list[Rule]:
     at_the_end = rf"(?<={after_latin})(?={twin}(?:{MAYBE}{twin}){{0,8}}(?![\p{{L}}{MAYBE}]))"
     in_mixed_word = f"{MAYBE}(?:{before_latin}|{at_the_end})"
     # "нет" is Russian beside plain English, and a disguise beside a mixed word.
-    is_foreign = rf"(?={_word_beyond(others)})|(?!(?m:.*?){SURE}\P{{Latin}})(?={_word_beyond(twins)})"
-    foreign_text = rf"\A(?=[^{MAYBE}]*+{MAYBE})(?:{is_foreign}|(?!(?m:.*?)\p{{Latin}}))"
+    is_foreign = rf"(?={_word_beyond(others)})|(?!{_AHEAD}{SURE}\P{{Latin}})(?={_word_beyond(twins)})"
+    foreign_text = rf"\A(?=[^{MAYBE}]*+{MAYBE})(?:{is_foreign}|(?!{_AHEAD}\p{{Latin}}))"
     return [
         (rf"(?={_any_of(latin)}(?!\x{{FE0F}}))", SURE),
         (rf"(?={_any_of(others)})", MAYBE),
@@ -83,8 +86,15 @@ def _word_beyond(look_alikes: Iterable[str]) -> str:
     """Reaches a word of two letters or more, none of them Latin, that has a letter which is not among these."""
     foreign = rf"[\p{{L}}\p{{M}}{MAYBE}&&[^\p{{Latin}}]]"
     real = rf"[\p{{L}}&&[^\p{{Latin}}{_any_of(look_alikes)}]]"
-    word = rf"(?={foreign}*?{real}){MAYBE}?+(?>{foreign}{{2,}})"
-    return rf"(?m:.*?)(?<![\p{{L}}\p{{M}}{MAYBE}{SURE}]){word}(?![\p{{L}}{SURE}])"
+    word = rf"(?={foreign}{{0,100}}?{real}){MAYBE}?+(?>{foreign}{{2,}})"
+    return rf"{_AHEAD}(?<![\p{{L}}\p{{M}}{MAYBE}{SURE}]){word}(?![\p{{L}}{SURE}])"
+
+
+def _punctuation_of_a_parted_text() -> Rule:
+    """Two words in short pieces, as in "en-tr-y pr.iz.e", show that none of a text's punctuation means anything."""
+    mark, piece = r"[\p{P}\p{Sm}^`]", r"(?>\p{Latin}{1,2})"
+    word = rf"{_AHEAD}(?<![\p{{L}}\p{{N}}]){piece}(?:(?!{_APOSTROPHE}){mark}{piece}){{2}}(?![\p{{L}}\p{{N}}])"
+    return rf"(?:\A(?=(?>{word})\S*+\s{word})|\G(?!\A))[^{mark}]*+\K{mark}+", ""
 
 
 def _parted_letters() -> list[Rule]:

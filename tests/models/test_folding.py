@@ -37,6 +37,7 @@ def cased(tiny_gpt):
         ("f r e e  p r i z e", "free  prize"),
         ("f.r.e.e p-r_i*z/e", "free prize"),
         ("f★r§e¶e w'i'n", "free win"),
+        ("Fr-ee en-tr-y, ca;ll 09'06'17 fo,r a £5 pr.iz.e", "Free entry call 090617 for a £5 prize"),
         ("f . r . e . e", "free"),
         ("f\u2003r\u2800e\ne", "free"),
         ("c a l l 0 9 0 6 1 n o w", "call 09061 now"),
@@ -101,6 +102,11 @@ def test_any_text_has_sound_offsets_and_shows_no_marker(uncased, cased):
         offsets = tokenizer(text, return_offsets_mapping=True)["offset_mapping"]
         assert all(0 <= start <= end <= len(text) for start, end in offsets)
         assert not {"\ufdd1", "\ufdd2"} & set(normalizer_of(tokenizer)(text))
+
+
+@pytest.mark.parametrize("piece", ["a.b.", "аж", "а b"])
+def test_a_long_hostile_text_does_not_exhaust_the_regular_expressions(uncased, piece):
+    assert normalizer_of(uncased)(piece * 10_000 + "x").endswith("x")
 
 
 def test_a_tokenizer_without_a_normalizer_is_refused():
