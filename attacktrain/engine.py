@@ -43,7 +43,7 @@ class Request:
 
     __slots__ = ("answers", "error", "items", "runner", "seconds", "weight")
 
-    def __init__(self, runner: Runner, items: Sequence[Any], weight: int = 1) -> None:
+    def __init__(self, runner: Runner, items: Sequence[object], weight: int = 1) -> None:
         self.runner = runner
         self.items = items
         self.weight = weight * len(items)

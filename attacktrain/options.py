@@ -13,7 +13,9 @@ from attacktrain.errors import UsageError
 T = TypeVar("T")
 
 
-def option(default: Any, help: str, kind: Any = None, metavar: str | None = None, aliases: tuple[str, ...] = ()) -> Any:
+def option(
+    default: object, help: str, kind: object = None, metavar: str | None = None, aliases: tuple[str, ...] = ()
+) -> Any:
     """`kind` parses the flag's value, where the field's annotation does not say how."""
     return field(default=default, metadata={"help": help, "kind": kind, "metavar": metavar, "aliases": aliases})
 

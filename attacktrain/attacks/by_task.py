@@ -43,7 +43,7 @@ class TaskParts(NamedTuple):
     """Each is added unless the attack has one of its class."""
 
 
-def _unless_any(label: Any) -> Any:
+def _unless_any(label: object) -> Any:
     return None if label == ANY else label
 
 

@@ -97,7 +97,7 @@ class SwapEntity(Transformation):
         max_candidates: How many are drawn for each entity.
     """
 
-    def __init__(self, entities: Any, max_candidates: int = 20) -> None:
+    def __init__(self, entities: object, max_candidates: int = 20) -> None:
         examples = load_examples(entities, DataOptions(task=TAGGING.name), "train")
         self.entities, self.max_candidates = f"{examples.name}@{examples.fingerprint()[:8]}", max_candidates
         require_positive(self, "max_candidates")

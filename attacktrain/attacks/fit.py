@@ -125,7 +125,9 @@ class FitScorer(Part):
         return [scores.get(edit, 0.0) for edit in edits]
 
 
-async def _remembered(known: dict[Hashable, Any], most: int, runner: Runner, items: Sequence[Any], weight: int) -> Any:
+async def _remembered(
+    known: dict[Hashable, Any], most: int, runner: Runner, items: Sequence[object], weight: int
+) -> Any:
     """The runner's answers. The attacks of a suite, and the epochs of a run, ask about the same rows."""
     answers = {item: known[item] for item in items if item in known}
     new = [item for item in dict.fromkeys(items) if item not in answers]

@@ -83,7 +83,7 @@ def has_array_form(part: Part, method: str, *replaced: str) -> bool:
     return False
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, Part):
         return value.describe()
     if value is None or isinstance(value, bool | int | float | str):

@@ -134,7 +134,7 @@ class Probe:
             raise UsageError("This part needs a model to attack, so it cannot be used for augmentation.")
         return self._victim
 
-    def ask(self, runner: Runner, items: Sequence[Any]) -> Request:
+    def ask(self, runner: Runner, items: Sequence[object]) -> Request:
         """Await this for a helper model's answers. They are batched across examples, and cost no queries.
 
         Args:
@@ -556,7 +556,7 @@ class Probe:
             return np.where(missing, -1e9, scores), flags & ~missing
         return scores, flags
 
-    def _assess(self, outputs: Sequence[Any], texts: list[Text]) -> list[Scored]:
+    def _assess(self, outputs: Sequence[object], texts: list[Text]) -> list[Scored]:
         scores, flags = self._judge(outputs, texts)
         return list(map(Scored, texts, outputs, scores.tolist(), flags.tolist()))
 

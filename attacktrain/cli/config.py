@@ -101,7 +101,7 @@ def _options_of_run(parser: argparse.ArgumentParser, path: Path, given: set[str]
     return {**settings, **(command or {}), **place}
 
 
-def _flags(flag: str, action: argparse.Action, value: Any, path: Path) -> Iterator[str]:
+def _flags(flag: str, action: argparse.Action, value: object, path: Path) -> Iterator[str]:
     if action.nargs == 0:
         wanted = _SWITCH.get(str(value).lower())
         if wanted is None:

@@ -83,7 +83,7 @@ _CLASSES = {
 _OUR_MODULES = {"goal_functions": "goals", "search_methods": "searches"}
 
 
-def _part(kind: str, spec: str, wrapper: Any = None) -> Any:
+def _part(kind: str, spec: str, wrapper: object = None) -> Any:
     """By TextAttack's name, or by the one that `attacktrain list` shows."""
     from attacktrain.compat.goal_functions import goal_function_of
     from attacktrain.compat.support import call

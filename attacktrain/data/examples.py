@@ -145,7 +145,7 @@ class Examples(Sequence[Example]):
         pairs = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())
         return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))
 
-    def keep_labels(self, labels: Iterable[Any]) -> "Examples":
+    def keep_labels(self, labels: Iterable[object]) -> "Examples":
         """Only the rows that have one of `labels`, by value or by spelling, in any case."""
         wanted = pa.array([str(spell(label)).strip().lower() for label in labels], pa.large_string())
         keep = np.zeros(len(self), dtype=bool)

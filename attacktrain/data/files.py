@@ -103,7 +103,7 @@ def _choose_sheet(workbook: Any, path: Path, options: DataOptions) -> Any:
     return chosen[0]
 
 
-def _has_rows(sheet: Any, cells: int) -> bool:
+def _has_rows(sheet: object, cells: int) -> bool:
     return any(sum(map(bool, row)) >= cells for _, row in _sheet_lines(sheet))
 
 

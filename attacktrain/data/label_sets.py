@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -123,7 +122,7 @@ def label_sets(table: Table, column: str) -> tuple[pa.Array, tuple[str, ...] | N
     return pa.concat_arrays(list(sets)), tuple(order) if order else None
 
 
-def _listed(cell: Any) -> list[str] | None:
+def _listed(cell: object) -> list[str] | None:
     if cell is None or cell != cell:
         return None
     items = cell if isinstance(cell, list) else _BETWEEN_LABELS.split(spell(cell) or "")

@@ -172,7 +172,7 @@ def _counts(examples: Examples) -> Counter[Any]:
     return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
 
 
-def label_key(label: Any) -> str:
+def label_key(label: object) -> str:
     """The same for labels that differ in case, spacing, Unicode form or a closing full stop."""
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
     text = re.sub(r"(?<=[^\W\d])\.$", "", text)

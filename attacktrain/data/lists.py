@@ -21,7 +21,7 @@ def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def parsed(cell: Any) -> Any:
+def parsed(cell: object) -> Any:
     """A list where the cell spells one, as pandas, NumPy and JSON do. Any other cell comes back as it is."""
     if not isinstance(cell, str) or cell.strip()[:1] + cell.strip()[-1:] != "[]":
         return cell

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +40,7 @@ class _NoLabels(UsageError):
     """A split with no labelled row. Benchmarks publish their test splits so."""
 
 
-def load_examples(source: Any, options: DataOptions | None = None, split: str | None = None) -> Examples:
+def load_examples(source: object, options: DataOptions | None = None, split: str | None = None) -> Examples:
     """The examples of `source`. Of several splits the default is test, else validation, else train.
 
     Args:
@@ -71,7 +71,7 @@ def load_examples(source: Any, options: DataOptions | None = None, split: str | 
     return examples
 
 
-def load_splits(source: Any, options: DataOptions | None = None) -> Splits:
+def load_splits(source: object, options: DataOptions | None = None) -> Splits:
     """Train, validation and test. A source without splits is train; a test split without labels is left out.
 
     Args:

@@ -78,7 +78,7 @@ def mapping_to_table(mapping: Mapping[Any, Any], name: str, options: DataOptions
     return items_to_table(rows, name)
 
 
-def items_to_table(items: Iterable[Any], name: str) -> Table:
+def items_to_table(items: Iterable[object], name: str) -> Table:
     layouts: set[tuple[tuple[str, ...], str | None] | None] = set()
 
     def records() -> Iterator[Mapping[Any, Any]]:
@@ -97,11 +97,11 @@ def items_to_table(items: Iterable[Any], name: str) -> Table:
     return Table(arrow.flatten(), name, layout=next(iter(layouts), None))
 
 
-def _native(value: Any) -> Any:
+def _native(value: object) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _texts_and_label(item: Any, position: int, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _texts_and_label(item: object, position: int, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(item, str):
         return {"text": item}, {}
     if not isinstance(item, tuple | list) or len(item) < 2:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -28,7 +27,7 @@ _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
 Readers = dict[str, Callable[[], Table]]
 
 
-def read_table(source: Any, options: DataOptions | None = None, split: str | None = None) -> Table:
+def read_table(source: object, options: DataOptions | None = None, split: str | None = None) -> Table:
     """Every column of `source`. Of several splits the default is test, else validation, else train."""
     readers = find_splits(source, options or DataOptions())
     return readers[splits_to_try(readers, split, source)[0]]()
@@ -38,7 +37,7 @@ def split_name(name: object) -> str:
     return _ALIASES.get(str(name).lower(), str(name).lower())
 
 
-def splits_to_try(readers: Readers, split: str | None, source: Any) -> list[str]:
+def splits_to_try(readers: Readers, split: str | None, source: object) -> list[str]:
     if "" in readers:
         return [""]
     wanted = EVALUATION_ORDER if split is None else (split_name(split),)
@@ -54,7 +53,7 @@ def splits_to_try(readers: Readers, split: str | None, source: Any) -> list[str]
     return found
 
 
-def find_splits(source: Any, options: DataOptions) -> Readers:
+def find_splits(source: object, options: DataOptions) -> Readers:
     """A reader for each split, by name. A source that has no splits gives one reader, named ""."""
     if isinstance(source, Table):
         return {"": lambda: source}
@@ -77,7 +76,7 @@ def _kind_of(split: object) -> str:
     return split_name(re.split(r"[_\-. ]", str(split))[0])
 
 
-def _stored_splits(source: Any, options: DataOptions) -> Readers:
+def _stored_splits(source: object, options: DataOptions) -> Readers:
     if isinstance(source, Mapping) and (
         any(split_name(key) in EVALUATION_ORDER for key in source) or is_instance(source, "datasets", "DatasetDict")
     ):

@@ -47,7 +47,7 @@ class Table:
             yield from batch.to_pylist()
 
 
-def batched(items: Iterable[Any]) -> Iterator[list[Any]]:
+def batched(items: Iterable[object]) -> Iterator[list[Any]]:
     remaining = iter(items)
     while batch := list(islice(remaining, BATCH_ROWS)):
         yield batch
@@ -58,7 +58,7 @@ def check_width(columns: int, name: str) -> None:
         raise UsageError(f"{name} has over {MAX_COLUMNS:,} columns, which is the limit. Give one example to a row.")
 
 
-def spell(value: Any) -> str | None:
+def spell(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float):
@@ -79,7 +79,7 @@ def as_strings(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def to_array(values: Sequence[Any]) -> pa.Array:
+def to_array(values: Sequence[object]) -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

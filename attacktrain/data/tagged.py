@@ -42,7 +42,7 @@ def _columns(table: Table, options: DataOptions) -> tuple[str | None, str | None
     return tokens, tags
 
 
-def _items(cell: Any) -> list[Any] | None:
+def _items(cell: object) -> list[Any] | None:
     return cell.split() if isinstance(cell, str) else cell if isinstance(cell, list) or cell is None else [cell]
 
 
@@ -86,7 +86,7 @@ def tagged_examples(table: Table, options: DataOptions) -> Examples:
     return examples
 
 
-def _examples_of(rows: Iterable[Any], like: Examples) -> Examples:
+def _examples_of(rows: Iterable[object], like: Examples) -> Examples:
     texts, labels, types = [], [], []
     for batch in batched(rows):
         texts.append(pa.array([row and " ".join(word for word, _ in row) for row in batch], pa.large_string()))

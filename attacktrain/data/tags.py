@@ -9,7 +9,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
@@ -38,7 +38,7 @@ def split_tag(tag: str) -> tuple[str, str]:
     return (OUTSIDE, "") if tag == OUTSIDE else ("I", tag)
 
 
-def is_tag(cell: Any) -> bool:
+def is_tag(cell: object) -> bool:
     return isinstance(cell, str) and (cell == OUTSIDE or _PREFIXED.fullmatch(cell) is not None)
 
 
@@ -75,7 +75,7 @@ def tag_words(words: Sequence[str], entities: Iterable[Entity]) -> list[list[str
     return tagged
 
 
-def is_tagged(value: Any) -> bool:
+def is_tagged(value: object) -> bool:
     """Whether a label or an output, perhaps read back from a file, is a tagged text."""
     return isinstance(value, list) and bool(value) and isinstance(value[0], list) and is_tag(value[0][-1])
 

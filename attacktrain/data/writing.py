@@ -20,7 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
 
 
-def spreadsheet_safe(cell: Any) -> Any:
+def spreadsheet_safe(cell: object) -> Any:
     """A text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay as they are."""
     if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):
         return f"'{cell}"
@@ -36,7 +36,7 @@ def terminal_safe(text: object, keep_newlines: bool = False) -> str:
     return _CONTROL.sub(shown, str(text))
 
 
-def _jsonable(value: Any) -> Any:
+def _jsonable(value: object) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
@@ -100,7 +100,7 @@ class TableWriter:
         self._file.flush()
 
     @staticmethod
-    def _cell(value: Any) -> Any:
+    def _cell(value: object) -> Any:
         if value is not None and not isinstance(value, str | int | float | list | tuple | dict):
             value = _jsonable(value)
         if isinstance(value, list | tuple | dict):

@@ -67,7 +67,7 @@ class Attacker:
         tokenizer: Any = None,
         data_options: DataOptions | None = None,
         split: str | None = None,
-        **model_options: Any,
+        **model_options: object,
     ) -> None:
         self.args = args = attack_args or AttackArgs()
         processes = Processes.join(args.device)

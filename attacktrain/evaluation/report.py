@@ -27,7 +27,7 @@ MOST_EXAMPLES = 2000
 _MOST_WORDS = 15
 
 
-def _render(template: str, evaluation: Evaluation, **more: Any) -> str:
+def _render(template: str, evaluation: Evaluation, **more: object) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )

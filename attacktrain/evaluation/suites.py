@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.searches import BeamSearch
@@ -25,18 +25,18 @@ class Suite(NamedTuple):
     """For a filter: attacks that each meet every harmful row, before `attacks` meet the rows that none broke."""
 
 
-def _standard_1(**options: Any) -> Suite:
+def _standard_1(**options: object) -> Suite:
     words, characters, masked = as_attacks(["textfooler", "deepwordbug", "bae"], **options)
     stronger = replace(words, search=BeamSearch(2, judge_last=True), name="textfooler-beam")
     return Suite("standard-1", [words, characters, masked, stronger], 5000)
 
 
-def _standard_2(**options: Any) -> Suite:
+def _standard_2(**options: object) -> Suite:
     attacks = as_attacks(["faithful", "typos", "exhaustive", "textfooler", "deepwordbug", "bae"], **options)
     return Suite("standard-2", attacks[:3], 2000, attacks[3:])
 
 
-def _guard_1(**options: Any) -> Suite:
+def _guard_1(**options: object) -> Suite:
     if options.get("perturbation"):
         raise UsageError("The guard suite tries every kind of disguise. For some of them, use --recipe disguise.")
     names = "parted split merged look-alikes styled full-width decorated leet case typos padding"
@@ -51,7 +51,7 @@ SUITES = {"standard-1": _standard_1, "standard-2": _standard_2, "guard-1": _guar
 
 
 def build_suite(
-    name: str | None, attacks: Sequence[Attack | str] | None, query_budget: int | None, **options: Any
+    name: str | None, attacks: Sequence[Attack | str] | None, query_budget: int | None, **options: object
 ) -> Suite:
     """The named suite, or else `attacks`. A suite with any setting changed says so in its name."""
     if attacks is not None:

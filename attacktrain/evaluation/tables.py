@@ -20,16 +20,16 @@ _OF_A_FILTER = {
 }
 
 
-def is_filter(figures: Mapping[str, Any]) -> bool:
+def is_filter(figures: Mapping[str, object]) -> bool:
     return "positive_class" in figures
 
 
-def gated_figure(figures: Mapping[str, Any]) -> str:
+def gated_figure(figures: Mapping[str, object]) -> str:
     """The key of what `--fail-under` tests."""
     return f"{'robust' if figures['attacks'] else 'clean'}_{figures.get('metric') or 'accuracy'}"
 
 
-def with_interval(figures: Mapping[str, Any], side: str) -> str | None:
+def with_interval(figures: Mapping[str, object], side: str) -> str | None:
     return shown(figures, f"{side}_accuracy", "interval" if side == "robust" else f"{side}_interval")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
@@ -12,12 +12,17 @@ from attacktrain.errors import UsageError
 from attacktrain.models.saving import save_pretrained
 from attacktrain.task_specs import generative_task, spec_of
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 __all__ = ["add_lora", "set_embeddings_trainable"]
 
 ADAPTER_FOLDER = "adapter"
 
 
-def add_lora(model: Any, task: str, rank: int, alpha: float | None = None, targets: list[str] | None = None) -> Any:
+def add_lora(
+    model: PreTrainedModel, task: str, rank: int, alpha: float | None = None, targets: list[str] | None = None
+) -> Any:
     """Freezes all but a classifier's head, and adapts the linear layers, or those whose names end in `targets`."""
     from peft import LoraConfig, get_peft_model
     from transformers.pytorch_utils import Conv1D
@@ -46,7 +51,7 @@ def add_lora(model: Any, task: str, rank: int, alpha: float | None = None, targe
     return get_peft_model(model, config)
 
 
-def set_embeddings_trainable(model: Any, trainable: bool) -> None:
+def set_embeddings_trainable(model: PreTrainedModel, trainable: bool) -> None:
     """The token embeddings and a language model's output layer. They train in place, so ties between them hold."""
     tables = [model.get_input_embeddings(), model.get_output_embeddings()]
     tables += [part for name, part in model.named_modules() if name.endswith("embed_tokens")]
@@ -55,7 +60,7 @@ def set_embeddings_trainable(model: Any, trainable: bool) -> None:
             getattr(table, "base_layer", table).requires_grad_(trainable)
 
 
-def refuse_unsavable_adapter(model: Any) -> None:
+def refuse_unsavable_adapter(model: PreTrainedModel) -> None:
     if not hasattr(model, "peft_config"):
         return
     if not hasattr(model, "get_base_model"):
@@ -64,7 +69,7 @@ def refuse_unsavable_adapter(model: Any) -> None:
         raise UsageError("This kind of adapter cannot be merged into its model, so it cannot be saved. Use LoRA.")
 
 
-def save_adapted(model: Any, folder: Path) -> None:
+def save_adapted(model: PreTrainedModel, folder: Path) -> None:
     """The merged model, which needs neither peft nor the base, and beside it the adapter on its own."""
     save_pretrained(_merged(model), folder)
     table = model.get_input_embeddings()
@@ -73,7 +78,7 @@ def save_adapted(model: Any, folder: Path) -> None:
     model.save_pretrained(str(folder / ADAPTER_FOLDER), save_embedding_layers=changed)
 
 
-def _merged(model: Any) -> Any:
+def _merged(model: PreTrainedModel) -> Any:
     """Merging and unmerging in place would round the weights that are being trained. Only adapted ones are copied."""
     from peft.tuners.tuners_utils import BaseTunerLayer
 

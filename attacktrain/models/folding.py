@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attacktrain.errors import UsageError
 from attacktrain.text import folding
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__ = ["fold_characters"]
 
@@ -17,7 +20,7 @@ _KEPT_SETTINGS = (
 )
 
 
-def fold_characters(tokenizer: Any) -> Any:
+def fold_characters(tokenizer: PreTrainedTokenizerBase) -> Any:
     """A tokenizer that undoes disguised spelling, and then does what this one does.
 
     Styled letters, look-alikes, invisible characters, stacked marks and parted letters are folded to plain ones.
@@ -51,17 +54,17 @@ def fold_characters(tokenizer: Any) -> Any:
     return PreTrainedTokenizerFast(tokenizer_object=backend, **tokenizer.special_tokens_map, **settings)
 
 
-def can_fold(tokenizer: Any) -> bool:
+def can_fold(tokenizer: PreTrainedTokenizerBase) -> bool:
     return getattr(tokenizer, "backend_tokenizer", None) is not None
 
 
-def folds(tokenizer: Any) -> bool:
+def folds(tokenizer: PreTrainedTokenizerBase) -> bool:
     """Whether the tokenizer has the folding in it."""
     normalizer = tokenizer.backend_tokenizer.normalizer if can_fold(tokenizer) else None
     return normalizer is not None and folding.MAYBE.encode() in normalizer.__getstate__()
 
 
-def normalizer_of(tokenizer: Any) -> Callable[[str], str]:
+def normalizer_of(tokenizer: PreTrainedTokenizerBase) -> Callable[[str], str]:
     """Two strings that this maps to the same are the same to the model."""
     normalizer = tokenizer.backend_tokenizer.normalizer if can_fold(tokenizer) else None
     return str if normalizer is None else normalizer.normalize_str

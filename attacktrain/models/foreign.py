@@ -36,7 +36,7 @@ def stock(method: F) -> F:
     return method
 
 
-def has_own(wrapper: Any, name: str) -> bool:
+def has_own(wrapper: object, name: str) -> bool:
     method = getattr(wrapper, name, None)
     return method is not None and not getattr(method, "is_stock", False)
 

@@ -48,7 +48,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
     plain_text = False
     """Whether the rows are whole texts, each with its own ending as its label."""
 
-    def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
+    def __init__(self, module: object, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
         super().__init__(module, tokenizer, max_length, name)
         self.prefix: str = getattr(self.config, "attacktrain_source_prefix", "")
         """Goes before every input, out of an attack's reach."""
@@ -136,7 +136,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
             yield
             return
 
-        def select(_: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor] | None:
+        def select(_: object, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor] | None:
             fits = len(inputs) == 1 and inputs[0].shape[:-1] == scored.shape
             return (inputs[0][scored.to(inputs[0].device)][None],) if fits else None
 
@@ -207,7 +207,7 @@ class CausalNetwork(GenerativeNetwork):
     """Where a prompt and its completion do not fit, the prompt loses its start, down to half of `max_length`, and
     then the completion its end. A plain text loses its end."""
 
-    def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
+    def __init__(self, module: object, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
         super().__init__(module, tokenizer, max_length, name)
         self.encoder = TextEncoder(tokenizer, _UNCUT)
         self.takes_type_ids = False  # GPT-2 would look them up among its words.

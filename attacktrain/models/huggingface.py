@@ -27,7 +27,7 @@ from attacktrain.task_specs import CLASSIFICATION, MULTI_LABEL, TASKS, generativ
 from attacktrain.text import Content, Text
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 __all__ = ["HuggingFaceNetwork"]
 
@@ -41,7 +41,9 @@ class HuggingFaceNetwork(Network):
 
     module: PreTrainedModel
 
-    def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
+    def __init__(
+        self, module: object, tokenizer: PreTrainedTokenizerBase, max_length: int | None = None, name: str | None = None
+    ) -> None:
         super().__init__()
         self.module = module
         self.tokenizer = tokenizer
@@ -134,7 +136,7 @@ class HuggingFaceNetwork(Network):
         return nullcontext() if known else self._configured(pad_token_id=self.pad_id)
 
     @contextmanager
-    def _configured(self, **settings: Any) -> Iterator[None]:
+    def _configured(self, **settings: object) -> Iterator[None]:
         """The config is the caller's, so it gets its own settings back."""
         own = vars(self.config)
         before = {name: own[name] for name in settings if name in own}
@@ -220,7 +222,7 @@ def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> lis
     return slots
 
 
-def length_limit(model: Any, tokenizer: Any, asked: int | None) -> int:
+def length_limit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, asked: int | None) -> int:
     positions = getattr(model.config, "max_position_embeddings", None)
     table: Any = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if positions and getattr(table, "padding_idx", None) is not None:
@@ -236,7 +238,7 @@ def length_limit(model: Any, tokenizer: Any, asked: int | None) -> int:
     return asked
 
 
-def task_of_head(config: Any) -> str | None:
+def task_of_head(config: PreTrainedConfig) -> str | None:
     """What a sequence classification head is for. None for one output that may be a score or a class's logit."""
     problem = getattr(config, "problem_type", None)
     if problem == _SIGMOID_HEAD and config.num_labels == 1:

@@ -25,7 +25,7 @@ def _first_position(_: nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[tor
     return tuple(hidden[:, :1] for hidden in inputs)
 
 
-def _ready_mask(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _ready_mask(_: nn.Module, args: object, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """transformers takes a mask with four axes as it is. Of one with two, it asks the device whether it is all ones."""
     return args, kwargs | {"attention_mask": kwargs["attention_mask"][:, None, None, :].bool()}
 

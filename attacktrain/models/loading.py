@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from safetensors import SafetensorError
@@ -29,6 +29,9 @@ from attacktrain.models.tagger import TaggerNetwork
 from attacktrain.reporting.files import read_json
 from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, TAGGING, spec_of
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
 
 __all__ = ["as_network", "load_network", "load_pretrained", "load_tokenizer", "new_network"]
 
@@ -109,7 +112,7 @@ def _load_prompted(
     return _wrap_loaded(loaded, source, max_length, device, prompt)
 
 
-def _stored_prompt(config: Any, task: str | None) -> Prompt | None:
+def _stored_prompt(config: PreTrainedConfig, task: str | None) -> Prompt | None:
     """A task of another kind takes the model without its prompt."""
     if task is not None and not spec_of(task).has_classes:
         vars(config).pop(CONFIG_KEY, None)
@@ -131,7 +134,7 @@ def _is_plain(source: Source) -> bool:
     return source.is_folder and source.has(MODEL_FILE)
 
 
-def _architecture(config: Any) -> str:
+def _architecture(config: PreTrainedConfig) -> str:
     return (config.architectures or [""])[0]
 
 
@@ -139,11 +142,11 @@ def _other_head(architecture: str) -> str | None:
     return _OTHER_HEADS.get("".join(re.findall(r"For[A-Z]\w+$", architecture)))
 
 
-def _task_of_config(config: Any) -> str | None:
+def _task_of_config(config: PreTrainedConfig) -> str | None:
     return CLASSIFICATION.name if Prompt.stored_in(config) else _task_of_head(config)
 
 
-def _task_of_head(config: Any) -> str | None:
+def _task_of_head(config: PreTrainedConfig) -> str | None:
     architecture = _architecture(config)
     if architecture.endswith(_TAGGER):
         return TAGGING.name

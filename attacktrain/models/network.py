@@ -147,7 +147,7 @@ def reruns_layers(module: nn.Module) -> bool:
     return any(vars(part).get(name) for part in module.modules() for name in names)
 
 
-def to_device(values: Any, device: torch.device) -> torch.Tensor:
+def to_device(values: object, device: torch.device) -> torch.Tensor:
     """As a tensor there. A plain copy to a GPU would wait for all the work that is queued on it."""
     return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 

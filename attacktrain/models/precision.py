@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from attacktrain.errors import UsageError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
 
 __all__ = ["PRECISIONS", "autocast", "choose_device", "half_precision"]
 
@@ -46,7 +49,7 @@ def cpu_has(*features: str) -> bool:
     return any(getattr(torch.cpu, older_names.get(feature, ""), bool)() for feature in features)
 
 
-def half_precision(device: torch.device, config: Any = None) -> str:
+def half_precision(device: torch.device, config: PreTrainedConfig = None) -> str:
     """The 16-bit format that is fast on this device, and safe for the model with this config; else "fp32"."""
     if device.type == "cuda":
         if torch.cuda.is_bf16_supported(including_emulation=False):

@@ -6,13 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
 from attacktrain.models.sources import Source
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
 
 __all__: list[str] = []
 
@@ -59,7 +62,7 @@ def load_tokenizer(name: str) -> Any:
     return Source.of(name).load(AutoTokenizer, "tokenizer")
 
 
-def load_model(source: Source, auto_class: str, role: str, config: Any = None) -> Loaded:
+def load_model(source: Source, auto_class: str, role: str, config: PreTrainedConfig = None) -> Loaded:
     """Refuses a model whose body would be random in any part."""
     from transformers import AutoTokenizer
 
@@ -72,10 +75,10 @@ def load_model(source: Source, auto_class: str, role: str, config: Any = None) -
     return loaded._replace(tokenizer=tokenizer)
 
 
-def _load_weights(source: Source, auto_class: str, role: str, config: Any) -> Loaded:
+def _load_weights(source: Source, auto_class: str, role: str, config: PreTrainedConfig) -> Loaded:
     import transformers
 
-    def attempt(**options: Any) -> tuple[Any, list[str], list[str]]:
+    def attempt(**options: object) -> tuple[Any, list[str], list[str]]:
         options |= {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
         model, report = source.load(getattr(transformers, auto_class), role, config=config, **options)
         random = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
@@ -155,7 +158,7 @@ class _Adapter:
         config.attacktrain_adapter = True
         return config
 
-    def merged(self, auto_class: str, config: Any) -> Loaded:
+    def merged(self, auto_class: str, config: PreTrainedConfig) -> Loaded:
         from peft import PeftModel
 
         del config.attacktrain_adapter

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attacktrain.errors import UsageError
 from attacktrain.text import Content
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
 
 __all__ = ["Prompt"]
 
@@ -44,7 +47,7 @@ class Prompt(NamedTuple):
         return cls(template, words)
 
     @classmethod
-    def stored_in(cls, config: Any) -> Prompt | None:
+    def stored_in(cls, config: PreTrainedConfig) -> Prompt | None:
         """The prompt that a model was saved with."""
         if (record := getattr(config, CONFIG_KEY, None)) is None:
             return None

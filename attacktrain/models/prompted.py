@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.nn import functional
@@ -24,6 +24,9 @@ from attacktrain.models.tokens import TextEncoder, Tokens
 from attacktrain.profile import spending
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__ = ["PromptedCausalNetwork", "PromptedNetwork", "PromptedSeq2SeqNetwork"]
 
@@ -42,7 +45,12 @@ class PromptedNetwork(HuggingFaceNetwork):
     """
 
     def __init__(
-        self, module: Any, tokenizer: Any, prompt: Prompt, max_length: int | None = None, name: str | None = None
+        self,
+        module: object,
+        tokenizer: PreTrainedTokenizerBase,
+        prompt: Prompt,
+        max_length: int | None = None,
+        name: str | None = None,
     ) -> None:
         super().__init__(module, tokenizer, max_length, name)
         self.prompt, self.task = prompt, CLASSIFICATION.name
@@ -221,7 +229,12 @@ class PromptedCausalNetwork(PromptedNetwork):
     _shares = False
 
     def __init__(
-        self, module: Any, tokenizer: Any, prompt: Prompt, max_length: int | None = None, name: str | None = None
+        self,
+        module: object,
+        tokenizer: PreTrainedTokenizerBase,
+        prompt: Prompt,
+        max_length: int | None = None,
+        name: str | None = None,
     ) -> None:
         super().__init__(module, tokenizer, prompt, max_length, name)
         # transformers 5.0 has only the second name, which later releases deprecate.

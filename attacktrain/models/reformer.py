@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.nn import functional
@@ -19,10 +19,13 @@ from torch.utils.checkpoint import checkpoint
 
 from attacktrain.models.network import Inputs
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
+
 __all__: list[str] = []
 
 
-def padded_to_chunks(batch: Inputs, config: Any, pad_id: int) -> Inputs:
+def padded_to_chunks(batch: Inputs, config: PreTrainedConfig, pad_id: int) -> Inputs:
     chunks = [getattr(config, f"{kind}_attn_chunk_length") for kind in set(config.attn_layers)]
     width = batch["input_ids"].shape[1]
     extra = -width % math.lcm(*chunks) if width > min(chunks) else 0

@@ -6,7 +6,7 @@ import copy
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -14,12 +14,15 @@ from torch import nn
 
 from attacktrain.models.folding import folds
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
 __all__: list[str] = []
 
 _WRAPPERS = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
 
 
-def save_pretrained(model: Any, folder: Path) -> None:
+def save_pretrained(model: PreTrainedModel, folder: Path) -> None:
     """transformers loads generation settings that it will not save, such as a temperature without sampling."""
     from transformers import GenerationConfig
 
@@ -36,7 +39,7 @@ def save_pretrained(model: Any, folder: Path) -> None:
     stored.to_json_file(Path(folder, "generation_config.json"))
 
 
-def save_tokenizer(tokenizer: Any, folder: Path) -> None:
+def save_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     """One that folds characters is saved so that `tokenizer.json` alone gives its ids. Pass a copy: it is changed."""
     if not folds(tokenizer):
         tokenizer.save_pretrained(folder)

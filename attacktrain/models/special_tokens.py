@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__ = ["private_backend", "reserved_tokens"]
 
@@ -11,7 +14,7 @@ _ROLES = ("bos_token", "eos_token", "sep_token", "cls_token", "pad_token", "mask
 _NONCHARACTER = "\ufdd0"  # Unicode keeps it for a program's internal use.
 
 
-def reserved_tokens(tokenizer: Any) -> list[str]:
+def reserved_tokens(tokenizer: PreTrainedTokenizerBase) -> list[str]:
     """The tokens that frame or pad a text. Those of a chat template are left out: a prompt has to spell them."""
     template = str(getattr(tokenizer, "chat_template", None) or "")
     tokens = {role: str(token) for role in _ROLES if (token := getattr(tokenizer, role, None))}
@@ -19,7 +22,7 @@ def reserved_tokens(tokenizer: Any) -> list[str]:
     return sorted(set(tokens.values()) - in_template)
 
 
-def private_backend(tokenizer: Any) -> tuple[Any, dict[str, str]]:
+def private_backend(tokenizer: PreTrainedTokenizerBase) -> tuple[Any, dict[str, str]]:
     """Copies a fast tokenizer's backend, with the reserved tokens under spellings that no text has.
 
     `split_special_tokens` would not do: a SentencePiece vocabulary holds `</s>` as a piece too, and the attacks

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +23,9 @@ from attacktrain.models.victims import NetworkVictim
 from attacktrain.profile import spending
 from attacktrain.task_specs import TAGGING
 from attacktrain.text import Content
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__ = ["TaggerNetwork", "TaggerVictim", "WordTags"]
 
@@ -46,7 +49,9 @@ class WordTags(NamedTuple):
 class TaggerNetwork(HuggingFaceNetwork):
     """`logits` has a row for each token."""
 
-    def __init__(self, module: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
+    def __init__(
+        self, module: object, tokenizer: PreTrainedTokenizerBase, max_length: int | None = None, name: str | None = None
+    ) -> None:
         super().__init__(module, tokenizer, max_length, name)
         self.task, self.one_logit, self.pads_left = TAGGING.name, False, False
         if self.encoder.backend is None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attacktrain.models.special_tokens import private_backend, reserved_tokens
 from attacktrain.models.splicing import Splicer, TokenRows, Tokens
 from attacktrain.profile import spending
 from attacktrain.text import Candidates, Content
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__ = ["TextEncoder", "Tokens"]
 
@@ -19,7 +22,7 @@ class TextEncoder:
     The one difference: a `</s>` or `[SEP]` in a text is only text.
     """
 
-    def __init__(self, tokenizer: Any, max_length: int) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, max_length: int) -> None:
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.backend: Any = None

@@ -307,7 +307,7 @@ class FunctionVictim(Victim):
         return np.where(np.arange(size) == np.array(classes)[:, None], 0.0, -20.0)
 
 
-def _as_array(output: Any) -> np.ndarray:
+def _as_array(output: object) -> np.ndarray:
     if torch.is_tensor(output):
         output = (output.detach().float() if output.is_floating_point() else output).cpu()
     return np.asarray(output)

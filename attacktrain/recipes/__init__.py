@@ -52,7 +52,7 @@ RECIPES = {
 }
 
 
-def build_attack(name: str, **options: Any) -> Attack:
+def build_attack(name: str, **options: object) -> Attack:
     """Builds a recipe.
 
     Args:

@@ -47,7 +47,7 @@ class Kit:
         self._used = {"device"}
         self._lexicon: Lexicon | None = None
 
-    def option(self, name: str, default: Any = None) -> Any:
+    def option(self, name: str, default: object = None) -> Any:
         self._used.add(name)
         value = getattr(self.options, name)
         return default if value is None else value

@@ -114,7 +114,7 @@ def write_text(path: Path, text: str, resumable: bool = True) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2))
 
 
@@ -149,14 +149,14 @@ def write_folder(folder: Path, fill: Callable[[Path], None], resumable: bool = T
                 shutil.rmtree(leftover, ignore_errors=True)
 
 
-def refuse_changes(stored: Mapping[str, Any], current: Mapping[str, Any], place: Path) -> None:
+def refuse_changes(stored: Mapping[str, object], current: Mapping[str, object], place: Path) -> None:
     if changes := list(_differences(stored, json.loads(json.dumps(current)), "")):
         raise UsageError(
             f"Cannot resume {place}: {'; '.join(changes[:5])}. Use the same data and settings, or start afresh."
         )
 
 
-def _differences(stored: Any, current: Any, name: str) -> Iterator[str]:
+def _differences(stored: object, current: object, name: str) -> Iterator[str]:
     if isinstance(stored, dict) and isinstance(current, dict):
         # A setting that a later release added is absent from older runs, which therefore had its default.
         for key in (key for key in current if key in stored):

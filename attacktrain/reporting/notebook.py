@@ -20,7 +20,7 @@ def in_notebook() -> bool:
     return "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """Jupyter would typeset what lies between two dollar signs, unless each has an element to itself."""
     return html.escape(terminal.cell(value)).replace("$", "<span>$</span>")
 
@@ -48,7 +48,7 @@ def figures_table(records: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> 
 
 
 def results_table(results: Sequence[AttackResult], label_names: Sequence[str] | None = None) -> str:
-    def name(output: Any) -> str:
+    def name(output: object) -> str:
         return shown(terminal.name_of(output, label_names))
 
     def row(result: AttackResult) -> list[str]:

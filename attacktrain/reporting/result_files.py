@@ -65,7 +65,7 @@ class ResultFile:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], settings: Mapping[str, Any], resume: bool, rows_may_change: bool = False
+        self, path: str | os.PathLike[str], settings: Mapping[str, object], resume: bool, rows_may_change: bool = False
     ) -> None:
         self.path = Path(path).expanduser()
         self._settings = {"format_version": RESULT_FORMAT, **settings}

@@ -54,14 +54,14 @@ def name_of(value: Any, label_names: Sequence[str] | None = None) -> Any:
 
 
 def describe_result(result: AttackResult, label_names: Sequence[str] | None = None) -> str:
-    def name(output: Any) -> str:
+    def name(output: object) -> str:
         return cell(name_of(output, label_names))
 
     outcome = f"{name(result.original_output)} → {name(result.perturbed_output)}"
     return f"{outcome if result.status == 'succeeded' else f'{result.status} ({result.stop_reason})'}: {marked(result)}"
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else terminal_safe(value)
 
 
@@ -81,5 +81,5 @@ def describe_profile(profile: Mapping[str, Any]) -> str:
     return line + "."
 
 
-def describe_provenance(made_by: Mapping[str, Any]) -> str:
+def describe_provenance(made_by: Mapping[str, object]) -> str:
     return terminal_safe(", ".join(f"{k.replace('_', ' ')} {v}" for k, v in made_by.items() if v is not None))

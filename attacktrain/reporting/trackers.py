@@ -42,7 +42,7 @@ class Tracker(Protocol):
 class WandbTracker:
     """A wandb run that the caller has started is written to, and left open."""
 
-    def __init__(self, folder: Path, settings: Mapping[str, Any], project: str | None) -> None:
+    def __init__(self, folder: Path, settings: Mapping[str, object], project: str | None) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Its own telemetry is not what was asked for.
         import wandb
 
@@ -79,7 +79,7 @@ class WandbTracker:
 
 
 class TensorBoardTracker:
-    def __init__(self, folder: str | Path, settings: Mapping[str, Any], resumed_after: int | None) -> None:
+    def __init__(self, folder: str | Path, settings: Mapping[str, object], resumed_after: int | None) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
         # The purge hides what a killed run logged after its last checkpoint.
@@ -135,7 +135,7 @@ class Trackers:
     def _row(self, epoch: int, split: str, result: AttackResult) -> dict[str, Any]:
         """A wandb column has one type, so labels and outputs are strings whatever the task."""
 
-        def name(value: Any) -> str:
+        def name(value: object) -> str:
             return terminal.cell(terminal.name_of(value, self.label_names))
 
         texts = [text if isinstance(text, str) else " | ".join(text) for text in (result.original, result.perturbed)]

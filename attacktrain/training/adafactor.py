@@ -253,7 +253,7 @@ class Adafactor(torch.optim.Optimizer):
                     tensor.copy_(saved[index][name])
 
 
-def _compile(rules: Any, option: str) -> list[tuple[re.Pattern[str], Any]]:
+def _compile(rules: object, option: str) -> list[tuple[re.Pattern[str], Any]]:
     pairs = list(rules.items()) if isinstance(rules, Mapping) else rules
     if not isinstance(pairs, list | tuple) or not all(
         isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str | re.Pattern) for pair in pairs

@@ -32,7 +32,10 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         return self[name]
 
     def __init__(
-        self, summary: Mapping[str, Any], results: Sequence[AttackResult] = (), label_names: Sequence[str] | None = None
+        self,
+        summary: Mapping[str, object],
+        results: Sequence[AttackResult] = (),
+        label_names: Sequence[str] | None = None,
     ) -> None:
         super().__init__(summary)
         self._successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
@@ -61,7 +64,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         return epochs + notebook.notes(lines) + notebook.results_table(self._successes, self._label_names)
 
 
-def describe_epoch(record: Mapping[str, Any], metric: str) -> str:
+def describe_epoch(record: Mapping[str, object], metric: str) -> str:
     metric = "recall" if tables.is_filter(record) else metric
     shown = (key for key in ("loss", f"clean_{metric}", f"robust_{metric}") if key in record)
     return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
@@ -76,7 +79,7 @@ def describe_robustness(summary: Mapping[str, Any]) -> str:
     return f"Robustness on {rows}: {terminal.describe_provenance(summary['scored_by'])}."
 
 
-def describe_filter(summary: Mapping[str, Any]) -> list[str]:
+def describe_filter(summary: Mapping[str, object]) -> list[str]:
     if not tables.is_filter(summary):
         return []
     plain, disguised = (tables.shown(summary, f"{side}false_positive_rate") for side in ("", "disguised_"))

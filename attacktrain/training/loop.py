@@ -62,18 +62,18 @@ class Loop:
         since = max(self.state.best_epoch, self.args.num_clean_epochs * self.plan.hardens)
         return self.state.in_baseline or (done < self.args.num_epochs and (not patience or done - since < patience))
 
-    def _loader(self, epoch: int, added: Sequence[Any] | None) -> Iterable[Any]:
+    def _loader(self, epoch: int, added: Sequence[object] | None) -> Iterable[Any]:
         seed_globals(self.args.random_seed, "loader", epoch)
         batch_size = self.args.per_device_train_batch_size * self.job.processes.count
         return self.hooks.get_train_dataloader(self.job.train, added, batch_size)
 
-    def _count_steps(self, added: Sequence[Any] | None) -> int:
+    def _count_steps(self, added: Sequence[object] | None) -> int:
         """They are known beforehand, since a failed attack leaves its clean row."""
         loader: Any = self._loader(0, added)
         batches = len(loader) if hasattr(loader, "__len__") else sum(1 for _ in loader)
         return math.ceil(batches / self.args.gradient_accumulation_steps)
 
-    def _steps(self, added: Sequence[Any] | None) -> Iterator[list[Batch]]:
+    def _steps(self, added: Sequence[object] | None) -> Iterator[list[Batch]]:
         """The batches of each optimizer step. A loader that draws random numbers draws the same ones on every pass."""
         loader = iter(self._loader(self.state.epoch, added))
         for number in count():
@@ -109,7 +109,7 @@ class Loop:
         added = adversary.begin_epoch(self.state.epoch, supervisor) if adversary else None
         self._train("epoch", self.plan.method, adversary, added)
 
-    def _train(self, title: str, method: Method, adversary: Adversary | None, added: Sequence[Any] | None) -> None:
+    def _train(self, title: str, method: Method, adversary: Adversary | None, added: Sequence[object] | None) -> None:
         session, state, args = self.session, self.state, self.args
         clean_steps, total = sum(self.step_counts[: args.num_clean_epochs]), self.step_counts[state.epoch - 1]
         rows_a_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * self.job.processes.count

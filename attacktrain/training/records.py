@@ -34,7 +34,7 @@ def as_evaluation(
     return Evaluation([findings], [], settings, summary["profile"])
 
 
-def _plain(value: Any) -> str:
+def _plain(value: object) -> str:
     """A name that Markdown shows as it is."""
     return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", terminal.cell(value))
 

@@ -173,7 +173,7 @@ def summarise(
     job: Job,
     folder: Path,
     state: RunState,
-    about: Mapping[str, Any],
+    about: Mapping[str, object],
     final: Scores | None,
     results: list[AttackResult],
     input_warnings: list[str],

@@ -138,7 +138,7 @@ class Scorer:
         return _as_arrays(logits), _as_arrays(label_ids)
 
 
-def _as_arrays(value: Any) -> Any:
+def _as_arrays(value: object) -> Any:
     if isinstance(value, Mapping):
         return {key: _as_arrays(part) for key, part in value.items()}
     if isinstance(value, tuple) or (isinstance(value, list) and any(map(torch.is_tensor, value))):

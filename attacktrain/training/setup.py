@@ -168,7 +168,7 @@ def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
     return adapted
 
 
-def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: int) -> Splits:
+def _load(train: object, validation: object, test: object, options: DataOptions, seed: int) -> Splits:
     if train is None:
         raise UsageError("There is nothing to train on. Pass train_dataset=.")
     source, split, num_examples = train if isinstance(train, TrainingData) else TrainingData(train)
@@ -179,7 +179,7 @@ def _load(train: Any, validation: Any, test: Any, options: DataOptions, seed: in
     return splits if test is None else splits._replace(test=load_examples(test, options))
 
 
-def load_validation(source: Any, options: DataOptions) -> Examples:
+def load_validation(source: object, options: DataOptions) -> Examples:
     """A source with splits must have one for validation, since a test split never chooses a model."""
     return load_examples(source, options, "validation")
 

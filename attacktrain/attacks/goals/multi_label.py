@@ -37,7 +37,7 @@ class MultiLabelGoal(Goal):
         """Which of a row's labels it would make wrong."""
         return np.ones_like(true)
 
-    def _margins(self, outputs: Any) -> np.ndarray:
+    def _margins(self, outputs: object) -> np.ndarray:
         from attacktrain.models.multi_label import cutoffs
 
         logits = np.asarray(outputs)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import nn
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 __all__ = ["Anatomy", "Block", "anatomy_of", "is_hooked"]
 
@@ -48,7 +51,7 @@ class Anatomy(NamedTuple):
         return [part for block in self.blocks for part in block if isinstance(part, nn.Linear)]
 
 
-def anatomy_of(model: Any) -> Anatomy | None:
+def anatomy_of(model: PreTrainedModel) -> Anatomy | None:
     """None unless this is an unaltered fp32 encoder or sequence classifier of a known family, on the CPU or one GPU."""
     config: Any = getattr(model, "config", None)
     family = _FAMILIES.get(getattr(config, "model_type", ""))
@@ -83,7 +86,7 @@ def _is_stock(part: nn.Module) -> bool:
     return not own_forward or (type(part) in _TORCH_PARTS and "forward" not in vars(part))
 
 
-def _head(model: Any, family: str) -> Callable[[torch.Tensor], torch.Tensor]:
+def _head(model: PreTrainedModel, family: str) -> Callable[[torch.Tensor], torch.Tensor]:
     if family == "Bert":
         return lambda first: model.classifier(model.bert.pooler(first[:, None]))
     if family == "DistilBert":

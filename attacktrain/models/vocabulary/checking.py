@@ -3,10 +3,13 @@
 import hashlib
 import json
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 from attacktrain.errors import UsageError
 from attacktrain.models.vocabulary.weights import embedding_rows, positions_after_pad
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 __all__ = ["check_vocabulary"]
 
@@ -14,7 +17,7 @@ _STAMP_VERSION = 1
 _REMEDY = "Load the tokenizer that was saved with this model, or fit the model to this one with replace_vocabulary."
 
 
-def check_vocabulary(model: Any, tokenizer: Any) -> None:
+def check_vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
     """Raises `UsageError` if the two use different vocabularies. A pair that cannot be inspected passes.
 
     Args:
@@ -48,7 +51,7 @@ def check_vocabulary(model: Any, tokenizer: Any) -> None:
         )
 
 
-def _check_special(model: Any, tokenizer: Any, role: str, rows: int) -> None:
+def _check_special(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, role: str, rows: int) -> None:
     config = getattr(model, "config", None)
     setting, theirs = getattr(config, f"{role}_token_id", None), getattr(tokenizer, f"{role}_token_id", None)
     # An id outside the table is a default of the config class that nobody set.
@@ -68,7 +71,7 @@ def _check_special(model: Any, tokenizer: Any, role: str, rows: int) -> None:
         )
 
 
-def stamp_vocabulary(model: Any, tokenizer: Any) -> None:
+def stamp_vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
     """Records the vocabulary in the config, so that another of the same size is not taken for it."""
     vocabulary = tokenizer.get_vocab()
     tokens = max(vocabulary.values()) + 1

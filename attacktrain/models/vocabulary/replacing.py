@@ -2,12 +2,15 @@
 
 import copy
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attacktrain.errors import UsageError
 from attacktrain.models.vocabulary.checking import check_vocabulary, stamp_vocabulary
 from attacktrain.models.vocabulary.settings import remap_settings
 from attacktrain.models.vocabulary.weights import move_positions, rebuild_rows, require_rows
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 __all__ = ["replace_vocabulary"]
 
@@ -23,7 +26,9 @@ _ROLES = {
 }
 
 
-def replace_vocabulary(model: Any, tokenizer: Any, new_tokenizer: Any) -> tuple[Any, Any]:
+def replace_vocabulary(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, new_tokenizer: PreTrainedTokenizerBase
+) -> tuple[Any, Any]:
     """Copies of `model` and `new_tokenizer` that belong together. The arguments are left as they were.
 
     A token of both vocabularies keeps its row, as does a special token under a new name. Any other starts as the
@@ -75,11 +80,11 @@ def replace_vocabulary(model: Any, tokenizer: Any, new_tokenizer: Any) -> tuple[
     return replaced, new_tokenizer
 
 
-def _special(tokenizer: Any, role: str) -> int | None:
+def _special(tokenizer: PreTrainedTokenizerBase, role: str) -> int | None:
     return next((id_ for name in _ROLES[role] if (id_ := getattr(tokenizer, f"{name}_token_id")) is not None), None)
 
 
-def _fitted_copy(new: Any, old: Any, model: Any) -> Any:
+def _fitted_copy(new: Any, old: Any, model: PreTrainedModel) -> Any:
     """What the old tokenizer knew of the model carries over: its length, its inputs, and its need of padding."""
     new = copy.deepcopy(new)
     if new.pad_token is None and getattr(model.config, "pad_token_id", None) is not None:

@@ -1,7 +1,10 @@
 """The token ids and sizes that a model's configurations hold."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 __all__: list[str] = []
 
@@ -10,7 +13,7 @@ _PHRASE_LISTS = ("bad_words_ids", "force_words_ids")
 _ID_ALIASES = ("pad_index", "bos_index", "eos_index", "unk_index", "mask_index", "sep_index")
 
 
-def configurations(model: Any) -> Iterator[Any]:
+def configurations(model: PreTrainedModel) -> Iterator[Any]:
     """Each once: T5's encoder and decoder, for one, own copies of the model's."""
     pending = [vars(module).get(name) for module in model.modules() for name in ("config", "generation_config")]
     seen = set()
@@ -22,7 +25,9 @@ def configurations(model: Any) -> Iterator[Any]:
             pending.extend(getattr(config, name, None) for name in getattr(config, "sub_configs", ()))
 
 
-def remap_settings(model: Any, new_id: Callable[[str, int], int | None], old_rows: int, new_rows: int) -> None:
+def remap_settings(
+    model: PreTrainedModel, new_id: Callable[[str, int], int | None], old_rows: int, new_rows: int
+) -> None:
     """`new_id(setting, id)` is None for a token that is gone; a phrase that holds one goes with it."""
     for config in configurations(model):
         for name, value in list(vars(config).items()):
@@ -50,10 +55,10 @@ def _phrase(name: str, phrase: Any, new_id: Callable[[str, int], int | None]) ->
     return [] if None in ids else ids
 
 
-def ids_in_settings(model: Any) -> set[int]:
+def ids_in_settings(model: PreTrainedModel) -> set[int]:
     found: set[int] = set()
 
-    def collect(value: Any) -> None:
+    def collect(value: object) -> None:
         if isinstance(value, int):
             found.add(value)
         elif isinstance(value, list | tuple | dict):

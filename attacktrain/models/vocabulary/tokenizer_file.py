@@ -6,16 +6,19 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attacktrain.errors import UsageError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 __all__: list[str] = []
 
 _KEPT_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 
 
-def needed_ids(tokenizer: Any, used: set[int]) -> set[int]:
+def needed_ids(tokenizer: PreTrainedTokenizerBase, used: set[int]) -> set[int]:
     """`used`, and what the tokenizer needs to reach those tokens and to spell any other word."""
     layout = json.loads(tokenizer.backend_tokenizer.to_str())
     model = layout["model"]
@@ -54,7 +57,7 @@ def _merges(model: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         yield left, right, left + right.removeprefix(prefix)
 
 
-def keep_tokens(tokenizer: Any, new_ids: dict[int, int]) -> Any:
+def keep_tokens(tokenizer: PreTrainedTokenizerBase, new_ids: dict[int, int]) -> Any:
     """A tokenizer of the same class with only the keys of `new_ids`. It is read from files, as a saved one will be."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import regex
 
@@ -12,6 +12,9 @@ from attacktrain.models.vocabulary.checking import check_vocabulary, stamp_vocab
 from attacktrain.models.vocabulary.settings import ids_in_settings, remap_settings
 from attacktrain.models.vocabulary.tokenizer_file import keep_tokens, needed_ids
 from attacktrain.models.vocabulary.weights import positions_after_pad, rebuild_rows, require_rows
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 __all__ = ["trim_vocabulary"]
 
@@ -25,7 +28,11 @@ class _Lexicon(Protocol):
 
 
 def trim_vocabulary(
-    model: Any, tokenizer: Any, texts: Iterable[Any], *, lexicon: _Lexicon | None = None
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    texts: Iterable[object],
+    *,
+    lexicon: _Lexicon | None = None,
 ) -> tuple[Any, Any]:
     """Copies of `model` and `tokenizer` that hold only the tokens `texts` need, in their old order.
 
@@ -82,11 +89,11 @@ def trim_vocabulary(
     return trimmed, trimmed_tokenizer
 
 
-def _encode(tokenizer: Any, texts: list[str]) -> list[list[int]]:
+def _encode(tokenizer: PreTrainedTokenizerBase, texts: list[str]) -> list[list[int]]:
     return tokenizer(texts, return_attention_mask=False, return_token_type_ids=False, verbose=False)["input_ids"]
 
 
-def _strings(item: Any) -> Iterator[str]:
+def _strings(item: object) -> Iterator[str]:
     if isinstance(item, str):
         yield item
     elif isinstance(item, Iterable):

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
 __all__: list[str] = []
 
 
-def embedding_rows(model: Any) -> int | None:
+def embedding_rows(model: PreTrainedModel) -> int | None:
     """None for a model that does not say where its token embeddings are."""
     try:
         embeddings = model.get_input_embeddings()
@@ -22,7 +25,7 @@ def embedding_rows(model: Any) -> int | None:
     return tables[0].weight.shape[0] if tables else None
 
 
-def require_rows(model: Any, tokenizer: Any) -> int:
+def require_rows(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
     rows = embedding_rows(model)
     if rows is None or not hasattr(model, "config") or not hasattr(tokenizer, "backend_tokenizer"):
         raise UsageError(
@@ -32,7 +35,7 @@ def require_rows(model: Any, tokenizer: Any) -> int:
     return rows
 
 
-def positions_after_pad(model: Any) -> list[Any]:
+def positions_after_pad(model: PreTrainedModel) -> list[Any]:
     """The modules that, like RoBERTa's, number positions from the pad id + 1."""
     return [
         module
@@ -41,7 +44,7 @@ def positions_after_pad(model: Any) -> list[Any]:
     ]
 
 
-def _token_tensors(model: Any, rows: int) -> Iterator[tuple[Any, str, int]]:
+def _token_tensors(model: PreTrainedModel, rows: int) -> Iterator[tuple[Any, str, int]]:
     """(module, attribute, axis). Found by place and not by size alone, which a position table may share."""
     embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
     shared = {id(module.weight) for module in embeddings.modules() if isinstance(module, nn.Embedding)}
@@ -66,7 +69,7 @@ def _token_tensors(model: Any, rows: int) -> Iterator[tuple[Any, str, int]]:
 
 
 @torch.no_grad()
-def rebuild_rows(model: Any, sources: Sequence[Sequence[int]], pad_id: int | None) -> None:
+def rebuild_rows(model: PreTrainedModel, sources: Sequence[Sequence[int]], pad_id: int | None) -> None:
     """Gives token i the mean of the old rows `sources[i]`, or of all rows where that is empty. Ties are kept."""
     rows = embedding_rows(model)
     assert rows is not None
@@ -101,7 +104,7 @@ def _mean_rows(table: torch.Tensor, sources: Sequence[Sequence[int]]) -> torch.T
 
 
 @torch.no_grad()
-def move_positions(model: Any, pad_id: int) -> None:
+def move_positions(model: PreTrainedModel, pad_id: int) -> None:
     """Shifts position tables that start after the pad id, so that each position keeps its vector."""
     for module in positions_after_pad(model):
         table = module.position_embeddings

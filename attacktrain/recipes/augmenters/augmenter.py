@@ -21,7 +21,7 @@ _TRIES_FOR_EACH = 3
 _TRIES_AT_A_WORD = 8
 
 
-def _content(text: Any, row: int) -> Content:
+def _content(text: object, row: int) -> Content:
     """An empty cell, which pandas gives as None, NaN or NA, is a text with nothing to change."""
     if isinstance(text, str):
         return text

@@ -142,6 +142,6 @@ def build_augmenter(
     )
 
 
-def _refuse(name: str, **options: Any) -> None:
+def _refuse(name: str, **options: object) -> None:
     for unused in (key for key, value in options.items() if value not in (None, (), [])):
         raise UsageError(f"The augmenter `{name}` has no use for --{unused.replace('_', '-')}. Leave it out.")

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -75,11 +75,11 @@ class EditTable:
     def text(self, content: Content) -> Text:
         return Text(content, self.rows.text_columns, self.attack.splitter)
 
-    def make(self, contents: Sequence[Content], labels: Sequence[Any] | None = None) -> list[Entry]:
+    def make(self, contents: Sequence[Content], labels: Sequence[object] | None = None) -> list[Entry]:
         """A tagger's constraints need the `labels`."""
         return run_all(map(self._entry, contents, labels or [None] * len(contents)))
 
-    async def _entry(self, content: Content, label: Any) -> Entry:
+    async def _entry(self, content: Content, label: object) -> Entry:
         text = self.text(content)
         probe = Probe(self.attack, None, text, label, derive_seed(self.seed, ascii(content)))
         probe.see_only(self.editor.network.visible_slots(text))

@@ -76,7 +76,7 @@ class SearchAdversary(Adversary):
         self._round_epoch, self._waiting = state["round_epoch"], state["waiting"]
         self.round = None if state["texts"] is None else self._new_round(self._round_epoch, state["texts"])
 
-    def _new_round(self, epoch: int, texts: Any = None) -> AdversarialRows:
+    def _new_round(self, epoch: int, texts: object = None) -> AdversarialRows:
         seed = derive_seed(self.job.args.random_seed, "round", epoch)
         return AdversarialRows(self.job.train.sample(rows_attacked(self.job), seed), texts)
 
@@ -167,7 +167,7 @@ class SearchAdversary(Adversary):
         return unverified_result(index, self.name, text, label)
 
 
-def unverified_result(index: int, search: str, text: Text, label: Any) -> AttackResult:
+def unverified_result(index: int, search: str, text: Text, label: object) -> AttackResult:
     result = AttackResult(index, "unverified", search, text.original.content, text.content, label)
     result.changes, result.words_changed, result.num_words = changes_of(text), len(text.changed), len(text.words)
     return result

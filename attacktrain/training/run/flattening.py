@@ -19,7 +19,7 @@ class Live:
     """Stands for an object that cannot be stored as data, such as a function in a scheduler's state."""
 
 
-def with_live_objects(stored: Any, live: Any) -> Any:
+def with_live_objects(stored: object, live: object) -> Any:
     """`stored`, with each `Live` taken from the same place in a freshly built state."""
     if isinstance(stored, Live):
         return live
@@ -53,7 +53,7 @@ def flatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
     return value if isinstance(value, bool | int | float | str | None) else {"live": None}
 
 
-def unflatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
+def unflatten(value: object, tensors: dict[str, torch.Tensor]) -> Any:
     if isinstance(value, list):
         return [unflatten(entry, tensors) for entry in value]
     if not isinstance(value, dict):
@@ -68,7 +68,7 @@ def unflatten(value: Any, tensors: dict[str, torch.Tensor]) -> Any:
     return tensors[inner] if kind == "tensor" else tuple(unflatten(inner, tensors)) if kind == "tuple" else Live()
 
 
-def refuse_unstorable(state: Any, owner: str) -> None:
+def refuse_unstorable(state: object, owner: str) -> None:
     if '{"live": null}' in json.dumps(flatten(state, {})):
         raise UsageError(
             f"{owner}.state_dict() holds an object that a checkpoint cannot store. Give tensors, arrays and plain "

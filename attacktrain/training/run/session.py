@@ -73,7 +73,7 @@ class Session:
             except _Abandoned:
                 self._stop()
 
-    def restore(self, parts: Mapping[str, Any]) -> None:
+    def restore(self, parts: Mapping[str, object]) -> None:
         self.parts = {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
         module, processes, args = self.job.network.module, self.processes, self.args
         self._changing = changing_weights(module)
