@@ -1,5 +1,7 @@
 """Reading data sets as people save them, and writing tables that are safe to open."""
 
+from __future__ import annotations
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

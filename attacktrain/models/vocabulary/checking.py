@@ -1,5 +1,7 @@
 """Whether a tokenizer's ids mean to a model what they mean to the tokenizer."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import warnings

@@ -1,5 +1,7 @@
 """Giving a model a new tokenizer."""
 
+from __future__ import annotations
+
 import copy
 import re
 from typing import TYPE_CHECKING, Any

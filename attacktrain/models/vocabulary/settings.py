@@ -1,5 +1,7 @@
 """The token ids and sizes that a model's configurations hold."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 

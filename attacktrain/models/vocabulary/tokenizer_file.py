@@ -1,5 +1,7 @@
 """Cutting down a tokenizer.json."""
 
+from __future__ import annotations
+
 import json
 import re
 import tempfile

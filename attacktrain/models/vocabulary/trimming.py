@@ -1,5 +1,7 @@
 """Shrinking a model and its tokenizer to a corpus."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice

@@ -1,5 +1,7 @@
 """The tensors of a model that have a row for each token."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
