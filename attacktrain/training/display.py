@@ -96,15 +96,15 @@ def describe_trade_off(summary: Mapping[str, Any]) -> list[str]:
     for point in found["curve"]:
         name = {1.0: "fully hardened", 0.0: "baseline", found["share"]: "chosen"}.get(point["share"], "")
         rows.append([name, f"{point['share']:.2f}", *map(point.get, keys)])
-    low, high = found["clean_drop_interval"]
-    drop = f"{found['clean_drop']:.1f} clean points (95% interval {low:.1f} to {high:.1f}) on {found['rows']} rows"
+    change, high, low = (0 - points for points in (found["clean_drop"], *found["clean_drop_interval"]))
+    drop = f"{change:+.1f} clean points (95% interval {low:+.1f} to {high:+.1f}) on {found['rows']} rows"
     gains = [
         f"{k.replace('_', ' ')} {found['baseline'][k]:.3f} → {summary[k]:.3f}" for k in keys if k in found["baseline"]
     ]
     return [
         terminal.table(rows),
         "",
-        f"The chosen model gives up {drop}; --max-clean-drop is {found['max_clean_drop']:g}.",
+        f"The chosen model differs from the baseline by {drop}; --max-clean-drop is {found['max_clean_drop']:g}.",
         f"From the baseline, which trained as long, on {summary['split']} rows: {', '.join(gains)}.",
     ]
 
