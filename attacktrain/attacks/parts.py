@@ -102,6 +102,8 @@ class Goal(Part):
 
     maximizable = False
     """The search runs to its end, and succeeds if it found anything better than the original."""
+    skip_reason = "already_wrong"
+    """The `stop_reason` of a row that it `skips`."""
     target: Any = None
     """The label that gradients lead towards. Without one, they lead away from the example's own."""
 

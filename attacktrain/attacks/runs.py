@@ -147,7 +147,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     result.original_score = result.perturbed_score = first.score
     result.answers = (copy(first.output),) * 2  # A row of logits would keep its whole batch alive.
     if goal.skips(first, probe):
-        result.status, result.stop_reason = "skipped", "already_wrong"
+        result.status, result.stop_reason = "skipped", goal.skip_reason
         return
     chosen, reason = None, "no_editable_words"
     if probe.editable(first.text):

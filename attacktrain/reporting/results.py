@@ -188,7 +188,7 @@ class Totals:
 
     def about_rows(self, untried: int) -> list[str]:
         """The rows that say nothing of robustness."""
-        found, skipped = [], self.statuses["skipped"]
+        found, skipped = [], self.statuses["skipped"] - self.stop_reasons["no_target"]
         if untried:
             found.append(
                 f"{untried} of the {self.rows} rows count as unbroken though no edit could be tried on them: their "

@@ -13,6 +13,7 @@ from attacktrain.cli import main
 from attacktrain.errors import UsageError
 from attacktrain.models import FunctionVictim
 from attacktrain.models.gradients import GradientQuery
+from attacktrain.reporting.results import Totals
 from attacktrain.tasks import MultiLabel, Pass
 from attacktrain.tasks.multi_label import best_threshold
 from attacktrain.text import Text
@@ -84,7 +85,8 @@ def test_each_goal_turns_its_own_label():
 def test_a_row_that_is_partly_wrong_is_attacked_for_the_rest():
     result = attack("pizza", ["food", "music"])
     assert (result.status, result.original_output, result.perturbed_output) == ("succeeded", [1, 0, 1], [0, 0, 1])
-    assert attack("pizza", ["food", "music"], hide="music").status == "skipped"
+    skipped = attack("pizza", ["food", "music"], hide="music")
+    assert (skipped.status, skipped.stop_reason, Totals.of([skipped] * 20).warnings()) == ("skipped", "no_target", [])
     assert attack("pizza", ["food", "music"], target_class="any").status == "skipped"
 
 

@@ -87,6 +87,7 @@ class ChangeLabels(MultiLabelGoal):
 @dataclass(frozen=True)
 class _OneLabel(MultiLabelGoal):
     label: int | str | None = None
+    skip_reason = "no_target"
 
     def adapt(self, victim: Victim) -> Goal:
         from attacktrain.models.multi_label import label_index

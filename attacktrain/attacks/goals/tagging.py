@@ -107,6 +107,7 @@ class HideEntity(TaggingGoal):
     """
 
     entity_type: str | None = None
+    skip_reason = "no_target"
 
     def adapt(self, victim: Victim) -> Goal:
         self.check(victim, ())
