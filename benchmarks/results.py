@@ -1,117 +1,119 @@
-"""Trains and attacks the models behind docs/results.md, and writes that page.
+"""Trains and attacks the models behind docs/results.md, and prints that page's table.
 
 Each cell is stored in benchmarks/results/ as it is finished, and skipped when the command is run again; one that was
-cut short resumes. Copies of the command that run side by side share the cells. Give each one thread
-(OMP_NUM_THREADS=1), since training is timed in CPU seconds.
+cut short resumes. Copies of the command that run side by side share the cells.
 """
 
 import argparse
+import hashlib
 import json
-import platform
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
-from results_cells import CELLS, LIGHT, QUERY_BUDGET, STORE, Cell
-from results_page import write_page
+from results_cells import CELLS, DATA, MODELS, QUERY_BUDGET, STORE, Cell
 
-from attacktrain import Attack, EvalArgs, Trainer, TrainingArgs, build_attack, evaluate
-from attacktrain.attacks.constraints import SentenceSimilarity
+from attacktrain import Attack, EvalArgs, Trainer, TrainingArgs, build_attack, evaluate, load_victim
+from attacktrain.attacks.searches.exhaustive import with_second_search
+from attacktrain.data import load_examples
+from attacktrain.evaluation.statistics import interval
 from attacktrain.reporting.files import write_json
-from attacktrain.tasks.classification import held
-from attacktrain.text.lexicon import load_lexicon
+from attacktrain.tasks.classification import is_robust
+from attacktrain.text.lexicon import Lexicon, load_lexicon
 
-_FIGURES = ("robust_accuracy", "interval", "unseen_accuracy", "success_rate", "mean_words_changed", "validity")
-_OF_AN_ATTACK = ("name", "seen_in_training", "robust_accuracy", "stop_reasons", "made_by")
-
-
-def machine() -> str:
-    details = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
-    cpu = next((line.partition(": ")[2] for line in details if line.startswith("model name")), platform.machine())
-    return torch.cuda.get_device_name() if torch.cuda.is_available() else f"{cpu}, threads: {torch.get_num_threads()}"
+SIDES = {"baseline": "baseline_model", "chosen": "best_model"}
 
 
-def without_shipped_pairs(table: Path, folder: Path) -> Path:
-    """A copy of a neighbour table that offers no swap which the models were trained against."""
-    shipped, other = load_lexicon(), load_lexicon(table)
-    lines = []
-    for word in other.words():
-        seen = shipped.neighbours(word, limit=1000)
-        lines.append("\t".join([word, *(new for new in other.neighbours(word, limit=1000) if new not in seen)]) + "\n")
-    (folder / "other-lexicon.tsv").write_text("".join(lines), encoding="utf-8")
-    return folder / "other-lexicon.tsv"
+def unseen_swaps(table: Path) -> Attack:
+    """`exhaustive` under the same score, over another table less every pair that training could have offered."""
+    shipped, other, attack = load_lexicon(), load_lexicon(table), build_attack("exhaustive")
+
+    def is_new(word: str, new: str) -> bool:
+        forward, back = shipped.neighbours(word), shipped.neighbours(new)
+        return new not in forward and word not in back and set(forward).isdisjoint(back)
+
+    rows = {word: [new for new in other.neighbours(word) if is_new(word, new)] for word in other.words()}
+    swap = replace(attack.transformation, lexicon=Lexicon.from_mapping(rows, "other"), proposes=False)
+    return replace(attack, transformation=swap)
 
 
-def without_encoder() -> Attack:
-    attack = build_attack("textfooler")
-    kept = [constraint for constraint in attack.constraints if not isinstance(constraint, SentenceSimilarity)]
-    return replace(attack, constraints=kept, name=LIGHT)
+def attacks_of(name: str, other_lexicon: Path) -> list[Any]:
+    if name == "unseen swaps":
+        return [unseen_swaps(other_lexicon)]
+    cascades = {"faithful": ["faithful", "exhaustive"], "standard-2": ["faithful", "typos", "exhaustive"]}
+    return cascades.get(name) or [with_second_search(build_attack(name))]
 
 
-def train(cell: Cell, data: Path, run: Path) -> dict[str, Any]:
-    args = TrainingArgs(**cell.training_args(), output_dir=str(run), resume=run.exists(), silent=True)
-    attack = without_encoder() if cell.recipe == LIGHT else cell.recipe
-    summary = Trainer(
-        cell.model, None, attack, data, None, args, eval_attack=None if attack else without_encoder()
-    ).train()
-    clock = summary["seconds" if torch.cuda.is_available() else "cpu_seconds"]
-    return {
-        **{key: summary[key] for key in ("method", "train_search", "precision", "best_epoch", "warnings")},
-        **{key: summary[key] for key in ("clean_accuracy", "clean_interval", "rows")},
-        "validation": [[epoch["clean_accuracy"], epoch.get("robust_accuracy")] for epoch in summary["epochs"]],
-        "seconds": clock["train"] + clock["attack"],
-        "machine": machine(),
+def attacked(model: Path, rows: Any, name: str, other_lexicon: Path, work: Path) -> dict[str, Any]:
+    """Runs that share a seed share their baseline, so its figures are kept by its weights."""
+    key = hashlib.sha256((model / "model.safetensors").read_bytes() + f"{name}{len(rows)}".encode()).hexdigest()[:16]
+    if not (path := work / f"{key}.json").exists():
+        args = EvalArgs(num_examples=-1, query_budget=QUERY_BUDGET, validity=False, silent=True)
+        # The model's record is left behind, or attacks that it never saw would be run twice.
+        victim = load_victim(model)
+        (found,) = evaluate(
+            victim, rows, args, attacks=[] if name == "clean" else attacks_of(name, other_lexicon)
+        ).models
+        figures = {"right": "".join(str(int(is_robust(result))) for result in found.results)}
+        write_json(path, figures | {"proved": found.figures.get("proved_accuracy")})
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def measure(cell: Cell, data: Path, work: Path, other_lexicon: Path) -> dict[str, Any]:
+    rows, test = (load_examples(data / DATA[cell.data], split=split) for split in ("train", "test"))
+    validation, train = rows[: cell.validation_rows], rows[cell.validation_rows :][: cell.training_rows]
+    run, options = work / cell.name, {"random_seed": cell.seed, "num_eval_adv_examples": 0, **cell.options}
+    args = TrainingArgs(output_dir=str(run), resume=True, silent=True, save_last=False, **options)
+    summary = Trainer(MODELS[cell.model], None, cell.recipe, list(train), list(validation), args).train()
+    found = {
+        name: {
+            side: attacked(
+                run / folder, test if name == "clean" else test[: cell.attacked_rows], name, other_lexicon, work
+            )
+            for side, folder in SIDES.items()
+        }
+        for name in ("clean", *cell.attacks)
     }
+    trained = {key: summary[key] for key in ("trade_off", "best_epoch", "precision", "cpu_seconds", "trained_against")}
+    return {"settings": cell.settings(), "trained": trained, "attacked": found}
 
 
-def attack(name: str, data: Path, run: Path, other_lexicon: Path) -> dict[str, Any]:
-    choice: dict[str, Any] = {
-        "textfooler": {"attacks": ["textfooler"]},
-        "other lexicon": {"attacks": ["textfooler"], "recipe_options": {"lexicon": other_lexicon}},
-        "unlimited": {"attacks": ["textfooler"]},
-        "suite": {"suite": "standard"},
-    }[name]
-    judged, kept = name in ("unlimited", "suite"), run.with_name(f"{run.name}-{name}")
-    budget = None if judged else QUERY_BUDGET
-    args = EvalArgs(query_budget=budget, validity=judged, output_dir=str(kept), resume=kept.exists(), silent=True)
-    evaluation = evaluate(run, data, args, **choice)
-    (model,) = evaluation.models
-    return {
-        **{key: model.figures.get(key) for key in (*_FIGURES, "warnings")},
-        "attacks": [{key: stage[key] for key in _OF_AN_ATTACK} for stage in _without_paths(model.figures["attacks"])],
-        "suite": evaluation.settings["suite"],
-        "held": "".join(str(int(held(result))) for result in model.results),
-    }
+def table() -> str:
+    def share(side: dict[str, Any]) -> float:
+        return 100 * side["right"].count("1") / len(side["right"])
 
+    def shown(side: dict[str, Any]) -> str:
+        low, high = interval(side["right"].count("1"), len(side["right"]))
+        return f"{share(side):.1f} ({100 * low:.0f}–{100 * high:.0f})"
 
-def _without_paths(stages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [stage | {"made_by": {k: v for k, v in stage["made_by"].items() if k != "model"}} for stage in stages]
-
-
-def measure(cell: Cell, data: Path, work: Path, other_table: Path) -> None:
-    path, folder = STORE / f"{cell.name}.json", work / cell.name
-    stored = cell.stored()
-    if stored is None and path.exists():  # It was made with other settings.
-        shutil.rmtree(folder, ignore_errors=True)
-        path.unlink()
-    if stored and all(name in stored["attacked"] for name in cell.attacks):
-        return
-    print(cell.name, flush=True)
-    folder.mkdir(exist_ok=True)
-    run, other_lexicon = folder / "run", without_shipped_pairs(other_table, folder)
-    if not stored or not run.exists():
-        stored = {"settings": cell.settings(), "trained": train(cell, data / cell.data, run), "attacked": {}}
-        write_json(path, stored)
-    for name in cell.attacks:
-        if name not in stored["attacked"]:
-            stored["attacked"][name] = attack(name, data / cell.data, run, other_lexicon)
-            write_json(path, stored)
-            print(json.dumps({cell.name: {name: stored["attacked"][name]["robust_accuracy"]}}), flush=True)
+    header = (
+        "Data, model, rows | Trained on | Hardened share | Attack, rows | Baseline | Chosen | Gain | Won back | Proved"
+    )
+    lines = [f"| {header} |", "|---" * 9 + "|"]
+    for cell in (cell for cell in CELLS if cell.stored()):
+        stored = cell.stored() or {}
+        run = [f"{cell.data}, {cell.model}, {cell.training_rows:,}", f"`{cell.recipe}`, seed {cell.seed}"]
+        run[1] += "".join(f", {name} {value:g}" for name, value in cell.options.items() if "eval" not in name)
+        run.append(f"{stored['trained']['trade_off']['share']:.2f}")
+        clean = stored["attacked"]["clean"]["baseline"]
+        for name, sides in stored["attacked"].items():
+            before, after = sides["baseline"], sides["chosen"]
+            lost = share({"right": clean["right"][: len(before["right"])]}) - share(before)
+            won = f"{(share(after) - share(before)) / lost:.0%}" if lost else ""
+            proved = "" if after["proved"] is None else f"{100 * before['proved']:.0f} → {100 * after['proved']:.0f}"
+            gain = f"{share(after) - share(before):+.1f}"
+            lines.append(
+                "| "
+                + " | ".join(
+                    [*run, f"{name}, {len(before['right']):,}", shown(before), shown(after), gain, won, proved]
+                )
+                + " |"
+            )
+            run = [""] * 3
+    return "\n".join(lines)
 
 
 def main() -> None:
@@ -125,8 +127,9 @@ def main() -> None:
     STORE.mkdir(exist_ok=True)
     for cell in (cell for pattern in args.only for cell in CELLS if fnmatch(cell.name, pattern)):
         with suppress(Timeout), FileLock(args.work / f"{cell.name}.lock", timeout=0):
-            measure(cell, args.data, args.work, args.other_lexicon)
-    write_page()
+            if not cell.stored():
+                write_json(STORE / f"{cell.name}.json", measure(cell, args.data, args.work, args.other_lexicon))
+    print(table())
 
 
 if __name__ == "__main__":

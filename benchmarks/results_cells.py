@@ -6,28 +6,29 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 STORE = Path(__file__).with_name("results")
-TINY, MINILM = "google/bert_uncased_L-2_H-128_A-2", "sentence-transformers/all-MiniLM-L6-v2"
-QUERY_BUDGET = 500
-SEEDS = (786, 1, 2)
-MIX = "textfooler,deepwordbug"
-LIGHT = "textfooler without its encoder"
-"""The encoder has 27 times tiny BERT's weights outside the embeddings, so with it equal time would say little."""
+MODELS = {"tiny BERT": "google/bert_uncased_L-2_H-128_A-2", "MiniLM": "sentence-transformers/all-MiniLM-L6-v2"}
+DATA = {"MR": "mr", "AG News": "agnews"}
+QUERY_BUDGET = 200
 
 
 class Cell(NamedTuple):
-    name: str
     data: str
     model: str
-    recipe: str | None
-    options: Mapping[str, Any]
+    recipe: str
+    training_rows: int
+    validation_rows: int
+    attacked_rows: int
+    attacks: tuple[str, ...]
+    seed: int = 786
+    options: Mapping[str, Any] = {}
     """Fields of `TrainingArgs` that differ from its defaults."""
-    attacks: tuple[str, ...] = ("textfooler", "other lexicon")
 
-    def training_args(self) -> dict[str, Any]:
-        return {"num_test_adv_examples": 0, "query_budget": QUERY_BUDGET, "save_last": False, **self.options}
+    @property
+    def name(self) -> str:
+        return f"{DATA[self.data]}-{self.model.split()[0].lower()}-{self.recipe.replace(',', '+')}-{self.seed}"
 
     def settings(self) -> dict[str, Any]:
-        return {"data": self.data, "model": self.model, "recipe": self.recipe, **self.training_args()}
+        return self._asdict() | {"attacks": list(self.attacks), "query_budget": QUERY_BUDGET}
 
     def stored(self) -> dict[str, Any] | None:
         path = STORE / f"{self.name}.json"
@@ -35,36 +36,17 @@ class Cell(NamedTuple):
         return stored if stored and stored["settings"] == self.settings() else None
 
 
-# Epochs, or for `plain` the rows of a round, are set so that each takes about as long as `consistency`.
-METHODS = {
-    "consistency": (LIGHT, {}),
-    "plain": (LIGHT, {"num_train_adv_examples": 0.3}),
-    "random": (LIGHT, {"num_epochs": 5}),
-    "fgm": (None, {"num_epochs": 4}),
-    # Tiny BERT's embeddings are half as long as MiniLM's, and at the default steps these three make it constant.
-    "pgd": (None, {"method": "pgd^step_size=0.04,max_norm=0.1"}),
-    "freelb": (None, {"method": "freelb^step_size=0.05"}),
-    "freelb++": (None, {"method": "freelb++^step_size=0.015", "num_epochs": 2}),
-    "flooding": (None, {"num_epochs": 7}),
-}
-ALPHAS = (0.3, 3.0)
-_TWIN = {"num_eval_adv_examples": 0}  # Its best epoch is the best on clean rows.
-_WITH_SUITE = ("textfooler", "other lexicon", "suite")
-_UNLIMITED = ("unlimited", "other lexicon")
-
+_SEEDS = (786, 1, 2)
+_EVERY_SWAP = {"doubtful_share": 1.0, "max_clean_drop": 100.0, "num_eval_adv_examples": 50}
 CELLS = [
-    Cell("mr-tiny-twin-786", "mr", TINY, None, _TWIN, _WITH_SUITE),
-    *(Cell(f"mr-tiny-twin-{seed}", "mr", TINY, None, _TWIN | {"random_seed": seed}) for seed in SEEDS[1:]),
-    *(Cell(f"mr-tiny-default-{seed}", "mr", TINY, "textfooler", {"random_seed": seed}) for seed in SEEDS),
-    *(
-        Cell(f"mr-tiny-method-{name}", "mr", TINY, recipe, {"method": name, **options})
-        for name, (recipe, options) in METHODS.items()
-    ),
-    *(Cell(f"mr-tiny-alpha-{alpha:g}", "mr", TINY, LIGHT, {"alpha": alpha}, ("textfooler",)) for alpha in ALPHAS),
-    Cell("mr-tiny-mix", "mr", TINY, MIX, {}, ("suite",)),
-    Cell("agnews-tiny-twin", "agnews", TINY, None, _TWIN, _WITH_SUITE),
-    Cell("agnews-tiny-default", "agnews", TINY, "textfooler", {}),
-    Cell("agnews-tiny-mix", "agnews", TINY, MIX, {}, ("suite",)),
-    Cell("mr-minilm-twin", "mr", MINILM, None, _TWIN, _UNLIMITED),
-    Cell("mr-minilm-default", "mr", MINILM, "textfooler", {}, _UNLIMITED),
+    Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful", "unseen swaps")),
+    *(Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful",), seed) for seed in _SEEDS[1:]),
+    *(Cell("AG News", "tiny BERT", "faithful", 1700, 500, 200, ("faithful",), seed) for seed in _SEEDS),
+    Cell("MR", "MiniLM", "faithful", 1500, 500, 200, ("faithful",)),
+    Cell("AG News", "MiniLM", "faithful", 600, 200, 100, ("faithful",)),
+    Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",)),
+    Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",), 1, _EVERY_SWAP),
+    Cell("MR", "MiniLM", "textfooler", 1500, 500, 100, ("textfooler",)),
+    Cell("MR", "tiny BERT", "faithful,typos", 8662, 1000, 300, ("standard-2",)),
+    Cell("AG News", "tiny BERT", "textfooler,deepwordbug", 1700, 500, 200, ("deepwordbug",)),
 ]

@@ -36,6 +36,7 @@ def train(data: Path, model: dict[str, Any], attack: str | None = "synonyms", **
         num_epochs=1, num_clean_epochs=0, num_eval_adv_examples=0, output_dir=folder, silent=True, **settings
     )
     held_out = demo_rows("validation")[:8]
+    os.environ["ATTACKTRAIN_CACHE"] = str(data.with_name("cache"))
     summary = Trainer(attack=attack, train_dataset=data, eval_dataset=held_out, training_args=args, **model).train()
     return f"{summary['steps']:,} steps, {summary['attacked_training_rows']:,} rows attacked"
 

@@ -11,6 +11,8 @@ from chat_server import PROMPT
 from generative_models import PAIRS, tiny_model
 from stubs import TINY_BERT, demo_rows
 
+from attacktrain.cli import main
+
 ROWS = demo_rows("train", 24)
 MESSAGES = [(text, "spam" if label else "ham") for text, label in demo_rows("train", 600)]
 _GENERATIVE = {"google-t5/t5-small": "t5", "t5-trimmed": "t5", "distilbert/distilgpt2": "gpt2"}
@@ -26,7 +28,7 @@ def typed_lines():
 def rows_for(name):
     if "wnut" in name:
         return [
-            {"tokens": [*text.split(), "Paris"], "tags": ["O"] * len(text.split()) + ["B-place"]} for text, _ in ROWS
+            {"tokens": [*text.split(), "Paris"], "tags": ["O"] * len(text.split()) + ["B-location"]} for text, _ in ROWS
         ]
     if "goemotions" in name:
         return [{"text": text, "labels": [["anger"], ["joy", "love"]][label]} for text, label in ROWS]
@@ -54,6 +56,8 @@ def small_model(name, request):
         for part in tiny_model(family):
             part.save_pretrained(f"small-{family}")
         return f"small-{family}"
+    if name == "dslim/bert-base-NER":
+        return name
     if "/" in name and not Path(name).exists():
         return TINY_BERT
     if not Path(name).exists():
@@ -65,8 +69,11 @@ def made_small(arguments, kind, address, request):
     """The same command on miniatures, which are written as it needs them. `kind` is the page's subject."""
     small = [arguments[0]]
     for flag, value in pairwise(arguments):
-        if flag.endswith("dataset") and flag.startswith("--") and not Path(value).exists():
+        if flag.endswith("dataset") and flag.startswith("--") and value != "demo" and not Path(value).exists():
             write_data(value, kind)
+        elif flag == "--model" and "--hide" in arguments and value == "run":
+            write_data("goemotions", kind)
+            main(["train", "--model", TINY_BERT, "--dataset", "goemotions", "-r", "deepwordbug", "--output-dir", value])
         elif flag == "--model":
             value = address if value.startswith("http") else small_model(value, request)
         elif flag == "--translator":
@@ -76,8 +83,6 @@ def made_small(arguments, kind, address, request):
         elif flag == "--output":
             Path(value).unlink(missing_ok=True)
         elif flag == "--config" and not Path(value).exists():
-            from attacktrain.cli import main
-
             main(["train", "--model", "cnn", "--recipe", "synonyms", "-n", "24", "--output-dir", value])
         small.append(value)
     if "--config" in small:
