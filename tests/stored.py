@@ -1,4 +1,4 @@
-"""Makes the fixtures of a new format version: python tests/stored.py tests/fixtures/v2. Old ones are never remade.
+"""Makes the fixtures of a new format version: python tests/stored.py tests/fixtures/v3. Old ones are never remade.
 
 The model, the attack, the optimizer and the data order are all defined here, so that no default decides them.
 """

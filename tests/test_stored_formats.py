@@ -54,7 +54,8 @@ def test_a_finished_run_prints_its_summary(capsys):
 def test_a_saved_model_knows_its_labels_and_its_training():
     assert load_weights(stored.Toy(), "finished").label_names == ["no", "yes"]
     lineage = Lineage.of("finished")
-    assert (lineage.method, lineage.has_seen(stored.ATTACK)) == ("plain", True)
+    # The best epoch here is the clean one, which since format 2 has not seen the attack.
+    assert (lineage.method, Lineage.of("finished/last_model").has_seen(stored.ATTACK)) == ("plain", True)
     assert lineage.rows.hashes.tolist() == row_hashes(load_examples(stored.ROWS)).tolist()
 
 
