@@ -20,6 +20,7 @@ class ChatServer(ThreadingHTTPServer):
     """`fault(text)` may give (status, body, headers) in place of the answer."""
 
     request_queue_size = 256
+    refuses = None
 
     def __init__(self, delay=0.0, most_logprobs=20, fault=lambda text: None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -44,6 +45,8 @@ class ChatServer(ThreadingHTTPServer):
         text = prompt.partition("\n")[2]
         if self.most_logprobs and request.get("top_logprobs", 0) > self.most_logprobs:
             return 400, {"error": {"message": "top_logprobs is too large"}}, {}
+        if self.refuses in request:
+            return 400, {"error": {"message": f"{self.refuses} is not supported"}}, {}
         if fault := self.fault(text):
             return fault
         time.sleep(self.delay)

@@ -192,6 +192,13 @@ def test_eval_takes_an_endpoint(tmp_path):
     assert ours["usage"]["requests"] == server.requests and f"requests {server.requests}" in repr(found)
 
 
+def test_a_field_that_the_server_rejects_is_left_out_by_the_advised_flag(tmp_path, capsys):
+    with ChatServer() as server:
+        server.refuses = "max_tokens"
+        assert main(command(server, tmp_path)) == 2 and "--request-options" in capsys.readouterr().err
+        assert main(command(server, tmp_path, "-n", "1", "--request-options", '{"max_tokens": null}')) == 0
+
+
 def test_mistakes_are_named_before_any_row(tmp_path, capsys):
     with ChatServer(fault=lambda text: (404, {"error": {"message": "no such model"}}, {})) as server:
         whole = command(server, tmp_path)

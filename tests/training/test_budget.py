@@ -47,7 +47,9 @@ def test_the_baseline_is_the_clean_run_and_leaves_the_hardened_one_as_it_was(tmp
 
 
 def test_a_run_with_nothing_within_its_budget_gives_the_baseline_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(budget, "choose_share", lambda *_: 0.0)
-    summary = toy_trainer(tmp_path, held_out=demo_rows(count=100)).train()
+    monkeypatch.setattr(budget, "drop_of", lambda *_: (30.0, [30.0, 30.0]))  # Every blend costs as much.
+    raised = toy_trainer(tmp_path / "raised", held_out=demo_rows(count=100), max_clean_drop=30).train()
+    assert raised.trade_off["share"] == 1
+    summary = toy_trainer(tmp_path / "run", held_out=demo_rows(count=100)).train()
     assert summary["trained_against"] == []
     assert any("is the baseline" in warning for warning in summary["warnings"])
