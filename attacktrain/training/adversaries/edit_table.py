@@ -31,7 +31,8 @@ from attacktrain.text import Content, Text
 
 TABLE_FORMAT = 1
 ROWS_IN_A_PART = 512
-_ROWS_BETWEEN_RELEASES = 1024
+_READS_BETWEEN_RELEASES = 4
+"""Few, since the system may map megabytes around each byte that is read."""
 _SCHEMA = pa.schema({"numbers": pa.list_(pa.int32()), "words": pa.list_(pa.string())})
 # A row's numbers are these, then each edit's, then the edits' pieces.
 LENGTH, NUM_WORDS, MAX_WORDS, MAX_DISTANCE, ROOM, NUM_EDITS = range(6)
@@ -41,7 +42,8 @@ START, END, FIRST_PIECE, NUM_PIECES, SLOT, WORD, DISTANCE, FIT = range(8)
 
 class Entry(NamedTuple):
     numbers: np.ndarray
-    words: Sequence[str] | pa.ListScalar
+    words: Callable[[], list[str]]
+    """Gives each edit's new word. Most steps need none."""
 
     @property
     def edits(self) -> np.ndarray:
@@ -101,7 +103,7 @@ class EditTable:
             numbers += [start, end, len(pieces), len(new), slot, words.setdefault(slot, len(words)), distance]
             numbers.append(math.floor(1000 * fit))
             pieces += new
-        return Entry(np.array(numbers + pieces, np.int32), [word for _, word in edits])
+        return Entry(np.array(numbers + pieces, np.int32), lambda: [word for _, word in edits])
 
     def cache_name(self, sample: Sequence[Entry]) -> str | None:
         """None where something could change the edits unseen: a user's code, or a lexicon made in Python."""
@@ -136,7 +138,7 @@ class EditTable:
                 with FileLock(path.with_suffix(f".{start // ROWS_IN_A_PART % count}.lock")):
                     if not path.exists() and not part.exists():
                         numbers, words = zip(*self.make(*zip(*rows)))
-                        _write(part, [pa.record_batch([list(numbers), list(words)], _SCHEMA)])
+                        _write(part, [pa.record_batch([list(numbers), [read() for read in words]], _SCHEMA)])
                 after_part(len(rows))
             with FileLock(path.with_suffix(".0.lock")):
                 if not path.exists():
@@ -150,16 +152,26 @@ class EditTable:
         for numbers, words in (reader.get_batch(at).columns for at in range(reader.num_record_batches)):
             self._parts.append((numbers.values.to_numpy(), numbers.offsets.to_numpy(), words))
             self.num_edits += len(words.values)
+            self._release()
 
     def entry(self, position: int, content: Content) -> Entry:
         """A position of -1 is a text that is not in the table."""
         if position < 0:
             return self.make([content])[0]
-        self._reads += 1
-        if self._reads % _ROWS_BETWEEN_RELEASES == 0 and hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)  # Pages that have been read would count as this process's memory.
         (values, offsets, words), at = self._parts[position // ROWS_IN_A_PART], position % ROWS_IN_A_PART
-        return Entry(values[offsets[at] : offsets[at + 1]], words[at])
+
+        def read_words() -> list[str]:
+            self._release()
+            return words[at].as_py()
+
+        self._release()
+        return Entry(values[offsets[at] : offsets[at + 1]].copy(), read_words)
+
+    def _release(self) -> None:
+        """Pages that have been read would count as this process's memory."""
+        self._reads += 1
+        if self._reads % _READS_BETWEEN_RELEASES == 0 and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
 
 
 def _write(path: Path, batches: Iterable[pa.RecordBatch]) -> None:

@@ -62,7 +62,7 @@ class SplicedTexts(EncodedTexts):
     def texts(self) -> list[Text]:
         found, first = [], 0
         for (source, content, entry), chosen in zip(self._rows, self._chosen.tolist()):
-            edits, words = entry.edits, getattr(entry.words, "as_py", lambda own=entry.words: own)()
+            edits, words = entry.edits, entry.words()
             own = sorted(number - first for number in chosen if number < first + len(edits))
             found.append(source.text(content).edit([(int(edits[at, table.SLOT]), words[at]) for at in own]))
             first += len(edits)
