@@ -46,7 +46,7 @@ def augment(source, output, *more):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in AUGMENTERS if name != "back-translation"])
+@pytest.mark.parametrize("name", [name for name in AUGMENTERS if not name.startswith(("back-translation", "disguise"))])
 def test_variants_differ_keep_negations_and_repeat_under_a_seed(name):
     options = {"masked_lm": TINY_BERT, "encoder": TINY_BERT} if name == "clare" else {}
 

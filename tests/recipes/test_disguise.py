@@ -65,6 +65,15 @@ def test_links_numbers_and_protected_spans_stay_whole(name):
     assert made and all(part in new for new in made for part in WHOLE)
 
 
+@pytest.mark.parametrize("name", [name for name in AUGMENTERS if name.startswith("disguise")])
+def test_disguises_repeat_under_a_seed_and_leave_an_empty_text_alone(name):
+    def made(seed):
+        return variants(name, WORDS, random_seed=seed, pct_words_to_swap=0.5)
+
+    assert made(0) == made(0) != made(1)
+    assert variants(name, "") == variants(name, " ") == []
+
+
 def test_margins_lie_outside_a_leading_sign_and_a_closing_link():
     text = Text("£5 off at https://x.io/a", splitter=WithMargins())
     padded = text.edit({0: "Hi. ", len(text.words) - 1: " Bye"})

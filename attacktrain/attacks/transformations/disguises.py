@@ -115,12 +115,13 @@ class Padding(Disguise):
 
     def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
         edits, rng, pool = {}, probe.rng, self._pool
-        for slot in (slot for slot in slots if pool and not text.original.words[slot]):
+        has_message = any(field.strip() for field in text.original.fields)
+        for slot in (slot for slot in slots if pool and has_message and not text.original.words[slot]):
             if rng.random() < 0.6:
                 added = pool[rng.integers(len(pool))]
             else:
                 sources = (pool[number] for number in rng.integers(len(pool), size=rng.integers(1, 9)))
-                added = [words[rng.integers(len(words))] for words in sources]
+                added = [own[rng.integers(len(own))] for own in sources]
             padding = " ".join([*added, *text.words[slot].split()][: self.max_words])
             edits[slot] = f"{padding} " if slot == text.slots_of(text.field_of(slot)).start else f" {padding}"
         return edits
