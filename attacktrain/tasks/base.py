@@ -57,6 +57,8 @@ class Task(ABC):
     name: str
     metric: str
     """The key of `metrics` that stands for the model's quality."""
+    default_method = "consistency"
+    """What trains against a recipe, unless `--method` says otherwise."""
     takes_ids = True
     """Whether `forward` reads its texts only through `inputs`, so that the edit table can hand it spliced ids."""
     has_points = True

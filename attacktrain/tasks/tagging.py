@@ -29,6 +29,7 @@ class Tagging(Task):
     spec = TAGGING
     name = spec.name
     metric = "f1"
+    default_method = "paired"  # Nearly every word is O, so a tagger is most consistent when it finds nothing.
 
     def _tagger(self, model: Network | Victim) -> TaggerNetwork:
         network = getattr(model, "network", model)

@@ -52,8 +52,8 @@ class TrainingArgs:
     num_clean_epochs: int = option(1, "first epochs, with no attack")
     method: Any = option(
         None,
-        "one of `attacktrain list methods`, or FILE.py:Class (default: consistency; plain with no recipe; for a filter "
-        "under disguise, its own)",
+        "one of `attacktrain list methods`, or FILE.py:Class (default: consistency; paired for a tagger; plain with no "
+        "recipe; for a filter under disguise, its own)",
         str,
     )
     alpha: float = option(1.0, "the weight of the adversarial loss: more is more robust and less accurate")

@@ -49,7 +49,7 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
         adversary = BalancedAdversary(filters.positive_of(job))
         args = replace(args, method=Balanced(adversary))
     each_step = adversary.each_step if adversary else job.attacks and args.attack_epoch_interval == 1
-    method = args.method or ("consistency" if each_step else "plain")
+    method = args.method or (job.task.default_method if each_step else "plain")
     method = build_method(method) if isinstance(method, str) else method
     if not isinstance(method, Method):
         raise UsageError(f"A method is a name or a Method, not {type(method).__name__}.")

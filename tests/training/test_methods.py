@@ -65,6 +65,7 @@ def divergence(clean, twin):
     [
         ("plain", row_loss),
         (FGM(0.7), lambda m, r: row_loss(m, r) + row_loss(m, r, climb(m, r, 1, 0.7)[1])),
+        ("paired", lambda m, r: row_loss(m, r) + row_loss(m, r, climb(m, r, 1, 1.0)[1])),
         (PGD(3, 0.3, 0.5, noise=0), lambda m, r: row_loss(m, r, climb(m, r, 3, 0.3, 0.5)[3])),
         (FreeLB(3, 0.3, 0.5, noise=0), lambda m, r: sum(row_loss(m, r, d) for d in climb(m, r, 2, 0.3, 0.5)) / 3),
         (FreeLBPlus(10, 0.2, noise=0), lambda m, r: sum(row_loss(m, r, d) for d in climb(m, r, 9, 0.2)) / 10),
@@ -73,7 +74,7 @@ def divergence(clean, twin):
             lambda m, r: row_loss(m, r) + 3 * divergence(logits(m, r[0]), logits(m, r[0], climb(m, r, 1, 0.7)[1])),
         ),
     ],
-    ids=["plain", "fgm", "pgd", "freelb", "freelb++", "consistency"],
+    ids=["plain", "fgm", "paired", "pgd", "freelb", "freelb++", "consistency"],
 )
 def test_methods_without_a_recipe(tmp_path, model, method, loss_of_row):
     found = gradient_of_one_step(
@@ -105,6 +106,13 @@ def test_consistency_with_a_recipe(tmp_path, anchor):
         )
 
     torch.testing.assert_close(found, gradient_of(loss_of_row))
+
+
+def test_paired_adds_the_loss_on_the_twins_weighted_by_alpha(tmp_path):
+    found = gradient_of_one_step(tmp_path, "paired", attack="synonyms", alpha=3)
+    twins = twins_in(tmp_path)
+    expected = gradient_of(lambda model, row: row_loss(model, row) + 3 * row_loss(model, (twins[row[0]], row[1])))
+    torch.testing.assert_close(found, expected)
 
 
 def test_random_substitution_trains_on_the_twins_alone(tmp_path):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from attacktrain.training.methods.embedding import FreeLB as FreeLB
     from attacktrain.training.methods.embedding import FreeLBPlus as FreeLBPlus
     from attacktrain.training.methods.simple import Flooding as Flooding
+    from attacktrain.training.methods.simple import Paired as Paired
     from attacktrain.training.methods.simple import Plain as Plain
     from attacktrain.training.methods.simple import RandomSubstitution as RandomSubstitution
 
@@ -29,6 +30,7 @@ METHODS = {
     "flooding": "keeps the training loss from falling below a level",
     "freelb": "several gradient steps on the embeddings, training on each",
     "freelb++": "FreeLB with many more steps",
+    "paired": "the task's loss on each row and on its adversarial row, attacked at every step",
     "pgd": "several projected gradient steps on the embeddings, training on the last",
     "plain": "the task's loss on clean and adversarial rows: TextAttack's scheme",
     "random": "trains on rows with random edits in place of the clean ones",
@@ -39,6 +41,7 @@ _CLASSES = {
     "flooding": "simple.Flooding",
     "freelb": "embedding.FreeLB",
     "freelb++": "embedding.FreeLBPlus",
+    "paired": "simple.Paired",
     "pgd": "embedding.PGD",
     "plain": "simple.Plain",
     "random": "simple.RandomSubstitution",
@@ -52,6 +55,7 @@ __all__ = [
     "FreeLB",
     "FreeLBPlus",
     "Method",
+    "Paired",
     "Plain",
     "RandomSubstitution",
     "Step",

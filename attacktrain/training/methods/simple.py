@@ -1,4 +1,4 @@
-"""Methods that cost one forward pass."""
+"""Methods that use the task's own loss alone."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import torch
 
 from attacktrain.models.network import to_device
 from attacktrain.training.methods.base import Method, Step
+from attacktrain.training.methods.embedding import FGM
 
 
 class Plain(Method):
@@ -18,6 +19,20 @@ class Plain(Method):
 
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
         yield step.last(step.loss(step.rows))
+
+
+class Paired(Method):
+    """The task's loss on each row, plus `alpha` times that on its adversarial row. With no recipe, it is `FGM`."""
+
+    name = "paired"
+    search = "gradient"
+
+    def losses(self, step: Step) -> Iterator[torch.Tensor]:
+        if not step.is_perturbed:
+            yield from FGM().losses(step)
+            return
+        yield step.loss(step.batch)
+        yield step.last(step.loss(step.adversarial_batch() or step.batch))
 
 
 @dataclass(frozen=True)
