@@ -5,8 +5,8 @@
 Run it on an idle machine. It uses a GPU if there is one, and every core if not.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -67,10 +67,14 @@ def transformers_seconds(model: str, rows: Rows, precision: str, scratch: Path) 
 
 
 def main() -> None:
-    examples = load_examples(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("cases", nargs="*", default=CASES, metavar="MODEL:ROWS")
+    args = parser.parse_args()
+    examples = load_examples(args.data)
     every = list(encode_classes(examples, class_names(examples), len(class_names(examples))))
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} threads"
-    cases = [case.rsplit(":", 1) for case in sys.argv[2:] or CASES]
+    cases = [case.rsplit(":", 1) for case in args.cases]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.environ["ATTACKTRAIN_CACHE"] = name

@@ -33,9 +33,11 @@ def rows_for(name):
     if "goemotions" in name:
         return [{"text": text, "labels": [["anger"], ["joy", "love"]][label]} for text, label in ROWS]
     if "stsb" in name:
-        return [{"first": a, "second": b, "label": at / 5} for at, ((a, _), (b, _)) in enumerate(pairwise(ROWS))]
+        return [{"sentence1": a, "sentence2": b, "label": at / 5} for at, ((a, _), (b, _)) in enumerate(pairwise(ROWS))]
     if any(word in name for word in ("multi30k", "pairs", "captions")):
         return [{"source": source, "target": target} for source, target in PAIRS]
+    if "held-out" in name:  # Enough for a baseline.
+        return [{"text": text, "label": label} for text, label in demo_rows("validation", 100)]
     is_filter = any(word in name for word in ("sms", "messages"))
     return [{"text": text, "label": label} for text, label in (MESSAGES if is_filter else ROWS)]
 
@@ -87,6 +89,8 @@ def made_small(arguments, kind, address, request):
         small.append(value)
     if "--config" in small:
         return small
+    if "--prompt" in small and "--served-model" not in small:
+        small += ["--model-max-length", "128"]
     if small[0] == "train":
         small += [] if "--model" in small else ["--model", TINY_BERT]
         small += [] if "--dataset" in small else ["--num-examples", "24", "--num-eval-adv-examples", "8"]

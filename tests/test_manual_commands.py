@@ -10,6 +10,7 @@ from pathlib import Path
 
 import manual_files
 import pytest
+import torch
 from chat_server import ChatServer
 
 from attacktrain.cli import main, parse
@@ -58,7 +59,9 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch, request):
     kind = {"guards": "sms", "tagging": "wnut", "multi-label": "goemotions"}.get(page.stem, "")
     with ChatServer() as server:
         for words in commands_of(page):
-            if (arguments := arguments_of(words)) is not None:
+            if "--parallel" in words and not torch.cuda.is_available():
+                assert main(manual_files.made_small(arguments_of(words), kind, server.address, request)) == 2
+            elif (arguments := arguments_of(words)) is not None:
                 monkeypatch.setattr("sys.stdin", manual_files.typed_lines())
                 small = manual_files.made_small(arguments, kind, server.address, request)
                 # A gate may fail on so small a model, and must still reach its verdict.
