@@ -43,8 +43,7 @@ _MANY_TYPOS = {"edit_share": 0.7, "learning_rate": 1e-3}
 CELLS = [
     Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful", "unseen swaps")),
     *(Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful",), seed) for seed in _SEEDS[1:]),
-    *(Cell("AG News", "tiny BERT", "faithful", 1700, 500, 200, ("faithful",), seed) for seed in _SEEDS),
-    Cell("AG News", "tiny BERT", "faithful", 5500, 500, 200, ("faithful",)),
+    *(Cell("AG News", "tiny BERT", "faithful", 5500, 500, 200, ("faithful",), seed) for seed in _SEEDS),
     Cell("MR", "MiniLM", "faithful", 1500, 500, 200, ("faithful",)),
     Cell("AG News", "MiniLM", "faithful", 600, 200, 100, ("faithful",)),
     Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",)),
