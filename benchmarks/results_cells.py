@@ -25,8 +25,7 @@ class Cell(NamedTuple):
 
     @property
     def name(self) -> str:
-        model, recipe = self.model.split()[0].lower(), self.recipe.replace(",", "+")
-        return f"{DATA[self.data]}-{model}-{recipe}-{self.training_rows}-{self.seed}"
+        return f"{DATA[self.data]}-{self.model.split()[0].lower()}-{self.recipe.replace(',', '+')}-{self.seed}"
 
     def settings(self) -> dict[str, Any]:
         return self._asdict() | {"attacks": list(self.attacks), "query_budget": QUERY_BUDGET}
