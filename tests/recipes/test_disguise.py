@@ -71,7 +71,10 @@ def test_disguises_repeat_under_a_seed_and_leave_an_empty_text_alone(name):
         return variants(name, WORDS, random_seed=seed, pct_words_to_swap=0.5)
 
     assert made(0) == made(0) != made(1)
+    assert len(set(made(0)) - {WORDS}) >= 3
     assert variants(name, "") == variants(name, " ") == []
+    if name not in ("disguise", "disguise-padding"):  # Signs alone are still a message to pad.
+        assert variants(name, "?!") == []
 
 
 def test_margins_lie_outside_a_leading_sign_and_a_closing_link():
