@@ -14,7 +14,7 @@ from transformers import AutoTokenizer, BertConfig, BertForSequenceClassificatio
 
 from attacktrain import AttackArgs, Attacker, allowed_edits, build_attack
 from attacktrain.attacks import Constraint
-from attacktrain.training.adversaries import SearchAdversary, TableAdversary
+from attacktrain.training.adversaries import SearchAdversary, TableAdversary, edit_table
 from attacktrain.training.adversaries.base import Supervisor
 from attacktrain.training.batches import Batch
 from attacktrain.training.step import Stepper
@@ -158,6 +158,20 @@ def test_masked_lm_fills_go_through_the_table(tmp_path):
     ]
     assert summary["edit_table"]["edits"] > len(made) > 8
     assert all((start, end, new) in allowed[text] for text, (_, start, end, _, new) in made)
+
+
+def test_rows_read_from_the_file_are_the_rows_that_were_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(edit_table, "ROWS_IN_A_PART", 4)
+    texts = ["...", "!", "?", "--", *messy_texts(9), ";", "naïve café résumé"]  # The first part has no edits.
+    adversary, _, _ = adversary_of(tmp_path, "WordPiece", texts, "deepwordbug")
+    adversary.begin_epoch(1, Supervisor())
+    [table] = adversary.tables
+    made = table.make(texts)
+    for position, (text, expected) in enumerate(zip(texts, made)):
+        entry = table.entry(position, text)
+        assert (entry.numbers.tolist(), entry.words()) == (expected.numbers.tolist(), expected.words())
+    assert table.num_edits == sum(len(entry.words()) for entry in made)
+    assert not any(entry.words() for entry in made[:4]) and not "".join(made[-1].words()).isascii()
 
 
 def test_a_table_is_built_once_and_another_tokenizer_or_recipe_gets_its_own(tmp_path, monkeypatch):

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import mmap
 import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,8 +31,6 @@ from attacktrain.text import Content, Text
 
 TABLE_FORMAT = 1
 ROWS_IN_A_PART = 512
-_READS_BETWEEN_RELEASES = 4
-"""Few, since the system may map megabytes around each byte that is read."""
 _SCHEMA = pa.schema({"numbers": pa.list_(pa.int32()), "words": pa.list_(pa.string())})
 # A row's numbers are these, then each edit's, then the edits' pieces.
 LENGTH, NUM_WORDS, MAX_WORDS, MAX_DISTANCE, ROOM, NUM_EDITS = range(6)
@@ -54,6 +52,23 @@ class Entry(NamedTuple):
         return self.numbers[NUM_EDITS + 1 + self.numbers[NUM_EDITS] * (FIT + 1) :]
 
 
+class _Part(NamedTuple):
+    """A record batch: where each row starts in its two columns, and where their three buffers start in the file."""
+
+    first_number: np.ndarray
+    first_word: np.ndarray
+    numbers: int
+    word_bounds: int
+    letters: int
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch, file_address: int) -> _Part:
+        numbers, words = batch.columns
+        buffers = numbers.values.buffers()[1], *words.values.buffers()[1:]
+        places = (buffer.address - file_address if buffer.size else 0 for buffer in buffers)
+        return cls(np.array(numbers.offsets), np.array(words.offsets), *places)
+
+
 class NoTable(Exception):
     """Says why a recipe or a tokenizer needs a search over strings."""
 
@@ -67,7 +82,7 @@ class EditTable:
         """Whether making the entries so far has drawn random numbers."""
         kinds = [part for part in attack.transformation.parts() if not isinstance(part, AnyOf)]
         self.makes_typos = all(isinstance(part, CharacterEdit) for part in kinds)
-        self.seed = self.num_edits = self._reads = 0
+        self.seed = self.num_edits = 0
         for part in attack.constraints:
             if not part.per_edit and part.edit_budget(self.text(rows[0][0])) is None:
                 raise NoTable(f"{type(part).__name__} judges a text's edits together")
@@ -146,32 +161,32 @@ class EditTable:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def open(self, path: Path) -> None:
-        with path.open("rb") as file:
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        reader, self._parts, self.num_edits = pa.ipc.open_file(pa.py_buffer(self._map)), [], 0
-        for numbers, words in (reader.get_batch(at).columns for at in range(reader.num_record_batches)):
-            self._parts.append((numbers.values.to_numpy(), numbers.offsets.to_numpy(), words))
-            self.num_edits += len(words.values)
-            self._release()
+        """Notes where each row lies. Rows are then read, since mapped pages would count as this process's memory."""
+        self._file, self._parts = pa.OSFile(str(path)), list[_Part]()
+        for at in range(pa.ipc.open_file(self._file).num_record_batches):
+            with pa.memory_map(str(path)) as mapped:
+                whole = mapped.read_buffer()
+                self._parts.append(_Part.of(pa.ipc.open_file(whole).get_batch(at), whole.address))
+        self.num_edits = sum(int(part.first_word[-1]) for part in self._parts)
 
     def entry(self, position: int, content: Content) -> Entry:
         """A position of -1 is a text that is not in the table."""
         if position < 0:
             return self.make([content])[0]
-        (values, offsets, words), at = self._parts[position // ROWS_IN_A_PART], position % ROWS_IN_A_PART
+        file, part, at = self._file, self._parts[position // ROWS_IN_A_PART], position % ROWS_IN_A_PART
+
+        def integers(place: int, start: int, end: int) -> np.ndarray:
+            return np.frombuffer(file.read_at(4 * (end - start), place + 4 * start), np.int32)
 
         def read_words() -> list[str]:
-            self._release()
-            return words[at].as_py()
+            first, last = part.first_word[at : at + 2].tolist()
+            if first == last:
+                return []
+            bounds = integers(part.word_bounds, first, last + 1).tolist()
+            letters = file.read_at(bounds[-1] - bounds[0], part.letters + bounds[0])
+            return [letters[start - bounds[0] : end - bounds[0]].decode() for start, end in pairwise(bounds)]
 
-        self._release()
-        return Entry(values[offsets[at] : offsets[at + 1]].copy(), read_words)
-
-    def _release(self) -> None:
-        """Pages that have been read would count as this process's memory."""
-        self._reads += 1
-        if self._reads % _READS_BETWEEN_RELEASES == 0 and hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)
+        return Entry(integers(part.numbers, *part.first_number[at : at + 2].tolist()), read_words)
 
 
 def _write(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
