@@ -44,7 +44,7 @@ CELLS = [
     *(Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful",), seed) for seed in _SEEDS[1:]),
     *(Cell("AG News", "tiny BERT", "faithful", 5500, 500, 200, ("faithful",), seed) for seed in _SEEDS),
     Cell("MR", "MiniLM", "faithful", 1500, 500, 200, ("faithful",)),
-    Cell("AG News", "MiniLM", "faithful", 600, 200, 100, ("faithful",)),
+    Cell("AG News", "MiniLM", "faithful", 600, 200, 100, ("faithful",), 786, {"num_epochs": 3}),
     Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",)),
     Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",), 1, _EVERY_SWAP),
     Cell("MR", "MiniLM", "textfooler", 1500, 500, 100, ("textfooler",)),

@@ -25,7 +25,7 @@ _CHOICES = {
 _AT_LEAST_ONE = (
     "num_epochs attack_epoch_interval attack_every query_budget_train query_budget per_device_train_batch_size "
     "per_device_eval_batch_size gradient_accumulation_steps early_stopping_epochs checkpoint_interval_steps "
-    "checkpoint_interval_epochs max_checkpoints logging_interval_step lora_rank"
+    "checkpoint_interval_epochs max_checkpoints logging_interval_step lora_rank num_scored_epochs"
 )
 _NOT_NEGATIVE = (
     "num_clean_epochs learning_rate weight_decay max_grad_norm alpha num_warmup_steps checkpoint_interval_minutes "
@@ -40,6 +40,14 @@ FREE_ON_RESUME = frozenset(
 """Settings that do not affect the weights, so that a resumed run may change them."""
 
 
+class DefaultCount(int):
+    """A count that the user did not choose, so that a run on few rows may raise it. It reads as the plain number."""
+
+
+class DefaultShare(float):
+    """The same for a fraction."""
+
+
 @documented
 @dataclass(kw_only=True)
 class TrainingArgs:
@@ -48,7 +56,11 @@ class TrainingArgs:
     Where a setting is a count or a fraction, an int is the count and a float is the fraction.
     """
 
-    num_epochs: int = option(3, "passes over the training rows", aliases=("--epochs",))
+    num_epochs: int = option(
+        DefaultCount(3),
+        "passes over the training rows; if not given, a small data set may get up to 10",
+        aliases=("--epochs",),
+    )
     num_clean_epochs: int = option(1, "first epochs, with no attack")
     method: Any = option(
         None,
@@ -74,7 +86,11 @@ class TrainingArgs:
     )
     edit_share: float = option(0.3, "the most words that the gradient and random searches edit, as a fraction")
     edit_table: bool = option(True, "list each row's edits once, and edit token ids; if off, strings at each step")
-    doubtful_share: float = option(0.25, "under textfooler, the share of rows that may get swaps that fit badly too")
+    doubtful_share: float = option(
+        DefaultShare(0.25),
+        "under textfooler, the share of rows that may get swaps that fit badly too; if not given, a run that got more "
+        "epochs gets a larger share",
+    )
     judge_every_edit: bool = option(False, "run textfooler's sentence encoder on the table, in place of the fit score")
     keep_worst: bool = option(False, "train on the worst text found even when the attack failed")
     label_guard: bool = option(True, "allow no antonym or negation edit in training rows")
@@ -105,6 +121,9 @@ class TrainingArgs:
 
     per_device_eval_batch_size: int = option(64, "rows in one evaluation pass")
     num_eval_adv_examples: int = option(200, "held-out rows attacked after each epoch; -1 for all, 0 for none")
+    num_scored_epochs: int | None = option(
+        None, "attack, and choose among, only the last N epochs (default: all, or 3 in a run that got more epochs)"
+    )
     num_test_adv_examples: int = option(500, "test rows attacked at the end; -1 for all, 0 for none")
     query_budget: int | None = option(None, "the most queries for one held-out or test row")
     early_stopping_epochs: int | None = option(None, "stop after this many epochs without a better model")
@@ -173,6 +192,7 @@ class TrainingArgs:
 
     def to_dict(self) -> dict[str, Any]:
         settings = {part.name: getattr(self, part.name) for part in fields(self)}
+        settings |= {"num_epochs": int(self.num_epochs), "doubtful_share": float(self.doubtful_share)}
         return settings | {"method": self.method if isinstance(self.method, str | None) else self.method.spec()}
 
 

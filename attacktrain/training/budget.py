@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from attacktrain.tasks import Task
+from attacktrain.training.job import Job
 from attacktrain.training.scoring import Scores
 
 Weights = dict[str, torch.Tensor]
@@ -17,6 +18,10 @@ ROWS_TO_CHOOSE = 500
 """With fewer validation rows, a model is cut back only for a drop that is over the budget beyond doubt."""
 _MEASURED = (0.0, 0.25, 0.5, 0.75, 1.0)
 _RESAMPLES = 200
+
+
+def can_be_kept(job: Job) -> bool:
+    return job.task.has_points and len(job.validation) >= ROWS_FOR_A_BASELINE
 
 
 def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:

@@ -56,10 +56,18 @@ class Loop:
     def is_adversarial(self) -> bool:
         return self.state.epoch > self.args.num_clean_epochs
 
+    @property
+    def _unscored_epochs(self) -> int:
+        return self.args.num_epochs - (self.args.num_scored_epochs or self.args.num_epochs)
+
+    @property
+    def is_scored(self) -> bool:
+        return self.state.epoch > self._unscored_epochs
+
     def epochs_remain(self) -> bool:
         patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
         # Patience starts with the attacks, or a run could stop before it has made any.
-        since = max(self.state.best_epoch, self.args.num_clean_epochs * self.plan.hardens)
+        since = max(self.state.best_epoch, self.args.num_clean_epochs * self.plan.hardens, self._unscored_epochs)
         return self.state.in_baseline or (done < self.args.num_epochs and (not patience or done - since < patience))
 
     def _loader(self, epoch: int, added: Sequence[object] | None) -> Iterable[Any]:
@@ -137,14 +145,15 @@ class Loop:
                     session.log({"kind": "step", "learning_rate": float(rate), **state.take_means("step")})
                 session.pause(_falls_on(state.steps, args.checkpoint_interval_steps))
 
-    def end_epoch(self, score: float, scores: Scores | None) -> None:
+    def end_epoch(self, score: float | None, scores: Scores | None) -> None:
+        """An epoch with no `score` cannot be the best."""
         session, state = self.session, self.state
         record = {"score": score, **state.take_means("epoch"), **(scores.to_dict() if scores else {})}
         state.history.append(session.log({"kind": "epoch", **record}))
         session.log_examples(scores.results if scores else [])
         if self.job.verbose:
             print(describe_epoch(state.history[-1], self.job.task.metric), file=sys.stderr)
-        if state.best_score is None or score > state.best_score:
+        if score is not None and (state.best_score is None or score > state.best_score):
             state.best_score, state.best_epoch = score, state.epoch
             session.kept["best"] = copy_weights(self.job.network.module)
             session.export("best_model", self.plan.describe(state.attacked_by(state.epoch)))

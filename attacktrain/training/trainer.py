@@ -40,11 +40,12 @@ from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
 from attacktrain.training.plan import make_plan
 from attacktrain.training.randomness import seed_globals, seeded_rng
-from attacktrain.training.run.folder import began_in_format_1, refuse_used_folder
+from attacktrain.training.run.folder import began_in_format_1, began_without, refuse_used_folder
 from attacktrain.training.run.session import Session
 from attacktrain.training.run.weights import put_weights
 from attacktrain.training.scoring import Scorer, Scores
 from attacktrain.training.setup import DEFAULT_MODEL, set_up
+from attacktrain.training.small_data import lengthened
 from attacktrain.training.step import weighted_loss
 
 __all__ = ["Trainer"]
@@ -151,6 +152,9 @@ class Trainer:
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
             self.profile, self._metrics = Profile(), Metrics()
             self.plan = make_plan(self._job(), adversary)
+        keeps_its_length = self.processes.on_main(lambda: began_without("num_scored_epochs", self.output_dir))
+        if not keeps_its_length and not self._overrides("evaluate"):
+            self.args = self.training_args = lengthened(self._job(), self.plan)
         if self.eval_attack is not None:
             Scorer(self._job(), self).attack_run()
         self._inputs = report.Inputs.of(self._job())
@@ -176,7 +180,7 @@ class Trainer:
                 while loop.epochs_remain():
                     loop.train_baseline()
                     loop.train_epoch()
-                    loop.end_epoch(*self._score_epoch(session))
+                    loop.end_epoch(*self._score_epoch(session, loop.is_scored))
                 session.summary = finish(loop, Scorer(job, self), self._inputs)
             elif loop.epochs_remain() and self.processes.is_main:
                 terminal.warn(
@@ -304,14 +308,16 @@ class Trainer:
         return getattr(getattr(self, hook), "__func__", None) is not _DEFAULTS[hook]
 
     def _wants_baseline(self) -> bool:
-        can_judge = self.task.has_points and len(self.eval_dataset) >= budget.ROWS_FOR_A_BASELINE
-        return self.args.baseline and self.plan.hardens and can_judge and not self._overrides("evaluate")
+        can_judge = budget.can_be_kept(self._job()) and not self._overrides("evaluate")
+        return self.args.baseline and self.plan.hardens and can_judge
 
-    def _score_epoch(self, session: Session) -> tuple[float, Scores | None]:
+    def _score_epoch(self, session: Session, is_scored: bool) -> tuple[float | None, Scores | None]:
         seed_globals(self.args.random_seed, "evaluate", session.state.epoch)
         self.scores, self._pause = None, lambda: session.pause(may_save=False)
         try:
             with session.stoppable("eval"):
+                if not is_scored:
+                    return None, Scorer(self._job(), self).score(self.eval_dataset, 0, self._pause)
                 return self.processes.gather(float(self.evaluate()))[0], self.scores
         finally:
             self._pause = lambda: None

@@ -47,6 +47,8 @@ class Adversary:
     """Whether `perturb` is called. If not, the rows come from `begin_epoch`."""
     needs_gradients = False
     """Whether `perturb` calls `gradient`, which the training pass then provides at no cost."""
+    rows_to_learn_from = 0
+    """A run whose epochs are not given gets more of them, until its adversarial ones hold this many rows."""
     lookahead = 0
     job: Job
 

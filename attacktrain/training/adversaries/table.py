@@ -76,6 +76,7 @@ class TableAdversary(Adversary):
         search: "gradient" takes the edits that should raise the loss most, and "random" takes any.
     """
 
+    rows_to_learn_from = 8000
     trims = True
     """Whether to cut the padding off a batch on a CPU, where reading a length costs nothing."""
 
