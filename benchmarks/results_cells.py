@@ -39,15 +39,16 @@ class Cell(NamedTuple):
 _SEEDS = (786, 1, 2)
 _EVERY_SWAP = {"doubtful_share": 1.0, "max_clean_drop": 100.0, "num_eval_adv_examples": 50}
 _MANY_TYPOS = {"edit_share": 0.7, "learning_rate": 1e-3}
+_THREE_EPOCHS = {"num_epochs": 3}
 CELLS = [
     Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful", "unseen swaps")),
     *(Cell("MR", "tiny BERT", "faithful", 8662, 1000, 500, ("faithful",), seed) for seed in _SEEDS[1:]),
     *(Cell("AG News", "tiny BERT", "faithful", 5500, 500, 200, ("faithful",), seed) for seed in _SEEDS),
-    Cell("MR", "MiniLM", "faithful", 1500, 500, 200, ("faithful",)),
-    Cell("AG News", "MiniLM", "faithful", 600, 200, 100, ("faithful",), 786, {"num_epochs": 3}),
+    Cell("MR", "MiniLM", "faithful", 1500, 500, 200, ("faithful",), 786, _THREE_EPOCHS),
+    Cell("AG News", "MiniLM", "faithful", 600, 200, 100, ("faithful",), 786, _THREE_EPOCHS),
     Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",)),
     Cell("MR", "tiny BERT", "textfooler", 8662, 1000, 200, ("textfooler",), 1, _EVERY_SWAP),
-    Cell("MR", "MiniLM", "textfooler", 1500, 500, 100, ("textfooler",)),
+    Cell("MR", "MiniLM", "textfooler", 1500, 500, 100, ("textfooler",), 786, _THREE_EPOCHS),
     Cell("MR", "tiny BERT", "faithful,typos", 8662, 1000, 300, ("standard-2",)),
     Cell("AG News", "tiny BERT", "textfooler,deepwordbug", 5500, 500, 200, ("deepwordbug",), 786, _MANY_TYPOS),
 ]
