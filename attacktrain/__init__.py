@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from attacktrain.evaluation.findings import Evaluation as Evaluation
     from attacktrain.evaluation.victims import load_victim as load_victim
     from attacktrain.models.folding import fold_characters as fold_characters
-    from attacktrain.models.loading import load_weights as load_weights
-    from attacktrain.models.served.classifier import ServedClassifier as ServedClassifier
+    from attacktrain.models.store.loading import load_weights as load_weights
+    from attacktrain.models.victims.served.classifier import ServedClassifier as ServedClassifier
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
     from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
     from attacktrain.recipes import allowed_edits as allowed_edits
@@ -47,7 +47,7 @@ _HOMES = {
     "Results": "reporting.collected",
     "RunError": "errors",
     "ServedArgs": "served_args",
-    "ServedClassifier": "models.served.classifier",
+    "ServedClassifier": "models.victims.served.classifier",
     "Trainer": "training.trainer",
     "TrainingArgs": "training.args",
     "UsageError": "errors",
@@ -57,7 +57,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "fold_characters": "models.folding",
     "load_victim": "evaluation.victims",
-    "load_weights": "models.loading",
+    "load_weights": "models.store.loading",
     "read_results": "reporting",
     "replace_vocabulary": "models.vocabulary",
     "trim_vocabulary": "models.vocabulary",

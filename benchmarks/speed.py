@@ -19,7 +19,7 @@ import speed_ours
 from attacktrain import load_victim
 from attacktrain.data import load_examples
 from attacktrain.evaluation.victims import examples_for
-from attacktrain.models.sentences import DEFAULT_ENCODER
+from attacktrain.models.helpers.sentences import DEFAULT_ENCODER
 from attacktrain.recipes.kit import SAME_MEANING
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -19,7 +19,7 @@ from attacktrain import AttackArgs, Attacker, load_victim
 from attacktrain.evaluation.victims import examples_for
 from attacktrain.models.batching import Batcher
 from attacktrain.models.packed import PackedEncoder
-from attacktrain.models.splicing import TokenRows
+from attacktrain.models.tokens.splicing import TokenRows
 
 Forward = Callable[[], np.ndarray]
 

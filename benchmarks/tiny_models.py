@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from transformers import BertConfig, BertForSequenceClassification, PreTrainedTokenizerFast
 
 from attacktrain.data import load_examples
-from attacktrain.models.builtin import WordCNN, WordTokenizer
+from attacktrain.models.networks.builtin import WordCNN, WordTokenizer
 
 
 def demo_rows(split: str = "train") -> list[tuple[str, int]]:

@@ -21,7 +21,7 @@ def trained_folder(tmp_path_factory):
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def folder_of(name, learning_rate, epochs):
-        from attacktrain.models.loading import new_network
+        from attacktrain.models.store.loading import new_network
 
         folder = base / f"trained-{name.replace('/', '-')}"
         with FileLock(f"{folder}.lock"), torch.random.fork_rng():

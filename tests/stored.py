@@ -19,8 +19,8 @@ from torch import nn
 from attacktrain import Attack, AttackArgs, Attacker, Augmenter, Trainer, TrainingArgs, load_weights
 from attacktrain.attacks import Search, WordSwap
 from attacktrain.attacks.goals import Untargeted
-from attacktrain.models.builtin import WordCNN, WordTokenizer
-from attacktrain.models.plain import PlainNetwork
+from attacktrain.models.networks.builtin import WordCNN, WordTokenizer
+from attacktrain.models.networks.plain import PlainNetwork
 from attacktrain.recipes.augmenters import augment_file, files
 
 WORDS = ["good", "bad", "film", "plot", "fine", "poor"]

@@ -13,7 +13,7 @@ from attacktrain.errors import UsageError
 from attacktrain.text import Splitter, Text, split_words
 
 if TYPE_CHECKING:
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 __all__ = ["Attack"]
 

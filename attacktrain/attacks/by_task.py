@@ -15,7 +15,7 @@ from attacktrain.errors import UsageError
 from attacktrain.task_specs import MULTI_LABEL, TAGGING
 
 if TYPE_CHECKING:
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 __all__ = ["Hide"]
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from attacktrain.attacks.parts import Part
 from attacktrain.engine import Request, Runner
-from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder
-from attacktrain.models.substitutes import MOST_RANKED, Passage, Ranking, WordVectors, load_substitute_model
+from attacktrain.models.helpers.sentences import DEFAULT_ENCODER, load_sentence_encoder
+from attacktrain.models.helpers.substitutes import MOST_RANKED, Passage, Ranking, WordVectors, load_substitute_model
 from attacktrain.text import Text, grammar, split_words
 from attacktrain.text.lexicon import load_lexicon
 from attacktrain.text.phrases import without_article

@@ -14,7 +14,7 @@ from attacktrain.text import Candidates, Content, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 __all__ = [
     "Constraint",

@@ -16,15 +16,15 @@ import numpy as np
 from attacktrain.attacks.parts import Goal, Scored
 from attacktrain.engine import Clock, Request, Runner, gather
 from attacktrain.errors import UsageError
-from attacktrain.models.unanswered import Unanswered
+from attacktrain.models.victims.unanswered import Unanswered
 from attacktrain.profile import spending
 from attacktrain.text import Candidates, Content, Text
 from attacktrain.text.text import key_of
 
 if TYPE_CHECKING:
     from attacktrain.attacks.attack import Attack
-    from attacktrain.models.gradients import WordGradients
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.gradients import WordGradients
+    from attacktrain.models.victims.victims import Victim
 
 __all__ = ["Limits", "Probe"]
 
@@ -301,7 +301,7 @@ class Probe:
         Returns:
             `saliency` for each slot, and `effects` on the goal's score for each edit.
         """
-        from attacktrain.models.gradients import GradientQuery
+        from attacktrain.models.victims.gradients import GradientQuery
 
         self._check_clock()
         goal, target = self.attack.goal, self.attack.goal.target

@@ -17,7 +17,7 @@ from attacktrain.data import Examples
 from attacktrain.engine import drive, timed
 from attacktrain.errors import RunError
 from attacktrain.models.processes import Processes
-from attacktrain.models.victims import Victim
+from attacktrain.models.victims.victims import Victim
 from attacktrain.profile import Profile
 from attacktrain.reporting.results import AttackResult, Change
 from attacktrain.reporting.terminal import warn

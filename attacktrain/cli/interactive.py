@@ -16,7 +16,7 @@ from attacktrain.task_specs import spec_of
 
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack, Goal
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 _FOR_FILES = (
     "dataset dataset_from_file dataset_by_model dataset_split subset label_column no_header separator quote_char "

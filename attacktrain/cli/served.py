@@ -25,7 +25,7 @@ def with_served_models(args: argparse.Namespace, prompt: str | None) -> Any:
         return args.model
     if not (args.served_model and prompt and args.label_words):
         raise UsageError("An endpoint needs --served-model, a --prompt with {text} in it, and --label-words.")
-    from attacktrain.models.served.classifier import ServedClassifier
+    from attacktrain.models.victims.served.classifier import ServedClassifier
 
     rest = args.served_model, prompt, args.label_words, ServedArgs(**settings)
     victims = [ServedClassifier(model, *rest) if is_address(model) else model for model in models]

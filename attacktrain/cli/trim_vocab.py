@@ -32,10 +32,10 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     given = inputs.model_arguments(args)
 
     from attacktrain.data import load_examples, load_splits
-    from attacktrain.models.loading import load_as_saved
-    from attacktrain.models.prompt import Prompt
-    from attacktrain.models.quiet import quiet_transformers
-    from attacktrain.models.saving import save_pretrained
+    from attacktrain.models.networks.prompt import Prompt
+    from attacktrain.models.store.loading import load_as_saved
+    from attacktrain.models.store.quiet import quiet_transformers
+    from attacktrain.models.store.saving import save_pretrained
     from attacktrain.models.vocabulary import trim_vocabulary
     from attacktrain.models.vocabulary.weights import require_rows
     from attacktrain.reporting import terminal

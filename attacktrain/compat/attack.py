@@ -33,9 +33,9 @@ from attacktrain.compat.transformations import transformation_part
 from attacktrain.engine import run_all
 from attacktrain.errors import RunError
 from attacktrain.evaluation.victims import load_victim
-from attacktrain.models.foreign import has_own
 from attacktrain.models.processes import Processes
-from attacktrain.models.victims import FunctionVictim, Victim
+from attacktrain.models.victims.foreign import has_own
+from attacktrain.models.victims.victims import FunctionVictim, Victim
 from attacktrain.task_specs import REGRESSION, SEQ2SEQ, spec_of
 from attacktrain.text import Text
 

@@ -15,7 +15,7 @@ from attacktrain.compat.attack import Attack, as_theirs
 from attacktrain.compat.attack_results import ResultList, style_of
 from attacktrain.compat.support import no_effect
 from attacktrain.errors import UsageError
-from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL
+from attacktrain.models.helpers.language_model import DEFAULT_LANGUAGE_MODEL
 from attacktrain.reporting.terminal import warn
 from attacktrain.training.randomness import seeded_rng
 

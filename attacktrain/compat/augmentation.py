@@ -12,7 +12,7 @@ from attacktrain.compat import metrics
 from attacktrain.compat.constraints import constraint_parts
 from attacktrain.compat.support import dropped, no_effect
 from attacktrain.compat.transformations import transformation_part
-from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL
+from attacktrain.models.helpers.language_model import DEFAULT_LANGUAGE_MODEL
 from attacktrain.recipes import augmenters
 
 NO_SHORTCUTS = "Up to transformations_per_example different variants are always made."

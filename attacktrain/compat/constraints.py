@@ -15,8 +15,8 @@ from attacktrain.compat.support import Adapter, Theirs, dropped, lone_probe, no_
 from attacktrain.compat.transformations import members
 from attacktrain.engine import run_all
 from attacktrain.errors import UsageError
-from attacktrain.models.language_model import load_language_model
-from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder
+from attacktrain.models.helpers.language_model import load_language_model
+from attacktrain.models.helpers.sentences import DEFAULT_ENCODER, load_sentence_encoder
 from attacktrain.recipes.kit import from_use
 from attacktrain.recipes.multilingual import ENCODER as MULTILINGUAL_ENCODER
 from attacktrain.reporting.terminal import warn

@@ -21,7 +21,7 @@ from attacktrain.compat.shared import AttackedText
 from attacktrain.compat.support import Adapter, Theirs, dropped, no_effect, overrides
 from attacktrain.engine import Request, Runner
 from attacktrain.errors import UsageError
-from attacktrain.models.victims import Victim
+from attacktrain.models.victims.victims import Victim
 from attacktrain.text import Content, Text
 
 _JUDGING = ("_is_goal_complete", "_get_score", "_should_skip", "_get_displayed_output", "_process_model_outputs")

@@ -20,9 +20,9 @@ from attacktrain.compat.attack_results import (
     SuccessfulAttackResult,
 )
 from attacktrain.compat.shared import AttackedText
-from attacktrain.models.language_model import load_language_model
-from attacktrain.models.loading import load_pretrained
-from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder
+from attacktrain.models.helpers.language_model import load_language_model
+from attacktrain.models.helpers.sentences import DEFAULT_ENCODER, load_sentence_encoder
+from attacktrain.models.store.loading import load_pretrained
 from attacktrain.recipes.kit import BERT
 from attacktrain.reporting.terminal import warn
 from attacktrain.text.lexicon import load_lexicon

@@ -13,12 +13,12 @@ import torch
 from attacktrain.compat.support import dropped
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import evaluating
-from attacktrain.models.foreign import stock
-from attacktrain.models.generation import GenerativeNetwork
-from attacktrain.models.gradients import embedding_leaves
-from attacktrain.models.loading import as_network
-from attacktrain.models.network import Network
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.generation import GenerativeNetwork
+from attacktrain.models.networks.network import Network
+from attacktrain.models.store.loading import as_network
+from attacktrain.models.victims.foreign import stock
+from attacktrain.models.victims.gradients import embedding_leaves
+from attacktrain.models.victims.victims import Victim
 from attacktrain.text import Content
 
 __all__ = [

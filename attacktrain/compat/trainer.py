@@ -15,7 +15,7 @@ from attacktrain.compat.attack import Attack
 from attacktrain.compat.attacker import ONE_PROCESS_EACH
 from attacktrain.compat.datasets import Dataset
 from attacktrain.compat.support import no_effect, overrides
-from attacktrain.models.foreign import has_own
+from attacktrain.models.victims.foreign import has_own
 from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CLASSIFICATION
 

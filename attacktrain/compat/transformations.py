@@ -16,7 +16,7 @@ from attacktrain.compat.shared import AttackedText
 from attacktrain.compat.support import Adapter, Theirs, dropped, lone_probe, no_effect, overrides, ready_made
 from attacktrain.engine import run_all
 from attacktrain.errors import UsageError
-from attacktrain.models.masked_lm import load_masked_lm
+from attacktrain.models.helpers.masked_lm import load_masked_lm
 from attacktrain.recipes.augmenters import build_augmenter
 from attacktrain.recipes.kit import BERT
 from attacktrain.reporting.terminal import describe_provenance, warn

@@ -16,8 +16,8 @@ from attacktrain.data import Examples
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import in_callers_terms
 from attacktrain.evaluation.statistics import interval
-from attacktrain.models.network import Network
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.network import Network
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult, Totals
 
 # Past these log-odds, a probability is exactly 1 in fp32.

@@ -15,7 +15,7 @@ from attacktrain.data import Examples
 from attacktrain.engine import run_all
 from attacktrain.evaluation.operating_point import OperatingPoint, logits_of, padding_with_rows
 from attacktrain.evaluation.statistics import share
-from attacktrain.models.victims import Victim
+from attacktrain.models.victims.victims import Victim
 from attacktrain.recipes import build_attack
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content, Text

@@ -15,7 +15,7 @@ from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.evaluation.filter_options import DEFAULT_RATE
 from attacktrain.evaluation.operating_point import OperatingPoint, positive_number, sides
 from attacktrain.evaluation.victims import examples_for
-from attacktrain.models.victims import Victim
+from attacktrain.models.victims.victims import Victim
 
 _ENOUGH_FALSE_POSITIVES = 100
 """More rows than give this many would only cost time."""

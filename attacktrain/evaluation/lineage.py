@@ -12,7 +12,7 @@ import numpy as np
 from attacktrain.attacks import Attack
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import UsageError
-from attacktrain.models.sources import Source
+from attacktrain.models.store.sources import Source
 from attacktrain.reporting.files import read_json, replacing, write_json
 
 LINEAGE_FORMAT = 1

@@ -19,9 +19,9 @@ from attacktrain.attacks.goals.classification import class_number, log_odds
 from attacktrain.attacks.transformations.disguises import padding_with
 from attacktrain.data import Examples
 from attacktrain.errors import RunError, UsageError
-from attacktrain.models.network import Network
-from attacktrain.models.sources import Source
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.network import Network
+from attacktrain.models.store.sources import Source
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.files import read_json, write_json
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Content

@@ -24,7 +24,7 @@ from attacktrain.evaluation.suites import Suite
 from attacktrain.evaluation.validity import Judges
 from attacktrain.evaluation.victims import network_of
 from attacktrain.models.processes import Processes
-from attacktrain.models.victims import Victim
+from attacktrain.models.victims.victims import Victim
 from attacktrain.profile import Profile
 from attacktrain.recipes import build_attack
 from attacktrain.reporting import terminal

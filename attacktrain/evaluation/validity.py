@@ -19,8 +19,8 @@ from attacktrain.attacks.fit import MIN_FIT, FitScorer, load_fit_scorer
 from attacktrain.engine import run_all
 from attacktrain.errors import UsageError
 from attacktrain.evaluation.victims import load_victim
-from attacktrain.models.language_model import load_language_model
-from attacktrain.models.sentences import load_sentence_encoder
+from attacktrain.models.helpers.language_model import load_language_model
+from attacktrain.models.helpers.sentences import load_sentence_encoder
 from attacktrain.recipes.kit import SAME_MEANING
 from attacktrain.reporting.results import AttackResult
 from attacktrain.text import split_words

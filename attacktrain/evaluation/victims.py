@@ -12,13 +12,13 @@ from torch import nn
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.labels import has_two_classes
 from attacktrain.errors import UsageError
-from attacktrain.models import foreign
-from attacktrain.models.generative_victims import GenerativeFunctionVictim
-from attacktrain.models.loading import as_network, load_network, set_source_prefix
-from attacktrain.models.multi_label import Thresholds, set_thresholds
-from attacktrain.models.network import Network
-from attacktrain.models.prompt import Prompt
-from attacktrain.models.victims import FunctionVictim, Victim
+from attacktrain.models.networks.network import Network
+from attacktrain.models.networks.prompt import Prompt
+from attacktrain.models.store.loading import as_network, load_network, set_source_prefix
+from attacktrain.models.victims import foreign
+from attacktrain.models.victims.generative_victims import GenerativeFunctionVictim
+from attacktrain.models.victims.multi_label import Thresholds, set_thresholds
+from attacktrain.models.victims.victims import FunctionVictim, Victim
 from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CLASSIFICATION, spec_of, task_of_outputs
 from attacktrain.tasks import get_task

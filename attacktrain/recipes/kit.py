@@ -21,9 +21,9 @@ from attacktrain.attacks.entities import EntityEdits
 from attacktrain.attacks.fit import load_fit_scorer
 from attacktrain.attacks.goals import RegressionError, Targeted, Untargeted
 from attacktrain.errors import UsageError
-from attacktrain.models.language_model import DEFAULT_LANGUAGE_MODEL, LanguageModel, load_language_model
-from attacktrain.models.masked_lm import MaskedLM, load_masked_lm
-from attacktrain.models.sentences import DEFAULT_ENCODER, load_sentence_encoder
+from attacktrain.models.helpers.language_model import DEFAULT_LANGUAGE_MODEL, LanguageModel, load_language_model
+from attacktrain.models.helpers.masked_lm import MaskedLM, load_masked_lm
+from attacktrain.models.helpers.sentences import DEFAULT_ENCODER, load_sentence_encoder
 from attacktrain.recipes.options import RecipeOptions
 from attacktrain.text.lexicon import Lexicon, load_lexicon
 from attacktrain.text.wordlists import load_stopwords

@@ -10,8 +10,8 @@ import torch
 
 from attacktrain.data import Examples, class_names
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network
-from attacktrain.models.victims import NetworkVictim, Victim
+from attacktrain.models.networks.network import Network
+from attacktrain.models.victims.victims import NetworkVictim, Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import TaskSpec, spec_of
 from attacktrain.text import Content

@@ -12,8 +12,8 @@ from attacktrain.data import Examples, class_names, encode_classes
 from attacktrain.data.labels import LabelsDoNotFit, label_key
 from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network, to_device
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.network import Network, to_device
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.tasks.base import Forward, Pass, Task

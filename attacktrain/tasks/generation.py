@@ -14,10 +14,10 @@ from torch.nn import functional
 from attacktrain.data import Examples
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import evaluating
-from attacktrain.models.generation import CausalNetwork, GenerativeNetwork, Pair
-from attacktrain.models.generative_victims import GenerativeVictim
-from attacktrain.models.network import Network
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.generation import CausalNetwork, GenerativeNetwork, Pair
+from attacktrain.models.networks.network import Network
+from attacktrain.models.victims.generative_victims import GenerativeVictim
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import CAUSAL_LM, SEQ2SEQ
 from attacktrain.tasks.base import Forward, Pass, Task

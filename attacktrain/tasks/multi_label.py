@@ -12,9 +12,9 @@ from torch.nn import functional
 from attacktrain.data import Examples
 from attacktrain.data.label_sets import encode_label_sets, label_set_names
 from attacktrain.errors import UsageError
-from attacktrain.models.multi_label import DEFAULT_THRESHOLD, MultiLabelVictim, cutoffs
-from attacktrain.models.network import Network, to_device
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.network import Network, to_device
+from attacktrain.models.victims.multi_label import DEFAULT_THRESHOLD, MultiLabelVictim, cutoffs
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import MULTI_LABEL
 from attacktrain.tasks.base import Forward, Pass, Task

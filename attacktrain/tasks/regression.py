@@ -10,8 +10,8 @@ import torch
 
 from attacktrain.data import Examples, encode_scores
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network, to_device
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.network import Network, to_device
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import REGRESSION
 from attacktrain.tasks.base import Forward, Pass, Task

@@ -13,9 +13,9 @@ from attacktrain.data.tagged import encode_tags, tag_names
 from attacktrain.data.tags import entities_in, follow, origins_in
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, pad
-from attacktrain.models.network import Inputs, Network
-from attacktrain.models.tagger import IGNORED, WORD_NUMBERS, TaggerNetwork, TaggerVictim, first_tokens
-from attacktrain.models.victims import Victim
+from attacktrain.models.networks.network import Inputs, Network
+from attacktrain.models.networks.tagger import IGNORED, WORD_NUMBERS, TaggerNetwork, TaggerVictim, first_tokens
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import TAGGING
 from attacktrain.tasks.base import Forward, Pass, Task

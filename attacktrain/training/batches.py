@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from attacktrain.data import Examples
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network
+from attacktrain.models.networks.network import Network
 from attacktrain.tasks import Task
 from attacktrain.text import Content
 

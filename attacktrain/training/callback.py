@@ -15,8 +15,8 @@ from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.objects import is_instance
 from attacktrain.errors import UsageError, unknown_name
-from attacktrain.models.loading import wrap
 from attacktrain.models.processes import Processes
+from attacktrain.models.store.loading import wrap
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attacks
 from attacktrain.reporting import terminal

@@ -10,7 +10,7 @@ import torch
 from attacktrain.data import Examples
 from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network
+from attacktrain.models.networks.network import Network
 from attacktrain.reporting.terminal import warn
 
 

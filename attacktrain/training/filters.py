@@ -19,9 +19,9 @@ from attacktrain.evaluation.operating_point import (
     sides,
 )
 from attacktrain.models.folding import can_fold, fold_characters
-from attacktrain.models.huggingface import HuggingFaceNetwork
-from attacktrain.models.network import Network
-from attacktrain.models.tokens import TextEncoder
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
+from attacktrain.models.networks.network import Network
+from attacktrain.models.tokens.tokens import TextEncoder
 from attacktrain.reporting.terminal import warn
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.job import Job

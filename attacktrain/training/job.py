@@ -11,7 +11,7 @@ from torch import nn
 
 from attacktrain.attacks import Attack
 from attacktrain.data import Examples
-from attacktrain.models.network import Network
+from attacktrain.models.networks.network import Network
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.tasks import Task

@@ -12,9 +12,12 @@ from attacktrain.data import DataOptions, Examples, Splits, load_examples, load_
 from attacktrain.data.copies import split_apart
 from attacktrain.data.labels import LabelsDoNotFit, has_two_classes
 from attacktrain.errors import UsageError
-from attacktrain.models.adapters import add_lora, refuse_unsavable_adapter, set_embeddings_trainable
-from attacktrain.models.huggingface import HuggingFaceNetwork
-from attacktrain.models.loading import (
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
+from attacktrain.models.networks.network import Network
+from attacktrain.models.networks.plain import PlainNetwork
+from attacktrain.models.precision import choose_device
+from attacktrain.models.store.adapters import add_lora, refuse_unsavable_adapter, set_embeddings_trainable
+from attacktrain.models.store.loading import (
     as_network,
     load_tokenizer,
     may_be_binary,
@@ -23,10 +26,7 @@ from attacktrain.models.loading import (
     stated_task,
     wrap,
 )
-from attacktrain.models.multi_label import Thresholds, set_thresholds
-from attacktrain.models.network import Network
-from attacktrain.models.plain import PlainNetwork
-from attacktrain.models.precision import choose_device
+from attacktrain.models.victims.multi_label import Thresholds, set_thresholds
 from attacktrain.models.vocabulary import replace_vocabulary
 from attacktrain.task_specs import CLASSIFICATION, REGRESSION, spec_of
 from attacktrain.tasks import Task, get_task, infer_task

@@ -10,17 +10,17 @@ import torch
 
 from attacktrain.errors import RunError
 from attacktrain.models.batching import is_out_of_memory
-from attacktrain.models.embedding_gradient import EmbeddingGradient
-from attacktrain.models.gradient_sum import GradientSum
-from attacktrain.models.lean import LeanPass
-from attacktrain.models.network import Network, to_device
+from attacktrain.models.networks.network import Network, to_device
 from attacktrain.models.precision import autocast
-from attacktrain.models.victims import automatic_precision
+from attacktrain.models.victims.victims import automatic_precision
 from attacktrain.seeds import derive_seed
 from attacktrain.tasks import Task
 from attacktrain.training.adversaries.base import Adversary
 from attacktrain.training.batches import Batch
+from attacktrain.training.embedding_gradient import EmbeddingGradient
+from attacktrain.training.gradient_sum import GradientSum
 from attacktrain.training.job import Hooks, Job
+from attacktrain.training.lean import LeanPass
 from attacktrain.training.methods.base import Method, Step
 from attacktrain.training.metrics import Metrics, StepMetrics
 

@@ -19,11 +19,11 @@ from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError
 from attacktrain.evaluation.diagnostics import leans_to_one_class
-from attacktrain.models.loading import as_network
-from attacktrain.models.multi_label import Thresholds
-from attacktrain.models.network import Network
+from attacktrain.models.networks.network import Network
+from attacktrain.models.networks.prompt import Prompt
 from attacktrain.models.processes import Processes
-from attacktrain.models.prompt import Prompt
+from attacktrain.models.store.loading import as_network
+from attacktrain.models.victims.multi_label import Thresholds
 from attacktrain.profile import Profile
 from attacktrain.recipes import as_attack, as_attacks
 from attacktrain.reporting import terminal

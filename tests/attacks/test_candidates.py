@@ -14,7 +14,7 @@ from attacktrain.attacks.constraints import LabelGuard, MaxWordsChanged, SamePar
 from attacktrain.attacks.transformations import NeighbourSwap
 from attacktrain.engine import run_all
 from attacktrain.models import FunctionVictim
-from attacktrain.models.tokens import TextEncoder
+from attacktrain.models.tokens.tokens import TextEncoder
 from attacktrain.text import Candidates, Text
 
 WORDS = ["a", "film", "didn't", "Unforgettably", "café", "電", "影", "x-ray", "3"]

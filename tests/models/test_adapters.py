@@ -9,7 +9,7 @@ from stubs import TINY_BERT, demo_rows
 from toys import toy_trainer, weights_of
 
 from attacktrain import UsageError, load_victim, replace_vocabulary
-from attacktrain.models.adapters import add_lora
+from attacktrain.models.store.adapters import add_lora
 
 CLASSES = [(source, int("dog" in source)) for source, _ in PAIRS]
 

@@ -8,7 +8,8 @@ import pytest
 from stubs import WeightedWords, attack_rows, demo_rows
 
 from attacktrain import AttackArgs, Attacker, RunError, build_attack, engine
-from attacktrain.models import FunctionVictim, calls
+from attacktrain.models import FunctionVictim
+from attacktrain.models.victims import calls
 
 ROWS = [(text, 1) for text, _ in demo_rows(count=40)]
 

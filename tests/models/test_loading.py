@@ -11,9 +11,9 @@ from toys import Bag, hashed_ids
 
 from attacktrain import AttackArgs, Attacker, UsageError, load_victim, load_weights
 from attacktrain.models import WordLSTM, WordTokenizer, load_network
-from attacktrain.models.loading import as_network, new_network
 from attacktrain.models.precision import half_precision
-from attacktrain.models.sources import Source
+from attacktrain.models.store.loading import as_network, new_network
+from attacktrain.models.store.sources import Source
 
 TEXTS = ["a good film", "the plot is dull from its first scene to its last"]
 

@@ -8,8 +8,8 @@ from stubs import TINY_BERT, attack_rows, demo_rows
 
 from attacktrain import UsageError, build_attack, load_victim
 from attacktrain.models.batching import without_cudnn
-from attacktrain.models.gradients import GradientQuery, GradientRunner
 from attacktrain.models.packed.linears import prepared
+from attacktrain.models.victims.gradients import GradientQuery, GradientRunner
 from attacktrain.text import Text
 
 TEXTS = [text for text, _ in demo_rows(count=12)] + ["", ("A dog runs.", "An animal moves."), "word " * 80]

@@ -11,7 +11,7 @@ from stubs import demo_rows
 
 from attacktrain import AttackArgs, Attacker, EvalArgs, ServedArgs, ServedClassifier, UsageError, evaluate, read_results
 from attacktrain.cli import main
-from attacktrain.models.served.reading import LabelReader
+from attacktrain.models.victims.served.reading import LabelReader
 
 KEY = "sk-made-up-for-this-test"
 WORDS = ["negative", "positive"]

@@ -4,7 +4,7 @@ import pytest
 import transformers
 from stubs import TINY_BERT
 
-from attacktrain.models.tokens import TextEncoder
+from attacktrain.models.tokens.tokens import TextEncoder
 
 NAMES = [TINY_BERT, "FacebookAI/roberta-base", "google-t5/t5-small", "distilbert/distilgpt2", "bytes"]
 

@@ -9,8 +9,8 @@ from attacktrain.attacks import Attack, Goal, Probe, Search
 from attacktrain.attacks import transformations as edits
 from attacktrain.attacks.constraints import Protect
 from attacktrain.engine import run_all
-from attacktrain.models.language_model import load_language_model
-from attacktrain.models.masked_lm import Gap, load_masked_lm
+from attacktrain.models.helpers.language_model import load_language_model
+from attacktrain.models.helpers.masked_lm import Gap, load_masked_lm
 from attacktrain.text import Text
 from attacktrain.text.lexicon import Lexicon
 

@@ -12,9 +12,9 @@ from toys import lines_of, weights_of
 
 from attacktrain import Attacker, UsageError, allowed_edits, build_attack, load_victim
 from attacktrain.cli import main
-from attacktrain.models.generation import Pair
-from attacktrain.models.gradients import GradientQuery
-from attacktrain.models.loading import wrap
+from attacktrain.models.networks.generation import Pair
+from attacktrain.models.store.loading import wrap
+from attacktrain.models.victims.gradients import GradientQuery
 from attacktrain.tasks import get_task
 from attacktrain.tasks.base import Pass
 from attacktrain.text import Text

@@ -12,7 +12,7 @@ from attacktrain import AttackArgs, Attacker, EvalArgs, Trainer, TrainingArgs, b
 from attacktrain.cli import main
 from attacktrain.errors import UsageError
 from attacktrain.models import FunctionVictim
-from attacktrain.models.gradients import GradientQuery
+from attacktrain.models.victims.gradients import GradientQuery
 from attacktrain.reporting.results import Totals
 from attacktrain.tasks import MultiLabel, Pass
 from attacktrain.tasks.multi_label import best_threshold

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 from attacktrain import AttackArgs, Attacker, EvalArgs, Trainer, TrainingArgs, evaluate, load_victim
 from attacktrain.cli import main
 from attacktrain.errors import UsageError
-from attacktrain.models.gradients import GradientQuery
+from attacktrain.models.victims.gradients import GradientQuery
 from attacktrain.text import Text
 
 PROMPT = "Read this review, and say how it feels.\nReview: {text}\nAnswer:"

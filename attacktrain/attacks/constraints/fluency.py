@@ -12,7 +12,7 @@ from attacktrain.text import Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.language_model import LanguageModel
+    from attacktrain.models.helpers.language_model import LanguageModel
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from attacktrain.text import Candidates, Text
 from attacktrain.text.wordlists import load_stopwords
 
 if TYPE_CHECKING:
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 
 class EditOnce(Constraint):

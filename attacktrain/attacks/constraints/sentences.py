@@ -12,7 +12,7 @@ from attacktrain.text import Text
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
     from attacktrain.engine import Runner
-    from attacktrain.models.sentences import SentenceEncoder
+    from attacktrain.models.helpers.sentences import SentenceEncoder
 
 
 @dataclass(frozen=True)

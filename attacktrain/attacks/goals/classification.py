@@ -18,8 +18,8 @@ from attacktrain.text import Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.network import Network
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.networks.network import Network
+    from attacktrain.models.victims.victims import Victim
 
 
 def log_odds(logits: np.ndarray, label: int) -> np.ndarray:

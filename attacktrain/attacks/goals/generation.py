@@ -18,7 +18,7 @@ from attacktrain.text import Content, Text, split_all_words
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 
 class GenerationGoal(Goal):

@@ -15,7 +15,7 @@ from attacktrain.text import Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.victims.victims import Victim
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class MultiLabelGoal(Goal):
         return np.ones_like(true)
 
     def _margins(self, outputs: object) -> np.ndarray:
-        from attacktrain.models.multi_label import cutoffs
+        from attacktrain.models.victims.multi_label import cutoffs
 
         logits = np.asarray(outputs)
         return (logits - cutoffs(self.thresholds, logits.shape[-1])).astype(np.float64)
@@ -90,7 +90,7 @@ class _OneLabel(MultiLabelGoal):
     skip_reason = "no_target"
 
     def adapt(self, victim: Victim) -> Goal:
-        from attacktrain.models.multi_label import label_index
+        from attacktrain.models.victims.multi_label import label_index
 
         goal: Any = super().adapt(victim)
         return goal if self.label is None else replace(goal, label=label_index(self.label, victim))

@@ -17,8 +17,8 @@ from attacktrain.text import Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.tagger import WordTags
-    from attacktrain.models.victims import Victim
+    from attacktrain.models.networks.tagger import WordTags
+    from attacktrain.models.victims.victims import Victim
 
 _IGNORED = -100
 _HOPELESS = -1e4

@@ -13,7 +13,7 @@ from attacktrain.text import Candidates, Text
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.language_model import LanguageModel
+    from attacktrain.models.helpers.language_model import LanguageModel
 
 
 class AnyOf(Transformation):

@@ -14,7 +14,7 @@ from attacktrain.text import Text, match_case
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
-    from attacktrain.models.masked_lm import MaskedLM
+    from attacktrain.models.helpers.masked_lm import MaskedLM
 
 _CONTEXT_WORDS = 48
 """How many words the model reads on each side."""
@@ -35,7 +35,7 @@ class _MaskedEdit(Transformation):
 
         The words on either side of the gap are left out: these models like to copy them ("an animated animated film").
         """
-        from attacktrain.models.masked_lm import Gap
+        from attacktrain.models.helpers.masked_lm import Gap
 
         asked = [Gap(*gap, self.limit + 3, self.min_probability, masked) for gap in gaps]
         found = []

@@ -9,7 +9,7 @@ from torch import nn
 from attacktrain.models.packed.anatomy import Anatomy, Block
 from attacktrain.models.packed.attention import Shape, attend
 from attacktrain.models.packed.linears import LinearMaker
-from attacktrain.models.splicing import PackedTokens
+from attacktrain.models.tokens.splicing import PackedTokens
 
 __all__ = ["Body"]
 

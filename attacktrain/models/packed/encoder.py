@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from attacktrain.models.batching import Batcher, evaluating
-from attacktrain.models.huggingface import HuggingFaceNetwork
-from attacktrain.models.network import Network
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
+from attacktrain.models.networks.network import Network
 from attacktrain.models.packed.anatomy import Anatomy, anatomy_of, is_hooked
 from attacktrain.models.packed.body import Body
 from attacktrain.models.packed.linears import LinearMaker, differentiable, prepared
 from attacktrain.models.precision import half_precision
-from attacktrain.models.splicing import PackedTokens, TokenRows, Tokens
+from attacktrain.models.tokens.splicing import PackedTokens, TokenRows, Tokens
 from attacktrain.text import Content
 
 __all__ = ["PackedEncoder"]

@@ -8,7 +8,7 @@ import regex
 
 from attacktrain.engine import Request
 from attacktrain.errors import UsageError
-from attacktrain.models.translation import load_translator
+from attacktrain.models.helpers.translation import load_translator
 from attacktrain.recipes.augmenters.augmenter import Augmenter
 from attacktrain.text import Content, Text
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from attacktrain.models.network import to_device
+from attacktrain.models.networks.network import to_device
 from attacktrain.training.adversaries import edit_table as table
 
 Array = TypeVar("Array", np.ndarray, torch.Tensor)

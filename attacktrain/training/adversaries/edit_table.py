@@ -24,7 +24,7 @@ from attacktrain.attacks.transformations import AnyOf
 from attacktrain.attacks.transformations.characters import CharacterEdit
 from attacktrain.data import Examples
 from attacktrain.engine import run_all
-from attacktrain.models.token_edits import UNLIMITED, TokenEditor
+from attacktrain.models.tokens.token_edits import UNLIMITED, TokenEditor
 from attacktrain.reporting.files import flush, writing
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content, Text

@@ -16,8 +16,8 @@ import torch
 from attacktrain.attacks import Attack
 from attacktrain.attacks.fit import MIN_FIT, load_fit_scorer
 from attacktrain.models.batching import evaluating
-from attacktrain.models.network import to_device, weight_of
-from attacktrain.models.token_edits import TokenEditor, splice
+from attacktrain.models.networks.network import to_device, weight_of
+from attacktrain.models.tokens.token_edits import TokenEditor, splice
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.seeds import derive_seed

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
-from attacktrain.models.network import Network
+from attacktrain.models.networks.network import Network
 from attacktrain.reporting.terminal import warn
 from attacktrain.tasks.base import Pass, Task
 from attacktrain.text import Content

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
-from attacktrain.models.network import weight_of
+from attacktrain.models.networks.network import weight_of
 from attacktrain.seeds import derive_seed
 from attacktrain.training.batches import Batch
 from attacktrain.training.methods.base import Method, Step, forward_hook

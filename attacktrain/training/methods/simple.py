@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from attacktrain.models.network import to_device
+from attacktrain.models.networks.network import to_device
 from attacktrain.training.methods.base import Method, Step
 from attacktrain.training.methods.embedding import FGM
 

@@ -1,0 +1,1 @@
+"""Pretrained models that propose and judge edits."""

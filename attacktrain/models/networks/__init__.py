@@ -1,0 +1,1 @@
+"""A torch module with its tokenizer, for each kind of model."""

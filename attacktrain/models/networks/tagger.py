@@ -1,0 +1,157 @@
+"""A token classifier as a network and a victim. A word's tag is that of its first token."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+
+from attacktrain.data.tags import OUTSIDE, Entity, entities_of, split_tag, tag_words, word_spans
+from attacktrain.engine import Runner
+from attacktrain.errors import UsageError
+from attacktrain.models.batching import Batcher, evaluating, pad
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
+from attacktrain.models.networks.network import Inputs
+from attacktrain.models.precision import autocast
+from attacktrain.models.tokens.tokens import Tokens
+from attacktrain.models.victims.gradients import GradientQuery, GradientRunner, WordGradients
+from attacktrain.models.victims.victims import NetworkVictim
+from attacktrain.profile import spending
+from attacktrain.task_specs import TAGGING
+from attacktrain.text import Content
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+__all__ = ["TaggerNetwork", "TaggerVictim", "WordTags"]
+
+IGNORED = -100
+WORD_NUMBERS = "word_numbers"
+"""In a batch's inputs: each token's word, from 1. Splicing carries it along, and the model never gets it."""
+
+
+class WordTags(NamedTuple):
+    """A tagger's answer. A word that has no token, or is cut off, is surely O."""
+
+    words: list[str]
+    log_probabilities: np.ndarray
+    """Words × tags."""
+    entities: list[Entity]
+
+    def tagged(self) -> list[list[str]]:
+        return tag_words(self.words, self.entities)
+
+
+class TaggerNetwork(HuggingFaceNetwork):
+    """`logits` has a row for each token."""
+
+    def __init__(
+        self, module: object, tokenizer: PreTrainedTokenizerBase, max_length: int | None = None, name: str | None = None
+    ) -> None:
+        super().__init__(module, tokenizer, max_length, name)
+        self.task, self.one_logit, self.pads_left = TAGGING.name, False, False
+        if self.encoder.backend is None:
+            raise UsageError(f"Tagging needs a tokenizer that reports offsets. Load the fast one of {self.name}.")
+
+    @cached_property
+    def padding_sensitive(self) -> bool:  # type: ignore[override]
+        rows = self.encode(["a short text", "a text that is a good deal longer than the one before it, on purpose"])
+        with evaluating(self.module):
+            alone, padded = self.logits(self.collate(rows[:1]))[0], self.logits(self.collate(rows))[0]
+        tolerance = 1e-3 if alone.dtype == torch.float32 else 0.1
+        return not torch.allclose(alone, padded[: len(alone)], atol=tolerance, rtol=tolerance)
+
+    def forward(self, batch: Inputs) -> Any:
+        return super().forward({name: values for name, values in batch.items() if name != WORD_NUMBERS})
+
+    def with_words(self, texts: Sequence[Content]) -> list[tuple[Tokens, list[int]]]:
+        """Each text's tokens, and the number of each token's word: from 1, and 0 for a special token."""
+        if not all(isinstance(text, str) for text in texts):
+            raise UsageError("A tagger reads one text at a time, not a pair.")
+        rows = []
+        with spending("tokenizer"):
+            for text, row in zip(texts, self.encoder.backend.encode_batch(list(texts))):
+                ends = [end for _, end in word_spans(str(text))]
+                # A token that is only a space goes with the word after it.
+                numbers = [
+                    0 if field is None else (1 + bisect_right(ends, max(start, end - 1))) % (len(ends) + 1)
+                    for field, (start, end) in zip(row.sequence_ids, row.offsets)
+                ]
+                rows.append((Tokens(row.ids or [self.pad_id], row.type_ids), numbers or [0]))
+        return rows
+
+    def tag_ids(self, entities: Sequence[Entity], num_words: int) -> list[int]:
+        """Each word's output, in the scheme of the model's own tags: IO, IOB2, IOBES or BILOU."""
+        known = {split_tag(name): index for index, name in enumerate(self.label_names or ())}
+        ids = [known[OUTSIDE, ""]] * num_words
+        for start, end, kind in entities:
+            for at in range(start, end):
+                first, last = at == start, at == end - 1
+                wanted = "S" * (first and last) + "B" * first + "E" * last + "IBES"
+                ids[at] = next(known[prefix, kind] for prefix in wanted if (prefix, kind) in known)
+        return ids
+
+    def word_tags(self, texts: Sequence[Content], batcher: Batcher, precision: str = "fp32") -> list[WordTags]:
+        rows, names = self.with_words(texts), self.label_names or []
+        certain = np.where(np.array(names) == OUTSIDE, 0.0, -np.inf).astype(np.float32)
+
+        def run(positions: list[int]) -> list[WordTags]:
+            with autocast(self.device, precision):
+                logits = self.logits(self.collate([rows[at][0] for at in positions]))
+            answers = []
+            for at, values in zip(positions, logits.float().log_softmax(-1).cpu().numpy()):
+                words = str(texts[at]).split()
+                numbers, firsts = np.unique(rows[at][1], return_index=True)
+                own = np.tile(certain, (len(words), 1))
+                own[numbers[numbers > 0] - 1] = values[firsts[numbers > 0]]
+                answers.append(WordTags(words, own, entities_of([names[tag] for tag in own.argmax(1).tolist()])))
+            return answers
+
+        with evaluating(self.module):
+            return batcher.objects([len(row.ids) for row, _ in rows], run)
+
+
+def first_tokens(numbers: torch.Tensor) -> torch.Tensor:
+    """Where a word begins, in a batch's word numbers."""
+    return (numbers > 0) & (numbers != numbers.roll(1, 1).index_fill(1, numbers.new_zeros(1), 0))
+
+
+class TaggerVictim(NetworkVictim):
+    """`scores` and `exact_scores` give `WordTags`. A gradient's label is a tag's id for each word, or -100."""
+
+    network: TaggerNetwork
+
+    def __init__(self, network: TaggerNetwork, precision: str = "fp32") -> None:
+        super().__init__(network, TAGGING.name, precision)
+
+    def _plain_runner(self, precision: str) -> Any:
+        batcher = Batcher(self.network.device, equal_lengths=self.network.padding_sensitive)
+        return lambda texts: self.network.word_tags(texts, batcher, precision)
+
+    @cached_property
+    def gradients(self) -> Runner:
+        precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
+        return _WordGradientRunner(self.network, self.objective, precision, self.network.padding_sensitive)
+
+    def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
+        """The log of how many of the tokens that have a label are expected to get another."""
+        wanted = pad(labels, IGNORED, logits.device)
+        others = logits.float().log_softmax(-1).scatter(2, wanted.clamp(min=0)[..., None], -1e4)
+        return others.logsumexp(2).masked_fill(wanted == IGNORED, -1e4).logsumexp(1)
+
+
+class _WordGradientRunner(GradientRunner):
+    network: TaggerNetwork
+
+    def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
+        def by_token(tags: Sequence[int], numbers: list[int]) -> list[int]:
+            return [tags[n - 1] if n and n != before else IGNORED for before, n in zip([0, *numbers], numbers)]
+
+        rows = self.network.with_words([query.text.content for query in queries])
+        return super().__call__(
+            [q._replace(label=by_token(q.label, numbers)) for q, (_, numbers) in zip(queries, rows)]
+        )

@@ -1,0 +1,100 @@
+"""Where a model's name points, and why it could not be fetched from there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors import SafetensorError
+
+from attacktrain.errors import UsageError
+from attacktrain.models.store.quiet import quiet_transformers
+from attacktrain.served_args import is_address
+
+__all__: list[str] = []
+
+
+class Source(NamedTuple):
+    """A folder, or a hub name with the revision that followed its `@`."""
+
+    place: str
+    revision: str | None = None
+
+    @classmethod
+    def of(cls, name: str | os.PathLike[str]) -> Source:
+        """A run's folder stands for its best model."""
+        if is_address(name):
+            raise UsageError(
+                "That is an address, and a model's name or folder is needed here. An endpoint cannot be trained, but "
+                "`attack` and `eval` take one: with `--served-model`, or in Python as a `ServedClassifier`."
+            )
+        place = os.path.expanduser(name)
+        for part in ("best_model", "last_model"):
+            if os.path.isdir(Path(place, part)):
+                return cls(str(Path(place, part)))
+        repository, _, revision = place.partition("@")
+        return (
+            cls(repository, revision)
+            if revision and not (os.path.exists(place) or _is_path(repository))
+            else cls(place)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.place}@{self.revision}" if self.revision else self.place
+
+    @property
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.place)
+
+    def has(self, file: str) -> bool:
+        """For a hub name, this asks the hub or its cache."""
+        from transformers.utils import cached_file
+
+        if self.is_folder:
+            return Path(self.place, file).exists()
+        try:
+            return not _is_path(self.place) and bool(cached_file(self.place, file, revision=self.revision))
+        except (OSError, ValueError):
+            return False
+
+    def load(self, kind: Any, role: str, **options: Any) -> Any:
+        """`kind.from_pretrained`, which never runs stored code. `role`, such as "tokenizer", is for the message."""
+        with self.fetching(role):
+            return kind.from_pretrained(self.place, revision=self.revision, trust_remote_code=False, **options)
+
+    @contextmanager
+    def fetching(self, role: str) -> Iterator[None]:
+        """Turns the libraries' failures into one message."""
+        if _is_path(self.place) and not self.is_folder:
+            raise UsageError(f"Cannot load the {role}: there is no folder {self}. The working folder is {Path.cwd()}.")
+        try:
+            with quiet_transformers():
+                yield
+        except UsageError:
+            raise
+        except (OSError, ValueError, ImportError, SafetensorError, RuntimeError) as error:
+            cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+            raise UsageError(f"Cannot load the {role} {str(self)!r}: {cause}\n{self._remedy(str(error))}") from error
+
+    def _remedy(self, error: str) -> str:
+        said = error.lower()
+        if "gated repo" in said:
+            return "It is gated. Accept its terms on its hub page, then run `hf auth login`."
+        if "sentencepiece" in said or "protobuf" in said:
+            return "Its tokenizer needs SentencePiece. Run `pip install 'attacktrain[sentencepiece]'`."
+        if "trust_remote_code" in said or "custom code" in said:
+            return "It needs its own code, and stored code is never run. Load it yourself, and pass the object."
+        if self.is_folder:
+            return "Save the model and its tokenizer again with save_pretrained."
+        download = f"hf download {self.place}" + (f" --revision {self.revision}" if self.revision else "")
+        return (
+            f"Check the name; for a private model, run `hf auth login`. To work offline, run `{download}` once while "
+            "online, or give the path of a folder that holds it."
+        )
+
+
+def _is_path(name: str) -> bool:
+    return name.startswith((".", "~")) or Path(name).is_absolute() or name.count("/") > 1

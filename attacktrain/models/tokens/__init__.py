@@ -1,0 +1,1 @@
+"""From texts and their edits to token ids."""

@@ -1,0 +1,82 @@
+"""A model with a sigmoid for each label: its thresholds, and it as a victim."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from attacktrain.data.labels import label_key
+from attacktrain.data.names import listing
+from attacktrain.errors import UsageError
+from attacktrain.models.networks.network import Network
+from attacktrain.models.victims.victims import NetworkVictim, Victim
+from attacktrain.task_specs import MULTI_LABEL, spec_of
+
+__all__ = ["MultiLabelVictim"]
+
+Thresholds = float | str | Mapping[str, float]
+DEFAULT_THRESHOLD = 0.5
+
+
+class MultiLabelVictim(NetworkVictim):
+    """A gradient's label has a 0 or a 1 for each output, or -1 for one that the goal does not care about."""
+
+    def __init__(self, network: Network, precision: str = "fp32") -> None:
+        super().__init__(network, MULTI_LABEL.name, precision)
+        self.thresholds = network.thresholds
+
+    def describe(self) -> dict[str, Any]:
+        thresholds = self.thresholds or [DEFAULT_THRESHOLD]
+        return {"label_thresholds": "/".join(f"{threshold:.3g}" for threshold in thresholds)}
+
+    def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
+        """The log of how many of those labels are expected to be wrong."""
+        truth = torch.tensor(labels, device=logits.device)
+        margins = logits.float() - torch.from_numpy(cutoffs(self.thresholds, logits.shape[1])).to(logits.device)
+        wrong = functional.logsigmoid(torch.where(truth == 1, -margins, margins))
+        return wrong.masked_fill(truth < 0, -1e4).logsumexp(1)
+
+
+def cutoffs(thresholds: Sequence[float] | None, num_outputs: int) -> np.ndarray:
+    """The logit above which each label is given."""
+    values = np.asarray(thresholds or [DEFAULT_THRESHOLD] * num_outputs, np.float64)
+    return (np.log(values) - np.log1p(-values)).astype(np.float32)
+
+
+def label_index(label: int | str, model: Network | Victim) -> int:
+    """The output of a label, given by its name or number."""
+    numbers = [str(number) for number in range(model.num_outputs)]
+    for known in ([*map(label_key, model.label_names or ())] if isinstance(label, str) else [], numbers):
+        if label_key(label) in known:
+            return known.index(label_key(label))
+    raise UsageError(
+        f"{model.name} has no label {label!r}. Its labels are {listing(model.label_names or numbers, 30)}."
+    )
+
+
+def set_thresholds(model: Network | Victim, given: Thresholds | None, task: str) -> None:
+    """`given` is one probability for every label, or some by name, as a mapping or as "toxic=0.3,insult=0.6"."""
+    if given is None:
+        return
+    if not spec_of(task).has_label_sets:
+        raise UsageError(f"--label-thresholds is for multi-label models, and {model.name} does {task}. Leave it out.")
+    pairs: Any = (
+        given.items() if isinstance(given, Mapping) else [p.rpartition("=")[::2] for p in str(given).split(",")]
+    )
+    thresholds = list(model.thresholds or [DEFAULT_THRESHOLD] * model.num_outputs)
+    for label, value in pairs:
+        try:
+            probability = float(value)
+        except ValueError:
+            probability = 0.0
+        if not 0 < probability < 1:
+            raise UsageError(
+                f"--label-thresholds takes a probability between 0 and 1, or pairs such as toxic=0.3, not {given!r}."
+            )
+        for index in range(len(thresholds)) if label == "" else [label_index(label, model)]:
+            thresholds[index] = probability
+    model.thresholds = thresholds

@@ -1,0 +1,58 @@
+"""The gradient of a batch's loss at each token's embedding, taken from the training pass where there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+from attacktrain.models.batching import evaluating
+from attacktrain.models.networks.network import Network
+
+__all__ = ["EmbeddingGradient"]
+
+
+class EmbeddingGradient:
+    """Call it for the gradient, shaped as the embedding layer's output. Its scale is arbitrary.
+
+    It is free after a recorded loss has been backpropagated, costs a backward pass before that, and a whole pass of
+    `own_loss` if nothing was recorded. The weights' gradients are never touched.
+    """
+
+    def __init__(self, network: Network, own_loss: Callable[[], torch.Tensor]) -> None:
+        self.network, self.own_loss = network, own_loss
+        self._recorded: tuple[torch.Tensor, torch.Tensor] | None = None
+        self._gradient: torch.Tensor | None = None
+
+    def record(self, forward: Callable[[], torch.Tensor]) -> torch.Tensor:
+        """Runs `forward`, and returns its loss."""
+        outputs: list[torch.Tensor] = []
+
+        def keep(_: nn.Module, __: object, output: torch.Tensor) -> torch.Tensor | None:
+            if outputs or not torch.is_grad_enabled():  # A later call in the same pass is a decoder's.
+                return None
+            outputs.append(output if output.requires_grad else output.detach().requires_grad_())
+            return outputs[0].clone()  # Some models add their position embeddings in place.
+
+        with self.network.embedding.register_forward_hook(keep):
+            loss = forward()
+        if outputs:
+            self._recorded = loss, outputs[0]
+        return loss
+
+    def before_backward(self, loss: torch.Tensor) -> None:
+        if self._recorded and loss is self._recorded[0]:
+            self._recorded[1].register_hook(lambda gradient: setattr(self, "_gradient", gradient))
+        self._recorded = None  # Its graph is about to be freed.
+
+    def __call__(self) -> torch.Tensor:
+        if self._gradient is None:
+            shared = self._recorded is not None
+            with evaluating(self.network.module, gradients=True):
+                if not shared:
+                    self.record(self.own_loss)
+                assert self._recorded is not None
+                (self._gradient,) = torch.autograd.grad(*self._recorded, retain_graph=shared)
+            self._recorded = None
+        return self._gradient
