@@ -24,6 +24,10 @@ _ARGUMENTS = {
 _SWITCHES = {"attack_n", "keep_worst", "log_to_tb", "log_to_wandb", "new_head", "no_header", "resume"}
 _DATA_OPTIONS = {"encoding", "label_column", "no_header", "quote_char", "separator", "subset", "task", "text_columns"}
 _DATA_OPTIONS |= {"entity_types"}
+_LESS_MEMORY = (
+    "There is not enough memory for this model. Choose a smaller one or a lower --model-max-length, train an adapter "
+    "with --lora-rank, or use a --device that has more."
+)
 _COMMAND_LINE_ONLY = {"interactive", "model-from-file", "overwrite", "parallel"}
 
 
@@ -66,6 +70,25 @@ class NoGradients(UsageError):
 
 class RunError(_Advising, RuntimeError):
     """A run that was set up correctly cannot go on: a full disk, or a model that fails on most rows."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The allocators of the CPU and MPS, and cuBLAS, raise a plain RuntimeError.
+    signs = ("out of memory", "can't allocate memory", "Cannot allocate memory", "_ALLOC_FAILED", "Invalid buffer size")
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError | OSError) and any(sign in str(error) for sign in signs)
+
+
+@contextmanager
+def explaining_memory(remedy: str = _LESS_MEMORY) -> Iterator[None]:
+    """Inside, running out of memory is a `RunError` that says what to do. It also serves as a decorator."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, RunError) or not is_out_of_memory(error):
+            raise
+        raise RunError(remedy) from error
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

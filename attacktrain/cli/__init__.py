@@ -14,7 +14,7 @@ from importlib import import_module
 
 from attacktrain.cli import config, inputs, textattack_flags
 from attacktrain.data.writing import terminal_safe
-from attacktrain.errors import RunError, UsageError, on_command_line
+from attacktrain.errors import RunError, UsageError, explaining_memory, on_command_line
 
 __all__ = ["main"]
 
@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             if (status := run_on_each_gpu(argv)) is not None:
                 return status
-        with redirect_stdout(sys.stderr if args.json else sys.stdout):
+        with redirect_stdout(sys.stderr if args.json else sys.stdout), explaining_memory():
             textattack_flags.translate(args)
             outcome = args.run(args)
         if args.json and os.environ.get("RANK", "0") == "0":

@@ -15,7 +15,7 @@ from attacktrain.attacks import Attack
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import DataOptions, Examples
-from attacktrain.errors import UsageError
+from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.evaluation import diagnostics, tables
 from attacktrain.evaluation.attack_args import AttackArgs
 from attacktrain.evaluation.filter_rows import Filter, chosen_class
@@ -104,6 +104,7 @@ class Attacker:
         for warning in self._input_warnings if processes.is_main else ():
             terminal.warn(warning)
 
+    @explaining_memory()
     def attack_dataset(self) -> Results:
         """All the results, in order. In a notebook, an interrupted call returns those that it has.
 

@@ -15,7 +15,7 @@ from attacktrain.attacks import Attack
 from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.data import DataOptions, load_examples
 from attacktrain.data.copies import KnownRows
-from attacktrain.errors import RunError, UsageError
+from attacktrain.errors import RunError, UsageError, explaining_memory
 from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.evaluation.filter_rows import chosen_class
 from attacktrain.evaluation.filter_subject import as_filters
@@ -34,6 +34,7 @@ from attacktrain.tasks.classification import is_robust
 __all__ = ["evaluate"]
 
 
+@explaining_memory()
 def evaluate(
     models: Any,
     dataset: Any,

@@ -11,7 +11,7 @@ from torch import nn
 
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.labels import has_two_classes
-from attacktrain.errors import UsageError
+from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.models.networks.network import Network
 from attacktrain.models.networks.prompt import Prompt
 from attacktrain.models.store.loading import as_network, load_network, set_source_prefix
@@ -26,6 +26,7 @@ from attacktrain.tasks import get_task
 __all__ = ["load_victim"]
 
 
+@explaining_memory()
 def load_victim(
     model: Any,
     tokenizer: Any = None,

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from attacktrain.errors import is_out_of_memory
 from attacktrain.profile import count_batch
 
 __all__ = ["Batcher", "evaluating", "pad"]
@@ -105,12 +106,6 @@ class Batcher:
         return answers
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an exception of its own; the CPU and MPS allocators and cuBLAS raise a plain RuntimeError.
-    known = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return known or any(sign in str(error) for sign in ("out of memory", "can't allocate memory", "_ALLOC_FAILED"))
-
-
 def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device, left: bool = False) -> torch.Tensor:
     """A tensor as wide as the longest row."""
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
@@ -132,9 +127,35 @@ def without_cudnn() -> Iterator[None]:
 
 
 @contextmanager
+def _without_tf32() -> Iterator[None]:
+    """From Ampere on, cuDNN's convolutions and RNNs keep only 10 bits of an fp32 number unless told otherwise."""
+    cudnn: Any = torch.backends.cudnn
+    if hasattr(cudnn, "rnn") and hasattr(cudnn.rnn, "fp32_precision"):
+        settings = [(cudnn.conv, "fp32_precision", "ieee"), (cudnn.rnn, "fp32_precision", "ieee")]
+    else:
+        settings = [(cudnn, "allow_tf32", False)]
+    with ExitStack() as stack:
+        for owner, name, exact in settings:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, exact)
+        yield
+
+
+@contextmanager
+def keeping_modes(module: nn.Module) -> Iterator[None]:
+    """Afterwards each submodule is in its old mode, by way of its `train()`, which may do more than set a flag."""
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        yield
+    finally:
+        for part, training in modes:  # Parents come first, since they set their children too.
+            if part.training != training:
+                part.train(training)
+
+
+@contextmanager
 def evaluating(module: nn.Module, gradients: bool = False) -> Iterator[None]:
     """Dropout off. Afterwards each submodule's mode and torch's random state are as they were."""
-    modes = [(part, part.training) for part in module.modules()]
     devices = {parameter.device for parameter in module.parameters()} if torch.cuda.is_available() else set()
     gpus = [device for device in devices if device.type == "cuda"]
     with ExitStack() as stack:
@@ -145,13 +166,8 @@ def evaluating(module: nn.Module, gradients: bool = False) -> Iterator[None]:
             # cuDNN's attention plans each new batch shape at great cost, and its RNNs have no backward in eval mode.
             stack.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
             torch.backends.cuda.enable_cudnn_sdp(False)
-        if gpus and gradients:
-            stack.enter_context(without_cudnn())
-        try:
-            if any(training for _, training in modes):
-                module.eval()
-            yield
-        finally:
-            for part, training in modes:
-                if part.training != training:
-                    part.training = training
+            stack.enter_context(without_cudnn() if gradients else _without_tf32())
+        stack.enter_context(keeping_modes(module))
+        if any(part.training for part in module.modules()):
+            module.eval()
+        yield

@@ -123,8 +123,10 @@ class Tagging(Task):
             raise UsageError("This method compares each word's tags, so `training_step` must pad to the longest text.")
         origins = [[0, *(origin + 1 for origin in own)] for own in self._origins(network, side.texts, targets)]
         words = pad(origins, 0, numbers.device).gather(1, numbers)
-        positions = torch.arange(width, device=numbers.device).expand(rows, width)
-        firsts = numbers.new_full((rows, 1 + max(map(len, targets))), width).scatter_reduce(1, words, positions, "amin")
+        # As floats, since a Mac's GPU finds no minimum of integers.
+        positions = torch.arange(width, device=numbers.device).float().expand(rows, width)
+        firsts = positions.new_full((rows, 1 + max(map(len, targets))), width)
+        firsts = firsts.scatter_reduce(1, words, positions, "amin").long()
         at = firsts[:, 1:, None].clamp(max=width - 1).expand(-1, -1, side.logits.shape[2])
         return side.logits.float().gather(1, at).log_softmax(2), firsts[:, 1:] < width
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
+from torch import nn
 
 from attacktrain.data import Examples
 from attacktrain.data.names import listing
@@ -43,13 +45,33 @@ def ready_weights(network: Network) -> None:
         if _count(half) >= _count(weights) / 2:
             network.module.float()
             warn(f"{network.name} is converted from {kind} to float32, since 16-bit weights round most updates away.")
-        else:  # A frozen base may not fit in 32 bits, and a head in another format than its base's cannot run.
-            network.notes.append(
-                f"{_count(half):,} of the weights that train are in {kind}, which rounds small updates away. "
-                "If it fits in memory, call float() on the model first."
-            )
+        else:  # A frozen base may not fit in 32 bits.
+            _train_in_fp32(network.module)
     if hasattr(network.module, "peft_config"):
         _check_adapter(network)
+
+
+def _train_in_fp32(module: nn.Module) -> None:
+    """Converts the layers that train, which 16 bits would keep from moving, and what passes to and from them."""
+    layers = {
+        layer: weight.dtype
+        for layer in module.modules()
+        for weight in layer.parameters(recurse=False)
+        if weight.requires_grad and weight.dtype in (torch.bfloat16, torch.float16)
+    }
+    for layer, dtype in layers.items():
+        for weight in layer.parameters(recurse=False):
+            weight.data = weight.data.float()
+        layer.register_forward_pre_hook(_inputs_in_fp32)
+        layer.register_forward_hook(partial(_output_in, dtype))
+
+
+def _inputs_in_fp32(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs)
+
+
+def _output_in(dtype: torch.dtype, _: nn.Module, __: object, output: Any) -> Any:
+    return output.to(dtype) if torch.is_tensor(output) else output
 
 
 def _count(weights: Sequence[torch.Tensor]) -> int:

@@ -20,8 +20,10 @@ class EmbeddingGradient:
     `own_loss` if nothing was recorded. The weights' gradients are never touched.
     """
 
-    def __init__(self, network: Network, own_loss: Callable[[], torch.Tensor]) -> None:
-        self.network, self.own_loss = network, own_loss
+    def __init__(
+        self, network: Network, own_loss: Callable[[], torch.Tensor], scaled: Callable[[torch.Tensor], torch.Tensor]
+    ) -> None:
+        self.network, self.own_loss, self.scaled = network, own_loss, scaled
         self._recorded: tuple[torch.Tensor, torch.Tensor] | None = None
         self._gradient: torch.Tensor | None = None
 
@@ -53,6 +55,8 @@ class EmbeddingGradient:
                 if not shared:
                     self.record(self.own_loss)
                 assert self._recorded is not None
-                (self._gradient,) = torch.autograd.grad(*self._recorded, retain_graph=shared)
+                loss, embedded = self._recorded
+                loss = self.scaled(loss) if shared else loss  # Only the training pass may be in fp16.
+                (self._gradient,) = torch.autograd.grad(loss, embedded, retain_graph=shared)
             self._recorded = None
         return self._gradient

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, cast
 
 import torch
@@ -74,7 +74,7 @@ class LeanPass:
         try:
             if not self._compiled:
                 raise TypeError("the model has no stack of layers")
-            with evaluating(self.network.module, gradients=True):
+            with evaluating(self.network.module, gradients=True), self.retaining_graphs():
                 self.network.module.train()
                 with self.applied(), autocast(self.network.device, self.precision):
                     total = self._logits().float().sum()
@@ -86,6 +86,10 @@ class LeanPass:
             self._compiled, cause = [], str(error).strip().partition("\n")[0][:200]
             self.description = f"eager, since compiling failed ({cause})"
             warn(f"Training runs {self.description}.")
+
+    def retaining_graphs(self) -> AbstractContextManager[Any]:
+        """Goes around forward and backward passes. A compiled one would otherwise overwrite what it has saved."""
+        return torch._functorch.config.patch(donated_buffer=False) if self._compiled else nullcontext()
 
     @contextmanager
     def applied(self) -> Iterator[None]:

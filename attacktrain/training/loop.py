@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
 from functools import partial
 from itertools import count, islice
 from typing import Any
@@ -21,7 +20,7 @@ from attacktrain.training.plan import Plan
 from attacktrain.training.randomness import seed_globals
 from attacktrain.training.run.flattening import refuse_unstorable
 from attacktrain.training.run.session import Session
-from attacktrain.training.run.weights import copy_weights
+from attacktrain.training.run.weights import copy_to_cpu, copy_weights
 from attacktrain.training.scoring import Scores
 from attacktrain.training.step import Stepper
 
@@ -97,7 +96,7 @@ class Loop:
             at_fork = (state.epoch, state.steps_in_epoch) == (self.args.num_clean_epochs + 1, 0)
             if not (self.has_baseline and at_fork) or "baseline" in session.kept:
                 return
-            session.kept["fork"] = deepcopy(session.contents()) | {"place": [state.epoch, state.steps]}
+            session.kept["fork"] = copy_to_cpu(session.contents()) | {"place": [state.epoch, state.steps]}
             state.in_baseline = True
         while state.epoch <= self.args.num_epochs:
             self._train("baseline, epoch", Plain(), None, self._stand_ins)

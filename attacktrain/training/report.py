@@ -77,6 +77,7 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "method_source": plan.method.source(),
         "model": {"name": network.name, "max_length": network.max_length, "layout": derive_seed(shapes)},
         "frozen_weights": frozen_checksum(network.module),
+        "frozen_dtypes": sorted({str(p.dtype) for p in network.module.parameters() if not p.requires_grad}),
         "tokenizer": derive_seed(ids) if ids == again else None,  # Some tokenizers split at random.
         "task": job.task.spec.name,
         "task_class": type(job.task).__name__,

@@ -65,6 +65,7 @@ def set_up(
     source_prefix: str | None = None,
     format_1: bool = False,
     label_thresholds: Thresholds | None = None,
+    frozen_in_fp32: bool = False,
 ) -> Setup:
     """`sources` are the training, validation and test data, of which only the first is needed.
 
@@ -114,7 +115,8 @@ def set_up(
         corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
         new_head = args.new_head or (format_1 and undecided and task.spec.has_classes)
         max_length = model_options["max_length"]
-        network = new_network(model, task.spec.name, names, corpus, max_length, device, new_head, prompt)
+        frozen = args.precision if args.lora_rank and not frozen_in_fp32 else "fp32"
+        network = new_network(model, task.spec.name, names, corpus, max_length, device, new_head, prompt, frozen)
     else:
         _place(network, device)
     network.check()

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import torch
 
-from attacktrain.errors import RunError
-from attacktrain.models.batching import is_out_of_memory
+from attacktrain.errors import explaining_memory
 from attacktrain.models.networks.network import Network, to_device
-from attacktrain.models.precision import autocast
+from attacktrain.models.precision import HALF_TYPES, autocast
 from attacktrain.models.victims.victims import automatic_precision
+from attacktrain.reporting.terminal import warn
 from attacktrain.seeds import derive_seed
 from attacktrain.tasks import Task
 from attacktrain.training.adversaries.base import Adversary
@@ -25,6 +26,16 @@ from attacktrain.training.methods.base import Method, Step
 from attacktrain.training.metrics import Metrics, StepMetrics
 
 _STEPS_WORTH_COMPILING = 1000
+_SMALLER_BATCH = (
+    "A training batch does not fit in memory. Start afresh with half the --batch-size and twice the "
+    "--gradient-accumulation-steps, which trains alike, or with a lower --model-max-length."
+)
+
+
+class _Scaler(torch.amp.GradScaler):
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict:  # Empty if the run began on a device that needs no scaling.
+            super().load_state_dict(state_dict)
 
 
 def weighted_loss(
@@ -40,6 +51,12 @@ def weighted_loss(
     return (losses * torch.where(flags, alpha, 1.0)).sum() / max(1, sum(sizes)), predictions
 
 
+def _chosen_precision(network: Network) -> str:
+    """That of a frozen base in 16 bits, whose gradients then get the scaling that they need."""
+    held = {parameter.dtype for parameter in network.module.parameters()}
+    return next((name for name, dtype in HALF_TYPES.items() if dtype in held), None) or automatic_precision(network)
+
+
 class Stepper:
     """`own_step` says that the user has overridden `training_step`, which then gets every batch as strings."""
 
@@ -48,12 +65,18 @@ class Stepper:
         network, asked = job.network, job.args.precision
         self.optimizer, self.scheduler = hooks.get_optimizer_and_scheduler(network.module, total_steps)
         self.parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
-        self.precision = automatic_precision(network) if asked in ("auto", "int8") else asked
-        self.scaler = torch.amp.GradScaler(network.device.type, enabled=self.precision == "fp16")
+        self.precision = _chosen_precision(network) if asked in ("auto", "int8") else asked
+        self.scaler = _Scaler(network.device.type, enabled=self.precision == "fp16")
+        # The scale is made on first use, and a process that gets no rows still has to unscale the others' gradients.
+        self.scaler.scale(torch.zeros((), device=network.device))
         self.gradient_sum = GradientSum(job.processes, network.module, self.parameters)
         pays = network.device.type == "cuda" and total_steps >= _STEPS_WORTH_COMPILING
-        self.lean = LeanPass(network, self.precision, {"auto": pays, "on": True, "off": False}[job.args.compile])
+        compiles = {"auto": pays, "on": True, "off": False}[job.args.compile]
+        if compiles and own_step and job.args.compile == "on":
+            warn("--compile has no effect on an overridden `training_step`. Compile the model yourself.")
+        self.lean = LeanPass(network, self.precision, compiles and not own_step)
 
+    @explaining_memory(_SMALLER_BATCH)
     def step(
         self, batches: Sequence[Batch], method: Method, adversary: Adversary | None, adversarial: bool, progress: float
     ) -> StepMetrics:
@@ -68,16 +91,10 @@ class Stepper:
             adds_rows = not method.search and adversary is not None and adversary.each_step
             sizes = [self._size(step.rows if adds_rows else step.batch) for step in steps]
             whole = sum(job.processes.gather(sum(sizes)) if adds_rows else map(self._size, batches))
-            for step, size in zip(steps, sizes):
-                self._backward(method, step, size / max(1, whole), is_last_batch=step is steps[-1])
+            with self.lean.retaining_graphs():
+                for step, size in zip(steps, sizes):
+                    self._backward(method, step, size / max(1, whole), is_last_batch=step is steps[-1])
             self._update()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise RunError(
-                "A training batch does not fit in memory. Start afresh with half the --batch-size and twice the "
-                "--gradient-accumulation-steps, which trains alike, or with a lower --model-max-length."
-            ) from error
         finally:
             self.metrics.current = None
         method.after_step(job.network.module)
@@ -96,7 +113,7 @@ class Stepper:
         settings = (job.network, job.task, job.args.alpha, adversarial, progress, self.metrics.note, seed)
         step = Step(batch, None, forward, *settings, direct=direct, attacked=adversary is not None)
         if adversary is not None and adversary.each_step:
-            gradient = EmbeddingGradient(job.network, partial(self._own_loss, batch))
+            gradient = EmbeddingGradient(job.network, partial(self._own_loss, batch), lambda loss: step.scaled(loss))
             if adversary.needs_gradients and not self.own_step:
                 step.loss = lambda given: gradient.record(partial(forward, given)) if given is batch else forward(given)
                 step.before_backward = gradient.before_backward
@@ -128,10 +145,11 @@ class Stepper:
     def _backward(self, method: Method, step: Step, weight: float, is_last_batch: bool) -> None:
         note = self.metrics.note
         step.note = lambda name, mean: note(name, mean * weight, weight)
+        step.scaled = lambda loss: self.scaler.scale(loss * weight)
         for loss in method.losses(step):
             step.before_backward(loss)
             with self.gradient_sum.overlapping(is_last_batch and step.direct and step.is_last_loss):
-                self.scaler.scale(loss * weight).backward()
+                step.scaled(loss).backward()
             note("loss", loss * weight, 0)
         adversarial = sum(step.batch.is_adversarial.numpy().tolist())
         note("loss", 0.0, weight)

@@ -17,7 +17,7 @@ from torch import nn
 
 from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions
-from attacktrain.errors import UsageError
+from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.evaluation.diagnostics import leans_to_one_class
 from attacktrain.models.networks.network import Network
 from attacktrain.models.networks.prompt import Prompt
@@ -92,6 +92,7 @@ class Trainer:
         2
     """
 
+    @explaining_memory()
     def __init__(
         self,
         model: Any = DEFAULT_MODEL,
@@ -146,6 +147,7 @@ class Trainer:
                 source_prefix,
                 format_1=self._of_format_1,
                 label_thresholds=label_thresholds,
+                frozen_in_fp32=self.processes.on_main(lambda: began_without("frozen_dtypes", self.output_dir)),
             )
             filters.fold_if_asked(self.network, args, self.attacks, tokenizer)
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
@@ -166,6 +168,7 @@ class Trainer:
         """The command-line options that made this run, to be stored with it."""
         self._pause: Callable[[], None] = lambda: None
 
+    @explaining_memory()
     def train(self) -> TrainingSummary:
         """Runs to the end, or on from the newest checkpoint with `resume`.
 
@@ -197,6 +200,7 @@ class Trainer:
         results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])
         return TrainingSummary(summary, results, self.network.label_names)
 
+    @explaining_memory()
     def evaluate(self) -> float:
         """Scores the validation rows, clean and attacked, and leaves the details in `scores`.
 

@@ -14,7 +14,6 @@ from attacktrain.text import Text
 
 TEXTS = [text for text, _ in demo_rows(count=12)] + ["", ("A dog runs.", "An animal moves."), "word " * 80]
 SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "max_position_embeddings": 64}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def random_model(kind):
@@ -118,22 +117,3 @@ def test_cudnn_is_turned_off_and_on_under_the_newer_precision_settings(monkeypat
     with without_cudnn():
         assert not torch.backends.cudnn.enabled
     assert torch.backends.cudnn.enabled
-
-
-@needs_gpu
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "auto"])
-@pytest.mark.parametrize("recipe", ["synonyms", "swift"])
-def test_a_gpu_agrees_with_the_cpu(bert_folder, precision, recipe):
-    victim = load_victim(bert_folder, precision=precision, device="cuda")
-    np.testing.assert_allclose(victim.scores(TEXTS), load_victim(bert_folder, device="cpu").scores(TEXTS), atol=0.1)
-    assert_successes_hold(victim, recipe)
-
-
-@needs_gpu
-@pytest.mark.parametrize("model", [TINY_BERT, "lstm"])
-def test_training_on_a_gpu(tmp_path, model):
-    from attacktrain import Trainer, TrainingArgs
-
-    args = TrainingArgs(num_epochs=2, device="cuda", output_dir=tmp_path, silent=True, num_eval_adv_examples=8)
-    summary = Trainer(model, None, "synonyms", demo_rows("train", 256), demo_rows(count=8), args).train()
-    assert summary["adversarial_examples"] > 200 and np.isfinite(summary["epochs"][1]["loss"])

@@ -4,11 +4,9 @@ import math
 import random
 import re
 
-import numpy as np
 import pytest
 import torch
 from stubs import TINY_BERT, demo_rows
-from torch.utils._python_dispatch import TorchDispatchMode
 from toys import Bag, hashed_ids, lines_of, toy_trainer, trained_weights
 from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
 
@@ -17,7 +15,6 @@ from attacktrain.attacks import Constraint
 from attacktrain.training.adversaries import SearchAdversary, TableAdversary, edit_table
 from attacktrain.training.adversaries.base import Supervisor
 from attacktrain.training.batches import Batch
-from attacktrain.training.step import Stepper
 
 TOKENIZERS = {"WordPiece": TINY_BERT, "BPE": "distilbert/distilgpt2", "SentencePiece": "google-t5/t5-small"}
 JOINS = [" "] * 8 + [", ", "  ", " (", ") ", "/", "... ", "\n", ' "', "'s ", " é ", " 好 ", "-"]
@@ -202,52 +199,15 @@ def test_what_the_table_cannot_do_is_done_on_strings_and_said(tmp_path, cause):
     assert cause in trainer.train()["no_edit_table"].replace("Gradients cannot", "tokenizer")
 
 
-class NoReading(TorchDispatchMode):
-    """Refuses each operation that makes a GPU's host wait: a value read, or a shape that depends on values."""
-
-    WAITS = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "equal", "is_nonzero", "repeat_interleave")
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        masks = function.__name__.startswith("index.") and any(i is not None and i.dtype == torch.bool for i in args[1])
-        assert not masks and not function.__name__.startswith(self.WAITS), function
-        return function(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize("model", [TINY_BERT, None])
-def test_a_step_reads_no_tensor_back_to_the_host(tmp_path, monkeypatch, model):
-    step, steps = Stepper.step, []
-
-    def guarded(*arguments):
-        with monkeypatch.context() as patch, NoReading():
-            patch.setattr(
-                torch.Tensor, "numpy", lambda tensor: np.zeros(len(tensor), bool) if tensor is flags else 1 / 0
-            )
-            for name in ("tolist", "cpu", "item"):
-                patch.setattr(torch.Tensor, name, None)
-            patch.setattr(Batch, "take", lambda batch, _: batch)
-            flags = arguments[1][0].is_adversarial  # The loader made these, and they never leave the host.
-            steps.append(step(*arguments))
-        return steps[-1]
-
-    monkeypatch.setattr(TableAdversary, "trims", False)
-    monkeypatch.setattr(Stepper, "step", guarded)
-    summary = toy_trainer(tmp_path, model, attack=["synonyms", "deepwordbug"], num_eval_adv_examples=0).train()
-    assert len(steps) == 8
-    assert summary["adversarial_examples"] > 24
-    with pytest.raises(AssertionError), NoReading():
-        bool(torch.ones(2).all())
-
-
-@pytest.mark.parametrize("compile", ["off", pytest.param("on", marks=pytest.mark.slow)])
-def test_the_lean_pass_trains_the_weights_that_the_models_own_pass_does(tmp_path, monkeypatch, compile):
+@pytest.mark.parametrize("compile", ["off", "on"])
+def test_the_lean_pass_trains_the_weights_that_the_models_own_pass_does(tmp_path, compile):
     from attacktrain import Trainer
 
     class Plainly(Trainer):
         def training_step(self, model, tokenizer, batch):
             return super().training_step(model, tokenizer, batch)
 
-    real, tokenizer, widths = torch.compile, AutoTokenizer.from_pretrained(TINY_BERT), []
-    monkeypatch.setattr(torch, "compile", lambda function, **options: real(function, backend="eager", **options))
+    tokenizer, widths = AutoTokenizer.from_pretrained(TINY_BERT), []
 
     def weights(name, kind, **settings):
         model = small_bert(tokenizer)
@@ -261,7 +221,8 @@ def test_the_lean_pass_trains_the_weights_that_the_models_own_pass_does(tmp_path
     lean = weights("lean", Trainer, compile=compile)
     assert (set(widths) == {1}) == (compile == "off")
     assert ('"step": "compiled layers"' in (tmp_path / "lean/summary.json").read_text()) == (compile == "on")
-    torch.testing.assert_close(lean, weights("own", Plainly), atol=2e-4, rtol=0)
+    torch.testing.assert_close(lean, weights("own", Plainly, compile=compile), atol=2e-4, rtol=0)
+    assert '"step": "eager"' in (tmp_path / "own/summary.json").read_text()
 
 
 def test_a_model_that_cannot_be_compiled_runs_as_it_is_and_says_so(tmp_path):

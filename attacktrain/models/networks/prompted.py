@@ -302,13 +302,20 @@ class PromptedCausalNetwork(PromptedNetwork):
         # Rows are repeated after the embedding layer, whose gradient then has one row for each text.
         embedded = self.embedding(ids)
         if self.steps > 1:
+            places, answers = (rows, read[:, 1:]), self._path_ids(len(ids))
             embedded = functional.pad(embedded.repeat_interleave(paths, 0), (0, 0, 0, self.steps - 1))
-            embedded = embedded.index_put((rows, read[:, 1:]), self.embedding(self._path_ids(len(ids))))
+            embedded = embedded.index_put(places, self.embedding(answers))
+            ids = functional.pad(ids.repeat_interleave(paths, 0), (0, self.steps - 1), value=self.pad_id)
+            ids = ids.index_put(places, answers)
         options: dict[str, Any] = self._options
         if cache is not None:
             cache = copy.deepcopy(cache)
             cache.batch_repeat_interleave(len(ends))
             options = {self._cache_name: cache, "use_cache": True}
-        # The output layer is much of a small model's work, and only the label words' positions need it.
-        with self.base.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0][rows, read]):
-            return self.module(inputs_embeds=embedded, **options)
+        with (
+            # The model gets ids, since some scale their embeddings, or look up further ones, only from those.
+            self.embedding.register_forward_hook(lambda *call: embedded if call[2].shape == embedded.shape else None),
+            # The output layer is much of a small model's work, and only the label words' positions need it.
+            self.base.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0][rows, read]),
+        ):
+            return self.module(input_ids=ids, **options)

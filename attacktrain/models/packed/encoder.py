@@ -100,8 +100,8 @@ class PackedEncoder:
         return Batcher(self.device, tokens=tokens, packed=True, counted=counted)
 
     def fastest_precision(self) -> str:
-        choices = ["int8", half_precision(self.network.device)] if self.reduced_precision_pays else []
-        return next(filter(self.supports, choices), "fp32")
+        half = half_precision(self.network.device)
+        return half if self.reduced_precision_pays and self.supports(half) else "fp32"
 
     def refresh(self) -> bool:
         """Drops the copies of the weights if training has moved on. False while the model has hooks to be run."""

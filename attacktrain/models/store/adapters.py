@@ -6,6 +6,7 @@ import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
@@ -79,14 +80,19 @@ def save_adapted(model: PreTrainedModel, folder: Path) -> None:
 
 
 def _merged(model: PreTrainedModel) -> Any:
-    """Merging and unmerging in place would round the weights that are being trained. Only adapted ones are copied."""
+    """A copy on the CPU, in 32 bits: merging in place would round the weights that train, and 16 bits the adapter."""
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    duplicate = copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
+    def on_cpu(weight: torch.Tensor, copies: bool = False) -> nn.Parameter:
+        dtype = torch.float32 if weight.is_floating_point() else weight.dtype
+        return nn.Parameter(weight.detach().to("cpu", dtype, copy=copies), requires_grad=False)
+
+    duplicate = copy.deepcopy(model, {id(parameter): on_cpu(parameter) for parameter in model.parameters()})
     for layer in [part.get_base_layer() for part in duplicate.modules() if isinstance(part, BaseTunerLayer)]:
         for name, parameter in list(layer.named_parameters(recurse=False)):
-            setattr(layer, name, nn.Parameter(parameter.detach().clone(), requires_grad=False))
+            setattr(layer, name, on_cpu(parameter, copies=True))
     merged = duplicate.merge_and_unload()
+    merged.config.dtype = torch.float32
     head = merged.get_output_embeddings()
     if head is not None and head.weight is not merged.get_input_embeddings().weight:
         merged.config.tie_word_embeddings = False

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from attacktrain.data.names import listing
-from attacktrain.errors import UsageError
+from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.models.networks.builtin import BUILT_IN, WordModel, WordTokenizer
 from attacktrain.models.networks.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
 from attacktrain.models.networks.huggingface import THRESHOLDS_KEY, HuggingFaceNetwork, task_of_head
@@ -25,7 +25,7 @@ from attacktrain.models.networks.tagger import TaggerNetwork
 from attacktrain.models.precision import choose_device
 from attacktrain.models.store.pretrained import Loaded, load_config, load_model, load_tokenizer
 from attacktrain.models.store.saving import load_module
-from attacktrain.models.store.sources import Source
+from attacktrain.models.store.sources import Source, drop_hub_kernels
 from attacktrain.reporting.files import read_json
 from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, TAGGING, spec_of
@@ -96,7 +96,7 @@ def _no_language_model(name: object) -> UsageError:
 
 
 def _load_prompted(
-    source: Source, task: str | None, prompt: Prompt, max_length: int | None, device: str | None
+    source: Source, task: str | None, prompt: Prompt, max_length: int | None, device: str | None, frozen: str = "fp32"
 ) -> Network:
     if not spec_of(task or CLASSIFICATION.name).has_classes:
         raise UsageError(f"--prompt makes a classifier, which cannot do {task}. Leave out one of the two.")
@@ -106,7 +106,7 @@ def _load_prompted(
     if not spec_of(head := _task_of_head(config)).generative:
         raise _no_language_model(source)
     with torch.random.fork_rng(devices=[]):
-        loaded = load_model(source, spec_of(head).auto_class, "model", config)
+        loaded = load_model(source, spec_of(head).auto_class, "model", config, frozen)
     if loaded.untrained:
         raise UsageError(f"{source} lacks {loaded.untrained[0]}, so it would answer at random. Name another model.")
     return _wrap_loaded(loaded, source, max_length, device, prompt)
@@ -222,6 +222,7 @@ def load_network(
     return _wrap_loaded(loaded, source, max_length, device)
 
 
+@explaining_memory()
 def _wrap_loaded(
     loaded: Loaded, source: Source, max_length: int | None, device: str | None, prompt: Prompt | None = None
 ) -> HuggingFaceNetwork:
@@ -243,13 +244,14 @@ def new_network(
     device: str | None = None,
     new_head: bool = False,
     prompt: Prompt | None = None,
+    frozen_precision: str = "fp32",
 ) -> Network:
     """A model to train. It keeps its head for this task, unless `new_head`; else it gets one for the labels."""
     spec, outputs = spec_of(task), len(label_names) if label_names else 1
     if prompt and new_head:
         raise UsageError("A prompted model answers with its own head. Leave out --new-head or --prompt.")
     if prompt:
-        return _load_prompted(Source.of(name), task, prompt, max_length, device)
+        return _load_prompted(Source.of(name), task, prompt, max_length, device, frozen_precision)
     if isinstance(name, str) and name in BUILT_IN:
         if spec.generative or spec.has_tags:
             raise UsageError(f"`{name}` gives one answer for a whole text. Choose a Hugging Face model for {task}.")
@@ -267,7 +269,7 @@ def new_network(
     if new_head:
         vars(config).pop(CONFIG_KEY, None)
     if prompt := _stored_prompt(config, task):
-        return _load_prompted(source, task, prompt, max_length, device)
+        return _load_prompted(source, task, prompt, max_length, device, frozen_precision)
     architecture, stated = _architecture(config), _task_of_config(config)
     is_binary = spec.has_classes and outputs == 2 and stated == REGRESSION.name and task_of_head(config) is None
     replaced = not spec.generative and (new_head or not (stated == task or is_binary))
@@ -276,7 +278,7 @@ def new_network(
         config.id2label, config.label2id = dict(enumerate(names)), {label: index for index, label in enumerate(names)}
         config.problem_type = spec.problem_type
         vars(config).pop(THRESHOLDS_KEY, None)
-    loaded = load_model(source, spec.auto_class, "model", config)
+    loaded = load_model(source, spec.auto_class, "model", config, frozen_precision)
     had_head = bool(_other_head(architecture)) or architecture.endswith(("ForSequenceClassification", _TAGGER))
     if replaced and (had_head or new_head):  # Another head may have this one's name and size.
         _reset_output_layer(loaded)
@@ -378,6 +380,7 @@ def as_network(
     if not isinstance(model, nn.Module):
         return None
     model = unwrapped(model)
+    drop_hub_kernels(model)
     if tokenizer is None:
         raise UsageError(f"{type(model).__name__} needs its tokenizer. Pass tokenizer=.")
     if isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel):

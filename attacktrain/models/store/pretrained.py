@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -12,13 +13,16 @@ import torch
 
 from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
-from attacktrain.models.store.sources import Source
+from attacktrain.models.precision import HALF_TYPES
+from attacktrain.models.store.sources import Source, without_hub_kernels
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
 __all__: list[str] = []
 
+LARGE_MODEL = 1_000_000_000
+"""In weights."""
 _ADAPTER_FILE = "adapter_config.json"
 _OUTPUT_LAYER = re.compile(
     r"base_model\.model\.(classifier|score|logits_proj|classification_head)(\.out_proj)?\.weight"
@@ -62,12 +66,20 @@ def load_tokenizer(name: str) -> Any:
     return Source.of(name).load(AutoTokenizer, "tokenizer")
 
 
-def load_model(source: Source, auto_class: str, role: str, config: PreTrainedConfig = None) -> Loaded:
-    """Refuses a model whose body would be random in any part."""
+def load_model(
+    source: Source, auto_class: str, role: str, config: PreTrainedConfig = None, frozen_precision: str = "fp32"
+) -> Loaded:
+    """Refuses a model whose body would be random in any part.
+
+    `frozen_precision` is for a model whose weights will not train: unless it is fp32, a large one gets 16 bits.
+    """
     from transformers import AutoTokenizer
 
     adapter = getattr(config, "attacktrain_adapter", None)
-    loaded = _Adapter(source).merged(auto_class, config) if adapter else _load_weights(source, auto_class, role, config)
+    if adapter:
+        loaded = _Adapter(source).merged(auto_class, config)
+    else:
+        loaded = _load_weights(source, auto_class, role, config, _dtype_for(auto_class, config, frozen_precision))
     has_own = not adapter or source.has("tokenizer_config.json")
     tokenizer = (source if has_own else _Adapter(source).base).load(AutoTokenizer, role)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers builds when the files are missing.
@@ -75,11 +87,26 @@ def load_model(source: Source, auto_class: str, role: str, config: PreTrainedCon
     return loaded._replace(tokenizer=tokenizer)
 
 
-def _load_weights(source: Source, auto_class: str, role: str, config: PreTrainedConfig) -> Loaded:
+def _dtype_for(auto_class: str, config: PreTrainedConfig, precision: str) -> torch.dtype:
+    """It does not depend on the device, so that a run can be resumed on another."""
+    import transformers
+
+    if precision == "fp32":
+        return torch.float32
+    with torch.device("meta"), torch.random.fork_rng(devices=[]), without_hub_kernels():
+        outline = getattr(transformers, auto_class).from_config(copy.deepcopy(config), trust_remote_code=False)
+    if outline.num_parameters() < LARGE_MODEL:
+        return torch.float32
+    return HALF_TYPES.get(precision) or (torch.float16 if config.dtype == torch.float16 else torch.bfloat16)
+
+
+def _load_weights(
+    source: Source, auto_class: str, role: str, config: PreTrainedConfig, dtype: torch.dtype = torch.float32
+) -> Loaded:
     import transformers
 
     def attempt(**options: object) -> tuple[Any, list[str], list[str]]:
-        options |= {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
+        options |= {"dtype": dtype, "output_loading_info": True, "ignore_mismatched_sizes": True}
         model, report = source.load(getattr(transformers, auto_class), role, config=config, **options)
         random = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
         return model, sorted(random), sorted(report["unexpected_keys"])

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
+from torch import nn
 
-from attacktrain.errors import UsageError
+from attacktrain.errors import RunError, UsageError, explaining_memory
 from attacktrain.models.store.quiet import quiet_transformers
 from attacktrain.served_args import is_address
 
@@ -71,9 +72,9 @@ class Source(NamedTuple):
         if _is_path(self.place) and not self.is_folder:
             raise UsageError(f"Cannot load the {role}: there is no folder {self}. The working folder is {Path.cwd()}.")
         try:
-            with quiet_transformers():
+            with explaining_memory(), quiet_transformers(), without_hub_kernels():
                 yield
-        except UsageError:
+        except (UsageError, RunError):
             raise
         except (OSError, ValueError, ImportError, SafetensorError, RuntimeError) as error:
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
@@ -83,6 +84,8 @@ class Source(NamedTuple):
         said = error.lower()
         if "gated repo" in said:
             return "It is gated. Accept its terms on its hub page, then run `hf auth login`."
+        if "use_hub_kernels" in said:
+            return "It names a kernel from the hub, whose code is never run. Remove that from its config.json."
         if "sentencepiece" in said or "protobuf" in said:
             return "Its tokenizer needs SentencePiece. Run `pip install 'attacktrain[sentencepiece]'`."
         if "trust_remote_code" in said or "custom code" in said:
@@ -94,6 +97,25 @@ class Source(NamedTuple):
             f"Check the name; for a private model, run `hf auth login`. To work offline, run `{download}` once while "
             "online, or give the path of a folder that holds it."
         )
+
+
+@contextmanager
+def without_hub_kernels() -> Iterator[None]:
+    """transformers would download and run code for a model's activations, and for the attention that it names."""
+    before, os.environ["USE_HUB_KERNELS"] = os.environ.get("USE_HUB_KERNELS"), "NO"
+    try:
+        yield
+    finally:
+        del os.environ["USE_HUB_KERNELS"]
+        if before is not None:
+            os.environ["USE_HUB_KERNELS"] = before
+
+
+def drop_hub_kernels(module: nn.Module) -> None:
+    """A model that the caller loaded would download kernels whenever it switches between training and scoring."""
+    for part in module.modules():
+        if getattr(part, "use_kernels", False):
+            vars(part)["_use_kernels"] = False  # The public setter fails while USE_HUB_KERNELS is off.
 
 
 def _is_path(name: str) -> bool:

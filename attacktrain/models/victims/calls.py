@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
-from attacktrain.models.batching import is_out_of_memory
+from attacktrain.errors import is_out_of_memory
 from attacktrain.profile import count
 
 __all__ = ["call_in_batches"]

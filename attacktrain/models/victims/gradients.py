@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from attacktrain.models.batching import Batcher, evaluating
-from attacktrain.models.networks.network import Network, weight_of
+from attacktrain.models.networks.network import Network, to_device, weight_of
 from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast
 from attacktrain.models.tokens.splicing import TokenRows, Tokens
@@ -76,6 +76,20 @@ def frozen(module: nn.Module) -> Iterator[None]:
             store[name] = tensor
 
 
+def _sums(values: torch.Tensor, groups: np.ndarray, count: int) -> torch.Tensor:
+    """The sum of the rows in each of `count` groups. A row of group -1 is left out."""
+    sums = values.new_zeros(count + 1, *values.shape[1:])
+    if values.is_cpu:
+        return sums.index_add_(0, torch.from_numpy(groups + 1), values)[1:]
+    # A GPU adds into one place in any order, which changes the rounding. So each turn takes one row of a group.
+    waiting = np.flatnonzero(groups >= 0)
+    while len(waiting):
+        found, first = np.unique(groups[waiting], return_index=True)
+        sums.index_add_(0, to_device(found + 1, sums.device), values[to_device(waiting[first], sums.device)])
+        waiting = np.delete(waiting, first)
+    return sums[1:]
+
+
 class GradientRunner:
     """Answers `GradientQuery`s with `WordGradients`. The weights' own `.grad` is never touched."""
 
@@ -123,31 +137,34 @@ class GradientRunner:
         def tensor(values: Any) -> torch.Tensor:
             return torch.from_numpy(np.fromiter(values, np.int64)).to(device)
 
-        # Words are numbered across the batch. Tokens that belong to no word go to one spare row at the end.
+        # Words are numbered across the batch. Tokens that belong to no word have -1.
         firsts = list(accumulate((len(query.text.words) for query in queries), initial=0))
-        spare = firsts[-1]
-        owners = tensor(first + s if s >= 0 else spare for first, (_, slots) in zip(firsts, aligned) for s in slots)
+        words = firsts[-1]
+        owners = np.fromiter(
+            (first + s if s >= 0 else -1 for first, (_, slots) in zip(firsts, aligned) for s in slots), np.int64
+        )
         edited = tensor(first + slot for first, query in zip(firsts, queries) for slot, _ in query.edits)
         with torch.no_grad():
             gradient = gradient.float()
-            word_gradient = gradient.new_zeros(spare + 1, gradient.shape[1]).index_add_(0, owners, gradient)
-            counts = torch.bincount(owners, minlength=spare + 1).clamp(min=1)
+            word_gradient = _sums(gradient, owners, words)
+            counts = tensor(np.bincount(owners[owners >= 0], minlength=words).clip(min=1))
             saliency = word_gradient.abs().sum(1) / counts
             effects = gradient.new_zeros(0)
             if len(edited):
                 table = weight_of(self.embedding)
                 ids = tensor(chain.from_iterable(row.ids for row, _ in aligned))
-                old = torch.zeros_like(word_gradient).index_add_(0, owners, table[ids].float()) / counts[:, None]
+                old = _sums(table[ids].float(), owners, words) / counts[:, None]
                 pieces = self.network.pieces([new for query in queries for _, new in query.edits])
                 # Not `embedding_bag`, which has no kernel on a Mac's GPU.
                 sizes = np.fromiter(map(len, pieces), np.int64)
-                edit_of = torch.from_numpy(np.repeat(np.arange(len(pieces)), sizes)).to(device)
-                dots = (table[tensor(chain.from_iterable(pieces))].float() * word_gradient[edited[edit_of]]).sum(1)
-                new = dots.new_zeros(len(pieces)).index_add_(0, edit_of, dots) / tensor(sizes).clamp(min=1)
+                edit_of = np.repeat(np.arange(len(pieces)), sizes)
+                toward = word_gradient[edited[tensor(edit_of)]]
+                dots = (table[tensor(chain.from_iterable(pieces))].float() * toward).sum(1)
+                new = _sums(dots, edit_of, len(pieces)) / tensor(sizes.clip(min=1))
                 effects = new - (old * word_gradient).sum(1)[edited]
                 effects *= getattr(self.embedding, "embed_scale", 1.0)
             read = torch.cat([objective.float(), saliency, effects]).cpu().numpy()
-        values, saliencies, changes = np.split(read, [len(queries), len(queries) + spare + 1])
+        values, saliencies, changes = np.split(read, [len(queries), len(queries) + words])
         ends = list(accumulate((len(query.edits) for query in queries), initial=0))
         return [
             WordGradients(float(values[i]), saliencies[firsts[i] : firsts[i + 1]], changes[ends[i] : ends[i + 1]])

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from attacktrain.engine import Runner
-from attacktrain.errors import NoGradients, RunError, UsageError
-from attacktrain.models.batching import Batcher, is_out_of_memory
+from attacktrain.errors import NoGradients, RunError, UsageError, is_out_of_memory
+from attacktrain.models.batching import Batcher
 from attacktrain.models.networks.network import Network, weight_of
 from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast, check_precision, half_precision

@@ -67,7 +67,8 @@ class EditBatch:
         word = self._rows * self.words + self._edits[:-1, table.WORD]
         best = gains.new_zeros(shape[0] * shape[1]).scatter_reduce_(0, word, gains, "amax")
         numbers = torch.where((gains == best[word]) & (gains > 0), torch.arange(none, device=gains.device), none)
-        chosen = torch.full_like(best, none, dtype=torch.long).scatter_reduce_(0, word, numbers, "amin").view(shape)
+        # As floats, since a Mac's GPU finds no minimum of integers. They are exact up to 16 million edits.
+        chosen = torch.full_like(best, none).scatter_reduce_(0, word, numbers.float(), "amin").long().view(shape)
         chosen = chosen.gather(1, best.view(shape).argsort(dim=1, descending=True, stable=True))
         edits = self._edits[chosen]
         allowed = torch.arange(self.words, device=gains.device) < self.limits[:, table.MAX_WORDS, None]

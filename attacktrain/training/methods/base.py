@@ -73,6 +73,8 @@ class Step:
     def __post_init__(self) -> None:
         self.is_last_loss = False
         self.before_backward: Callable[[torch.Tensor], None] = lambda loss: None
+        self.scaled: Callable[[torch.Tensor], torch.Tensor] = lambda loss: loss
+        """A loss as the Trainer differentiates it. In fp16, small gradients of the bare loss round to 0."""
         self._edited: Batch | None = None
 
     @property

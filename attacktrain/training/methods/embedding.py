@@ -10,13 +10,13 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
-from attacktrain.models.networks.network import weight_of
-from attacktrain.seeds import derive_seed
+from attacktrain.models.networks.network import to_device, weight_of
 from attacktrain.training.batches import Batch
 from attacktrain.training.methods.base import Method, Step, forward_hook
 
 T = TypeVar("T")
 Length: TypeAlias = float | torch.Tensor
+_NOISE_VECTORS = 509
 
 
 class Perturbation:
@@ -57,26 +57,22 @@ class Perturbation:
         delta = torch.zeros_like(output, dtype=torch.float32)
         if self.noise is not None:
             size = self._real.sum(self._within_example, keepdim=True).clamp(min=1) * output.shape[-1]
-            self._draw(*((delta.transpose(0, 1), ids.T) if time_first else (delta, ids)))
-            delta = delta * self.noise / size.sqrt()
+            places = self._real[..., 0].cumsum(self._within_example[0])
+            delta = self._draw(ids, places, output.shape[-1]) * self._real * self.noise / size.sqrt()
         self.delta = delta.requires_grad_()
 
-    def _draw(self, delta: torch.Tensor, ids: torch.Tensor) -> None:
-        """A row's noise depends on the step and the row alone, so it is the same however the batch is shared out."""
-        generator, drawn = torch.Generator(delta.device), []
-        for row in ids.tolist():
-            real = [token for token in row if token != self.network.pad_id]
-            generator.manual_seed(derive_seed(self.seed, real))
-            drawn.append(delta.new_empty(len(real), delta.shape[-1]).uniform_(-1, 1, generator=generator))
-        delta[ids != self.network.pad_id] = torch.cat(drawn)
+    def _draw(self, ids: torch.Tensor, places: torch.Tensor, width: int) -> torch.Tensor:
+        """A token's noise depends on the step, its id and its place, so it is the same however a batch is shared."""
+        vectors = torch.empty(_NOISE_VECTORS, width).uniform_(-1, 1, generator=torch.Generator().manual_seed(self.seed))
+        return to_device(vectors, ids.device)[(ids + places * 97) % _NOISE_VECTORS]
 
     def _norms(self, values: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(values, dim=self._within_example, keepdim=True).clamp(min=1e-20)
 
     def gradient_of(self, loss: torch.Tensor, retain_graph: bool = False) -> torch.Tensor:
-        """Leaves the weights' gradients alone."""
+        """Its scale is arbitrary. The weights' gradients are left alone."""
         assert self.delta is not None
-        return torch.autograd.grad(loss, self.delta, retain_graph=retain_graph)[0]
+        return torch.autograd.grad(self.step.scaled(loss), self.delta, retain_graph=retain_graph)[0]
 
     def ascend(self, step_size: Length, max_norm: Length | None = None, gradient: torch.Tensor | None = None) -> None:
         """Steps along `gradient`, or else along what the last backward pass left on δ."""

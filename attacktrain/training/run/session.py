@@ -15,6 +15,7 @@ import torch
 
 from attacktrain.errors import RunError
 from attacktrain.evaluation import lineage
+from attacktrain.models.batching import keeping_modes
 from attacktrain.reporting import read_results, terminal
 from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.results import AttackResult
@@ -61,8 +62,7 @@ class Session:
         with ExitStack() as stack:
             stack.callback(self.folder.close)
             self.summary = self.processes.on_main(lambda: self.folder.open(settings, args.resume))
-            for part in self.job.network.module.modules():
-                stack.callback(setattr, part, "training", part.training)
+            stack.enter_context(keeping_modes(self.job.network.module))
             stack.enter_context(self.trackers)
             stack.enter_context(self.interrupts)
             if self.summary is None and self.processes.is_main and args.log_to_wandb:

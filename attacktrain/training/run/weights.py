@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import zlib
+from copy import deepcopy
+from typing import Any
 
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 
 def changing_weights(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -27,7 +30,13 @@ def frozen_checksum(model: nn.Module) -> str:
 
 
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in changing_weights(model).items()}
+    return copy_to_cpu(changing_weights(model))
+
+
+def copy_to_cpu(state: Any) -> Any:
+    """A deep copy of nested state that takes none of the device's memory."""
+    tensors = (leaf for leaf in tree_leaves(state) if isinstance(leaf, torch.Tensor))
+    return deepcopy(state, {id(tensor): tensor.detach().to("cpu", copy=True) for tensor in tensors})
 
 
 def put_weights(model: nn.Module, weights: dict[str, torch.Tensor]) -> None:
