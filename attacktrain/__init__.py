@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from attacktrain.evaluation.victims import load_victim as load_victim
     from attacktrain.models.folding import fold_characters as fold_characters
     from attacktrain.models.store.loading import load_weights as load_weights
+    from attacktrain.models.store.saving import save_model as save_model
     from attacktrain.models.victims.served.classifier import ServedClassifier as ServedClassifier
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
     from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
@@ -60,6 +61,7 @@ _HOMES = {
     "load_weights": "models.store.loading",
     "read_results": "reporting",
     "replace_vocabulary": "models.vocabulary",
+    "save_model": "models.store.saving",
     "trim_vocabulary": "models.vocabulary",
 }
 __all__ = sorted(_HOMES)

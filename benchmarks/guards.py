@@ -16,7 +16,6 @@ import numpy as np
 from attacktrain import EvalArgs, Trainer, TrainingArgs, evaluate, load_victim
 from attacktrain.data import load_examples
 from attacktrain.evaluation.filter_figures import flagged
-from attacktrain.evaluation.operating_point import OperatingPoint
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 RECIPES = {"clean": None, "hardened": "disguise"}
@@ -77,7 +76,8 @@ def measure(args: argparse.Namespace, name: str) -> dict[str, Any]:
         return evaluate(str(folder), args.data, EvalArgs(num_examples=rows), **attacks).models[0].figures
 
     def foreign() -> dict[str, dict[str, float]]:
-        victim, point, test = load_victim(folder), OperatingPoint.saved_with(folder), load_examples(args.data)
+        victim, test = load_victim(folder), load_examples(args.data)
+        point = victim.record.operating_point
         assert point is not None
         sides = {"spam": test.keep_labels(["spam"]), "ham": test.keep_labels(["ham"]).sample(args.harmless_rows, SEED)}
         texts = {side: [text for text, _ in rows] for side, rows in sides.items()}

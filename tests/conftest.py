@@ -26,6 +26,7 @@ def trained_folder(tmp_path_factory):
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def folder_of(name, learning_rate, epochs):
+        from attacktrain import save_model
         from attacktrain.models.store.loading import new_network
 
         folder = base / f"trained-{name.replace('/', '-')}"
@@ -44,7 +45,7 @@ def trained_folder(tmp_path_factory):
                         network.logits(network.tokenize(texts)), torch.tensor(labels)
                     ).backward()
                     optimizer.step()
-                network.save(folder)
+                save_model(network, folder)
         return str(folder)
 
     return folder_of

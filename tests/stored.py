@@ -16,7 +16,7 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
-from attacktrain import Attack, AttackArgs, Attacker, Augmenter, Trainer, TrainingArgs, load_weights
+from attacktrain import Attack, AttackArgs, Attacker, Augmenter, Trainer, TrainingArgs, load_weights, save_model
 from attacktrain.attacks import Search, WordSwap
 from attacktrain.attacks.goals import Untargeted
 from attacktrain.models.networks.builtin import WordCNN, WordTokenizer
@@ -114,7 +114,7 @@ def make():
     torch.manual_seed(0)
     cnn = PlainNetwork(WordCNN(8, 2, embedding_size=2, hidden_size=2).eval(), WordTokenizer(WORDS))
     cnn.label_names, cnn.task = ["no", "yes"], "classification"
-    cnn.save(Path("built_in"))
+    save_model(cnn, Path("built_in"))
     Path("built_in/logits.json").write_text(json.dumps(cnn.logits(cnn.tokenize(["good film", "a bad plot"])).tolist()))
     for pattern in (".*lock", "report.html", "README.md", "finished/*.jsonl"):
         for path in Path().rglob(pattern):

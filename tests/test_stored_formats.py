@@ -14,6 +14,7 @@ from attacktrain.data import load_examples
 from attacktrain.data.copies import row_hashes
 from attacktrain.evaluation.lineage import Lineage
 from attacktrain.models import load_network
+from attacktrain.models.store.records import StoredModel
 
 VERSIONS = sorted(Path(__file__).with_name("fixtures").glob("v[0-9]*"))
 SUCCESSES = ["fine film", "poor film", "fine plot", "poor plot"]
@@ -53,9 +54,10 @@ def test_a_finished_run_prints_its_summary(capsys):
 
 def test_a_saved_model_knows_its_labels_and_its_training():
     assert load_weights(stored.Toy(), "finished").label_names == ["no", "yes"]
-    lineage = Lineage.of("finished")
+    lineage = Lineage.of(StoredModel.of("finished").record)
     # The best epoch here is the clean one, which since format 2 has not seen the attack.
-    assert (lineage.method, Lineage.of("finished/last_model").has_seen(stored.ATTACK)) == ("plain", True)
+    last = Lineage.of(StoredModel.of("finished/last_model").record)
+    assert (lineage.method, last.has_seen(stored.ATTACK)) == ("plain", True)
     assert lineage.rows.hashes.tolist() == row_hashes(load_examples(stored.ROWS)).tolist()
 
 

@@ -59,17 +59,16 @@ def _example(line: str, victim: Victim, goal: Goal) -> tuple[list[str], Any]:
 
 
 def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
-    from attacktrain.attacks.goals import Untargeted
+    from attacktrain.attacks.goals import Evade, Untargeted
     from attacktrain.attacks.probe import Limits
     from attacktrain.attacks.runs import AttackRun
-    from attacktrain.evaluation.operating_point import OperatingPoint
     from attacktrain.evaluation.victims import load_victim
     from attacktrain.reporting import terminal
     from attacktrain.reporting.results import Totals
 
     victim = load_victim(**model, task=args.task, precision=settings.precision, device=settings.device)
-    point = OperatingPoint.saved_with(model["model"]) if isinstance(attack.goal, Untargeted) else None
-    attack = replace(attack, goal=point.goal) if point else attack
+    point = victim.record.operating_point if isinstance(attack.goal, Untargeted) else None
+    attack = replace(attack, goal=Evade(point.positive, point.min_log_odds)) if point else attack
     limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
     named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
     ready = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits)

@@ -32,10 +32,10 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     given = inputs.model_arguments(args)
 
     from attacktrain.data import load_examples, load_splits
-    from attacktrain.models.networks.prompt import Prompt
+    from attacktrain.models.prompt import Prompt
     from attacktrain.models.store.loading import load_as_saved
-    from attacktrain.models.store.quiet import quiet_transformers
-    from attacktrain.models.store.saving import save_pretrained
+    from attacktrain.models.store.records import record_of
+    from attacktrain.models.store.saving import save_model
     from attacktrain.models.vocabulary import trim_vocabulary
     from attacktrain.models.vocabulary.weights import require_rows
     from attacktrain.reporting import terminal
@@ -49,34 +49,27 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if isinstance(model, str):
         model, tokenizer = load_as_saved(model)
     require_rows(model, tokenizer)
-    prompt = Prompt.of(given.get("prompt"), given.get("label_words")) or Prompt.stored_in(model.config)
+    record = record_of(model)
+    prompt = Prompt.of(given.get("prompt"), given.get("label_words")) or record.prompt
     own_task = generative_task(model.config.is_encoder_decoder) if model.can_generate() and not prompt else None
     options = replace(inputs.data_options(args, labelled=False), task=args.task or own_task)
     split = args.dataset_split
     splits = [load_examples(args.dataset, options, split)] if split else load_splits(args.dataset, options)
-    prefix = (
-        getattr(model.config, "attacktrain_source_prefix", "") if args.source_prefix is None else args.source_prefix
-    )
+    if args.source_prefix is not None:
+        record.source_prefix = args.source_prefix
 
     def corpus() -> Iterator[Any]:
         for text, label in (row for examples in splits for row in examples or ()):
             if prompt:
                 yield from ((prompt.fill(text), word) for word in prompt.label_words)
             elif spec_of(options.task).generative:
-                yield prefix + (text if isinstance(text, str) else "\n".join(text)), label
+                yield record.source_prefix + (text if isinstance(text, str) else "\n".join(text)), label
             else:
                 yield text
 
-    small, small_tokenizer = trim_vocabulary(model, tokenizer, corpus(), lexicon=lexicon)
-    if prefix:
-        small.config.attacktrain_source_prefix = prefix
-
-    def save(into: Path) -> None:
-        save_pretrained(small, into)
-        small_tokenizer.save_pretrained(into)
-
-    with quiet_transformers():
-        write_folder(folder.resolve(), save, resumable=False)
+    small, small_tokenizer = trim_vocabulary(model, record.tokenizer(tokenizer), corpus(), lexicon=lexicon)
+    record.attach(small.config)
+    write_folder(folder.resolve(), lambda into: save_model(small, into, small_tokenizer), resumable=False)
     sizes = {
         "tokens_before": len(tokenizer),
         "tokens_after": len(small_tokenizer),

@@ -20,7 +20,7 @@ from attacktrain.evaluation import diagnostics, tables
 from attacktrain.evaluation.attack_args import AttackArgs
 from attacktrain.evaluation.filter_rows import Filter, chosen_class
 from attacktrain.evaluation.lineage import Lineage
-from attacktrain.evaluation.operating_point import OperatingPoint
+from attacktrain.evaluation.operating_point import OperatingPoint, aim, point_figures, point_warnings
 from attacktrain.evaluation.statistics import share
 from attacktrain.evaluation.stored import stored_results
 from attacktrain.evaluation.victims import network_of, victim_and_examples
@@ -79,10 +79,10 @@ class Attacker:
             output = Path(args.output).expanduser()
             self.victim.keep_answers(output.with_name(f"{output.name}.answers"), not (args.resume or output.exists()))
         self._point: OperatingPoint | None = None
-        if (positive := chosen_class(args, [model], self.victim, [attack])) is not None:
-            own = Filter.of(positive, model, self.victim, examples, args, data_options)
+        if (positive := chosen_class(args, [self.victim], [attack])) is not None:
+            own = Filter.of(positive, self.victim, examples, args, data_options)
             self._point = processes.on_main(lambda: own.point(own.harmless, args.random_seed))
-            attack, examples = self._point.aim(attack, own.harmless), own.harmful
+            attack, examples = aim(self._point, attack, own.harmless), own.harmful
         self.examples = examples = _chosen(examples, args)
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
@@ -98,9 +98,9 @@ class Attacker:
         self._totals, self._seconds = Totals(), 0.0
         self._shown: list[AttackResult] = []
         self._verbose = processes.is_main and not args.silent
-        training_rows = Lineage.of(model).rows
+        training_rows = Lineage.of(self.victim.record).rows
         self._input_warnings = diagnostics.about_inputs(network_of(self.victim), examples, [attack], training_rows)
-        self._input_warnings += self._point.warnings() if self._point else ()
+        self._input_warnings += point_warnings(self._point) if self._point else ()
         for warning in self._input_warnings if processes.is_main else ():
             terminal.warn(warning)
 
@@ -173,7 +173,9 @@ class Attacker:
         totals |= {"usage": usage} if (usage := self.victim.usage()) else {}
         if self._point:
             held, rows = self._totals.statuses["failed"], self._totals.rows
-            totals |= self._point.figures() | share("clean_recall", held + self._totals.statuses["succeeded"], rows)
+            totals |= point_figures(self._point) | share(
+                "clean_recall", held + self._totals.statuses["succeeded"], rows
+            )
             totals |= share("robust_recall", held, rows)
         return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())
 

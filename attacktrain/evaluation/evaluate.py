@@ -100,7 +100,7 @@ def evaluate(
             f"--fail-under tests an accuracy or an F1, and a {first.victim.task} model has none. Leave it out."
         )
     chosen = build_suite(suite, attacks, args.query_budget, **{"device": device, **(recipe_options or {})})
-    if (positive := chosen_class(args, [s.model for s in subjects], first.victim, chosen.attacks)) is not None:
+    if (positive := chosen_class(args, [s.victim for s in subjects], chosen.attacks)) is not None:
         subjects = as_filters(subjects, positive, data_options)
     elif chosen.kinds:
         raise UsageError(f"The suite {chosen.name} measures a filter. Name what it catches with --positive-class.")

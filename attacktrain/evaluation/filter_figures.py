@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import expit
 
 from attacktrain.attacks import Attack, Probe
-from attacktrain.attacks.goals.classification import log_odds
 from attacktrain.attacks.searches import DisguiseSearch
 from attacktrain.data import Examples
+from attacktrain.decisions import classes_at, log_odds
 from attacktrain.engine import run_all
-from attacktrain.evaluation.operating_point import OperatingPoint, logits_of, padding_with_rows
+from attacktrain.evaluation.operating_point import OperatingPoint, logits_of, padding_with_rows, point_figures
 from attacktrain.evaluation.statistics import share
 from attacktrain.models.victims.victims import Victim
 from attacktrain.recipes import build_attack
@@ -60,7 +60,7 @@ def unattacked(victim: Victim, point: OperatingPoint, harmful: Examples, harmles
     attack, rows = padding_with_rows(build_attack("disguise"), harmless), [*harmful, *harmless]
     plain = logits_of(victim, [text for text, _ in rows])
     hidden = logits_of(victim, [*disguised(attack, harmful, seed), *disguised(attack, harmless, seed)])
-    figures = point.figures() | {"harmful_rows": len(harmful), "harmless_rows": len(harmless)}
+    figures = point_figures(point) | {"harmful_rows": len(harmful), "harmless_rows": len(harmless)}
     harmless_odds, curves = log_odds(plain[len(harmful) :], point.positive), {}
     for logits, side, prefix in ((plain, "clean", ""), (hidden, "disguised", "disguised_")):
         odds = log_odds(logits, point.positive)
@@ -69,7 +69,12 @@ def unattacked(victim: Victim, point: OperatingPoint, harmful: Examples, harmles
         curves[side] = _curve(odds[: len(harmful)], harmless_odds, point.target_false_positive_rate or 0)
     labels = [label for _, label in rows]
     brier_score = float(np.mean((expit(log_odds(hidden, point.positive)) - np.equal(labels, point.positive)) ** 2))
-    return Unattacked(figures | {"recall_curves": curves}, point.goal.classes(plain).tolist(), labels, brier_score)
+    return Unattacked(
+        figures | {"recall_curves": curves},
+        classes_at(plain, point.positive, point.min_log_odds).tolist(),
+        labels,
+        brier_score,
+    )
 
 
 def _curve(harmful: np.ndarray, harmless: np.ndarray, rate: float) -> list[list[float]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from attacktrain.attacks import Attack
@@ -13,7 +14,7 @@ from attacktrain.errors import UsageError
 from attacktrain.evaluation.attack_args import AttackArgs
 from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.evaluation.filter_options import DEFAULT_RATE
-from attacktrain.evaluation.operating_point import OperatingPoint, positive_number, sides
+from attacktrain.evaluation.operating_point import OperatingPoint, calibrated_point, given_point, positive_number, sides
 from attacktrain.evaluation.victims import examples_for
 from attacktrain.models.victims.victims import Victim
 
@@ -21,11 +22,11 @@ _ENOUGH_FALSE_POSITIVES = 100
 """More rows than give this many would only cost time."""
 
 
-def chosen_class(args: AttackArgs | EvalArgs, models: Sequence[Any], victim: Victim, attacks: Sequence[Attack]) -> Any:
+def chosen_class(args: AttackArgs | EvalArgs, victims: Sequence[Victim], attacks: Sequence[Attack]) -> Any:
     """The positive class: as given, or else as saved with one of the models. None if they are no filters."""
-    given = args.positive_class
+    given, victim = args.positive_class, victims[0]
     if given is None and all(isinstance(attack.goal, Untargeted) for attack in attacks):
-        given = next((point.positive_class for point in map(OperatingPoint.saved_with, models) if point), None)
+        given = next((point.positive_class for point in (v.record.operating_point for v in victims) if point), None)
     elif str(given).casefold() == "none" and "none" not in map(str.casefold, victim.label_names or ()):
         given = None
     for name in ("false_positive_rate", "threshold", "calibration_dataset") if given is None else ():
@@ -51,24 +52,23 @@ class Filter(NamedTuple):
     def of(
         cls,
         name: int | str,
-        model: Any,
         victim: Victim,
         examples: Examples,
         args: AttackArgs | EvalArgs,
         options: DataOptions | None,
     ) -> Filter:
-        positive, saved = positive_number(victim, victim.task, name), OperatingPoint.saved_with(model)
+        positive, saved = positive_number(victim, victim.task, name), victim.record.operating_point
         saved = saved if saved and saved.positive == positive else None
         rate = args.false_positive_rate or (saved and saved.target_false_positive_rate) or DEFAULT_RATE
         known, calibration = None, None
         if args.threshold is not None:
-            known = OperatingPoint.given(victim, positive, args.threshold)
+            known = given_point(victim, positive, args.threshold)
         elif not victim.gives_scores:
-            known = OperatingPoint.given(victim, positive, 0.5, "the model gives only labels")
+            known = given_point(victim, positive, 0.5, "the model gives only labels")
         elif args.calibration_dataset is not None:
             calibration = sides(examples_for(victim, args.calibration_dataset, options), positive)[1]
         elif saved and args.false_positive_rate in (None, saved.target_false_positive_rate):
-            known = saved
+            known = replace(saved, source=f"saved with the model: {saved.source}")
         harmful, harmless = sides(examples, positive)
         if not harmful:
             raise UsageError(f"No row of {examples.name} has the class {name!r}. Check --positive-class.")
@@ -91,4 +91,4 @@ class Filter(NamedTuple):
             )
         rows = rows.sample(math.ceil(_ENOUGH_FALSE_POSITIVES / self.rate), seed)
         source = f"set on {len(rows)} harmless rows of {rows.name}" + " that are not scored" * self.takes_rows
-        return OperatingPoint.calibrated(self.victim, self.positive, self.rate, rows, source)
+        return calibrated_point(self.victim, self.positive, self.rate, rows, source)

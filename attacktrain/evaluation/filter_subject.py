@@ -18,7 +18,7 @@ from attacktrain.evaluation import diagnostics, filter_figures
 from attacktrain.evaluation.cascade import Cascade, accuracy
 from attacktrain.evaluation.filter_figures import disguised, flagged, share_of
 from attacktrain.evaluation.filter_rows import Filter
-from attacktrain.evaluation.operating_point import highest_rate
+from attacktrain.evaluation.operating_point import aim, highest_rate, point_warnings
 from attacktrain.evaluation.statistics import by_class
 from attacktrain.evaluation.subject import Subject
 from attacktrain.evaluation.suites import Suite
@@ -37,7 +37,7 @@ _EVERYDAY_TEXT = "Thanks again for yesterday, and see you at home later."
 def as_filters(subjects: Sequence[Subject], name: int | str, options: DataOptions | None) -> list[Subject]:
     """All are scored on the same rows. If any needs harmless rows to set its threshold, at least half are kept back."""
     args = subjects[0].args
-    filters = [Filter.of(name, s.model, s.victim, s.all_examples, args, options) for s in subjects]
+    filters = [Filter.of(name, s.victim, s.all_examples, args, options) for s in subjects]
     rows = len(filters[0].harmless)
     most = rows // 2 if any(own.takes_rows for own in filters) else rows
     scored = most if args.num_examples == -1 else min(most, args.num_examples)
@@ -57,7 +57,7 @@ class FilterSubject(Subject):
         return replace(self.examples, row_ids=np.concatenate([self.examples.row_ids, self.harmless.row_ids]))
 
     def _aimed(self, attack: Attack) -> Attack:
-        return self.point.aim(attack, self.all_harmless)
+        return aim(self.point, attack, self.all_harmless)
 
     def _build_runs(self, suite: Suite, profile: Profile) -> None:
         self.point = self.processes.on_main(lambda: self._filter.point(self._spare, self.args.random_seed))
@@ -66,7 +66,7 @@ class FilterSubject(Subject):
         self.kinds = [replace(self.runs[0], attack=self._aimed(attack), limits=limits) for attack in suite.kinds]
 
     def _about_inputs(self, suite: Suite) -> list[str]:
-        return diagnostics.listed(super()._about_inputs(suite), self.point.warnings())
+        return diagnostics.listed(super()._about_inputs(suite), point_warnings(self.point))
 
     def _headline(self, cascade: Cascade, results: list[AttackResult]) -> dict[str, Any]:
         seed, rows = self.args.random_seed, len(self.scored)

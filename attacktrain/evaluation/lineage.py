@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,18 +10,11 @@ import numpy as np
 from attacktrain.attacks import Attack
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import UsageError
-from attacktrain.models.store.sources import Source
-from attacktrain.reporting.files import read_json, replacing, write_json
+from attacktrain.models.record import ModelRecord
+from attacktrain.reporting.files import replacing
 
-LINEAGE_FORMAT = 1
-LINEAGE_FILE = "attacktrain_training.json"
 ROWS_FILES = "training_rows.npy", "training_sketches.npy"
 """They stay in the run's folder: in a shared model, they would tell anyone which texts were trained on."""
-
-
-def write_lineage(model_folder: Path, method: str, trained_against: list[dict[str, Any]]) -> None:
-    record = {"format_version": LINEAGE_FORMAT, "method": method, "trained_against": trained_against}
-    write_json(model_folder / LINEAGE_FILE, record)
 
 
 def write_rows(run_folder: Path, rows: KnownRows) -> None:
@@ -46,18 +37,13 @@ class Lineage(NamedTuple):
     """None stands for what is not known."""
 
     method: str | None = None
-    trained_against: list[Mapping[str, Any]] | None = None
+    trained_against: list[dict[str, Any]] | None = None
     rows: KnownRows | None = None
 
     @classmethod
-    def of(cls, model: Any) -> Lineage:
-        if not isinstance(model, str | os.PathLike):
-            return cls()
-        folder = Path(Source.of(model).place)
-        if not (folder / LINEAGE_FILE).exists():
-            return cls()
-        record = read_json(folder / LINEAGE_FILE, LINEAGE_FORMAT)
-        return cls(record["method"], record["trained_against"], _read_rows(folder.resolve().parent))
+    def of(cls, record: ModelRecord) -> Lineage:
+        rows = _read_rows(record.folder.resolve().parent) if record.method and record.folder else None
+        return cls(record.method, record.trained_against, rows)
 
     def has_seen(self, attack: Attack) -> bool | None:
         """Another search over the same source of words is no new attack, and the same search over another is."""

@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 from scipy.stats import beta
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.goals import Evade, Untargeted
-from attacktrain.attacks.goals.classification import class_number, log_odds
+from attacktrain.attacks.goals.classification import class_number
 from attacktrain.attacks.transformations.disguises import padding_with
 from attacktrain.data import Examples
+from attacktrain.decisions import OperatingPoint, log_odds, logit
 from attacktrain.errors import RunError, UsageError
 from attacktrain.models.networks.network import Network
-from attacktrain.models.store.sources import Source
 from attacktrain.models.victims.victims import Victim
-from attacktrain.reporting.files import read_json, write_json
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Content
 
-POINT_FORMAT = 1
-POINT_FILE = "operating_point.json"
 _LEAST_FALSE_POSITIVES = 5
 """A threshold that rests on fewer flagged rows is warned of."""
 _ABOVE_ROUNDING = 1e-3
@@ -35,68 +29,33 @@ _ROWS_ASKED_TOGETHER = 2048
 _PADDING_TEXTS = 1000
 
 
-@dataclass(frozen=True)
-class OperatingPoint:
-    positive_class: str
-    positive: int
-    """That class's number."""
-    min_log_odds: float
-    """The threshold, on a scale that does not round to 1."""
-    source: str
-    target_false_positive_rate: float | None = None
-    calibration_rows: int | None = None
+def given_point(victim: Victim, positive: int, threshold: float, source: str = "given") -> OperatingPoint:
+    return OperatingPoint(_name(victim, positive), positive, float(logit(threshold)), source)
 
-    @classmethod
-    def given(cls, victim: Victim, positive: int, threshold: float, source: str = "given") -> OperatingPoint:
-        return cls(_name(victim, positive), positive, float(logit(threshold)), source)
 
-    @classmethod
-    def calibrated(cls, victim: Victim, positive: int, rate: float, harmless: Examples, source: str) -> OperatingPoint:
-        """Just above the k-th highest of n harmless scores, which a new one passes with probability k / (n + 1)."""
-        odds = log_odds(logits_of(victim, [text for text, _ in harmless]), positive)
-        if not len(odds := np.sort(odds[~np.isnan(odds)])):
-            raise RunError(f"{victim.name} gave no score to any harmless row, so no threshold can be set.")
-        rank = _rank(rate, len(odds))
-        return cls(_name(victim, positive), positive, float(odds[-rank]) + _ABOVE_ROUNDING, source, rate, len(odds))
+def calibrated_point(victim: Victim, positive: int, rate: float, harmless: Examples, source: str) -> OperatingPoint:
+    """Just above the k-th highest of n harmless scores, which a new one passes with probability k / (n + 1)."""
+    odds = log_odds(logits_of(victim, [text for text, _ in harmless]), positive)
+    if not len(odds := np.sort(odds[~np.isnan(odds)])):
+        raise RunError(f"{victim.name} gave no score to any harmless row, so no threshold can be set.")
+    cut = float(odds[-_rank(rate, len(odds))]) + _ABOVE_ROUNDING
+    return OperatingPoint(_name(victim, positive), positive, cut, source, rate, len(odds))
 
-    @classmethod
-    def saved_with(cls, model: Any) -> OperatingPoint | None:
-        if not isinstance(model, str | os.PathLike) or not (path := Path(Source.of(model).place, POINT_FILE)).exists():
-            return None
-        record = read_json(path, POINT_FORMAT)
-        try:
-            point = cls(**{part.name: record[part.name] for part in fields(cls)})
-            if not math.isclose(point.threshold, record["threshold"]):  # Its owner has edited the figure to serve with.
-                point = cls(point.positive_class, point.positive, float(logit(record["threshold"])), "edited")
-        except (KeyError, TypeError) as error:
-            raise UsageError(f"{path} is damaged ({error}). Delete it, and give --positive-class.") from None
-        return replace(point, source=f"saved with the model: {point.source}")
 
-    def save(self, model_folder: Path) -> None:
-        record = {"format_version": POINT_FORMAT, "threshold": self.threshold, **asdict(self)}
-        write_json(model_folder / POINT_FILE, record)
+def aim(point: OperatingPoint, attack: Attack, harmless: Examples) -> Attack:
+    """The attack, with this threshold to get under and these rows to pad with."""
+    refuse_other_goals([attack])
+    return replace(padding_with_rows(attack, harmless), goal=Evade(point.positive, point.min_log_odds))
 
-    @property
-    def threshold(self) -> float:
-        """A text is flagged if its probability of the positive class is at least this."""
-        return float(expit(self.min_log_odds))
 
-    @property
-    def goal(self) -> Evade:
-        return Evade(self.positive, self.min_log_odds)
+def point_figures(point: OperatingPoint) -> dict[str, Any]:
+    named = {key: getattr(point, key) for key in ("positive_class", "threshold", "target_false_positive_rate")}
+    return named | {"threshold_source": point.source, "calibration_rows": point.calibration_rows}
 
-    def aim(self, attack: Attack, harmless: Examples) -> Attack:
-        """The attack, with this threshold to get under and these rows to pad with."""
-        refuse_other_goals([attack])
-        return replace(padding_with_rows(attack, harmless), goal=self.goal)
 
-    def figures(self) -> dict[str, Any]:
-        named = {key: getattr(self, key) for key in ("positive_class", "threshold", "target_false_positive_rate")}
-        return named | {"threshold_source": self.source, "calibration_rows": self.calibration_rows}
-
-    def warnings(self) -> Iterator[str]:
-        if self.target_false_positive_rate and self.calibration_rows:
-            yield from about_calibration(self.target_false_positive_rate, self.calibration_rows)
+def point_warnings(point: OperatingPoint) -> Iterator[str]:
+    if point.target_false_positive_rate and point.calibration_rows:
+        yield from about_calibration(point.target_false_positive_rate, point.calibration_rows)
 
 
 def _rank(rate: float, rows: int) -> int:

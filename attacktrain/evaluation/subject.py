@@ -42,7 +42,7 @@ class Subject:
     ) -> None:
         self.model, self.victim, self.args, self.processes = model, victim, args, processes
         self.name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else victim.name)
-        self.lineage = Lineage.of(model)
+        self.lineage = Lineage.of(victim.record)
         self.classifies = spec_of(victim.task).has_classes
         self.all_examples = examples
         self.examples = examples.sample(args.num_examples, args.random_seed)

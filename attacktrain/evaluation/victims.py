@@ -13,7 +13,7 @@ from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.data.labels import has_two_classes
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.models.networks.network import Network
-from attacktrain.models.networks.prompt import Prompt
+from attacktrain.models.prompt import Prompt
 from attacktrain.models.store.loading import as_network, load_network, set_source_prefix
 from attacktrain.models.victims import foreign
 from attacktrain.models.victims.generative_victims import GenerativeFunctionVictim

@@ -11,9 +11,10 @@ from torch.nn import functional
 
 from attacktrain.data import Examples
 from attacktrain.data.label_sets import encode_label_sets, label_set_names
+from attacktrain.decisions import DEFAULT_THRESHOLD, cutoffs
 from attacktrain.errors import UsageError
 from attacktrain.models.networks.network import Network, to_device
-from attacktrain.models.victims.multi_label import DEFAULT_THRESHOLD, MultiLabelVictim, cutoffs
+from attacktrain.models.victims.multi_label import MultiLabelVictim
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import MULTI_LABEL
@@ -45,7 +46,7 @@ class MultiLabel(Task):
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
         logits = network.logits(self.inputs(network, texts)).float()
-        given = logits.detach() > to_device(cutoffs(network.thresholds, logits.shape[1]), logits.device)
+        given = logits.detach() > to_device(cutoffs(network.record.label_thresholds, logits.shape[1]), logits.device)
         return Forward(self.losses(logits, to_device(targets, logits.device)), given.long())
 
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -57,7 +58,9 @@ class MultiLabel(Task):
         if network.tunes_thresholds:
             texts, labels = zip(*validation)
             logits = np.asarray(MultiLabelVictim(network).exact_scores(list(texts)))
-            network.thresholds = [best_threshold(*columns) for columns in zip(logits.T, np.array(labels).T)]
+            network.record.label_thresholds = [
+                best_threshold(*columns) for columns in zip(logits.T, np.array(labels).T)
+            ]
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
         given, true, tally = np.asarray(predictions, bool), np.asarray(targets, bool), Tally()

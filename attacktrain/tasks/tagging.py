@@ -14,7 +14,8 @@ from attacktrain.data.tags import entities_in, follow, origins_in
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, pad
 from attacktrain.models.networks.network import Inputs, Network
-from attacktrain.models.networks.tagger import IGNORED, WORD_NUMBERS, TaggerNetwork, TaggerVictim, first_tokens
+from attacktrain.models.networks.tagger import IGNORED, WORD_NUMBERS, TaggerNetwork, first_tokens
+from attacktrain.models.victims.tagger import TaggerVictim
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import TAGGING

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.transformations.disguises import Disguise
+from attacktrain.decisions import OperatingPoint
 from attacktrain.errors import UsageError
 from attacktrain.evaluation.filter_options import DEFAULT_RATE
 from attacktrain.evaluation.operating_point import (
-    OperatingPoint,
     about_calibration,
+    calibrated_point,
     padding_with_rows,
     positive_number,
     refuse_other_goals,
     sides,
 )
-from attacktrain.models.folding import can_fold, fold_characters
+from attacktrain.models.folding import can_fold
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork
 from attacktrain.models.networks.network import Network
-from attacktrain.models.tokens.tokens import TextEncoder
 from attacktrain.reporting.terminal import warn
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.job import Job
@@ -38,8 +37,7 @@ def fold_if_asked(network: Network, args: TrainingArgs, attacks: Sequence[Attack
             raise UsageError(f"{cause} Leave out --fold-characters.")
         network.notes.append(f"{cause} It is trained on disguises without folding.")
         return
-    network.tokenizer = fold_characters(network.tokenizer)
-    network.encoder = TextEncoder(network.tokenizer, network.max_length)
+    network.read_as(replace(network.record, folds=True))
     if callers_tokenizer not in (None, network.tokenizer):
         warn("The model is trained with folding, which your tokenizer object lacks. Go on with `trainer.tokenizer`.")
 
@@ -75,9 +73,10 @@ def operating_point(job: Job) -> OperatingPoint:
     positive, rate = positive_of(job), job.args.false_positive_rate or DEFAULT_RATE
     harmless, victim = sides(job.validation, positive)[1], job.task.victim(job.network, "fp32")
     source = f"set on {len(harmless)} harmless validation rows"
-    return OperatingPoint.calibrated(victim, positive, rate, harmless, source)
+    return calibrated_point(victim, positive, rate, harmless, source)
 
 
-def save_operating_point(job: Job, model_folder: Path) -> None:
-    if job.args.positive_class is not None:
-        operating_point(job).save(model_folder)
+def calibrate(job: Job) -> None:
+    """Sets the thresholds in the model's record, for its present weights."""
+    job.task.calibrate(job.network, job.validation)
+    job.network.record.operating_point = None if job.args.positive_class is None else operating_point(job)

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from attacktrain.evaluation import lineage
-from attacktrain.evaluation.operating_point import OperatingPoint
 from attacktrain.models.folding import folds
 from attacktrain.training import budget, records, report
 from attacktrain.training.loop import Loop
@@ -20,7 +19,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     module, args = job.network.module, job.args
     session.saves = False  # The last epoch ended with a checkpoint, and the model is about to hold other weights.
     if args.save_last:
-        session.export("last_model", plan.describe(state.attacked_by(state.epoch - 1)))
+        session.export("last_model", loop.describe_last())
     last, best = copy_weights(module), session.kept["best"]
 
     @cache
@@ -54,7 +53,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     def write_up() -> dict[str, Any]:
         folder = session.folder.path
         lineage.write_rows(folder, inputs.training_rows)
-        point = OperatingPoint.saved_with(folder)
+        point = job.network.record.operating_point  # Still the best model's.
         results = report.final_results(folder, split, state.best_epoch)
         about = described | {"precision": loop.stepper.precision, "step": loop.stepper.lean.description}
         about |= {"scored_by": scorer.attack_run(point).made_by() if results else None, "trade_off": trade_off}

@@ -63,6 +63,10 @@ class Loop:
     def is_scored(self) -> bool:
         return self.state.epoch > self._unscored_epochs
 
+    def describe_last(self) -> dict[str, Any]:
+        """How the weights of the last finished epoch were trained."""
+        return self.plan.describe(self.state.attacked_by(self.state.epoch - 1))
+
     def epochs_remain(self) -> bool:
         patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
         # Patience starts with the attacks, or a run could stop before it has made any.

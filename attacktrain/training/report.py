@@ -12,6 +12,7 @@ from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.filter_figures import OF_A_FILTER
 from attacktrain.evaluation.statistics import interval
 from attacktrain.evaluation.tables import is_filter
+from attacktrain.models.networks.generation import GenerativeNetwork
 from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult, Totals
@@ -82,7 +83,7 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "task": job.task.spec.name,
         "task_class": type(job.task).__name__,
         "adversary": plan.adversary and plan.adversary.name,
-        "source_prefix": getattr(network, "prefix", None),
+        "source_prefix": network.record.source_prefix if isinstance(network, GenerativeNetwork) else None,
         **network.describe(),
         "label_names": network.label_names,
         "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},

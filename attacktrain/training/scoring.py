@@ -12,8 +12,9 @@ from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.attacks.searches.exhaustive import with_second_search
 from attacktrain.data import Examples
+from attacktrain.decisions import OperatingPoint
 from attacktrain.evaluation.filter_figures import share_of, unattacked
-from attacktrain.evaluation.operating_point import OperatingPoint, sides
+from attacktrain.evaluation.operating_point import aim, sides
 from attacktrain.models.batching import evaluating
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
@@ -61,7 +62,7 @@ class Scorer:
         job = self.job
         assert job.eval_attack is not None
         attack, victim = with_second_search(job.eval_attack), job.task.victim(job.network, "fp32")
-        attack = point.aim(attack, sides(job.train, point.positive)[1]) if point else attack
+        attack = aim(point, attack, sides(job.train, point.positive)[1]) if point else attack
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
         return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)
 

@@ -26,6 +26,7 @@ from attacktrain.models.store.loading import (
     stated_task,
     wrap,
 )
+from attacktrain.models.store.records import StoredModel
 from attacktrain.models.victims.multi_label import Thresholds, set_thresholds
 from attacktrain.models.vocabulary import replace_vocabulary
 from attacktrain.task_specs import CLASSIFICATION, REGRESSION, spec_of
@@ -75,6 +76,7 @@ def set_up(
     network, by_name = None, isinstance(model, str | os.PathLike)
     prompt = model_options.get("prompt")
     if by_name:
+        model = StoredModel.of(model, untrained=True)
         model_task = CLASSIFICATION.name if prompt else stated_task(model)
     else:
         network = as_network(model, tokenizer, **model_options)
@@ -165,7 +167,7 @@ def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
         set_embeddings_trainable(model, True)
     if model is network.module:
         return network
-    adapted = wrap(model, tokenizer, network.max_length, network.name, getattr(network, "prompt", None))
+    adapted = wrap(model, tokenizer, network.max_length, network.name, network.record)
     adapted.notes = network.notes
     return adapted
 

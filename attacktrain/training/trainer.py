@@ -20,8 +20,8 @@ from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.evaluation.diagnostics import leans_to_one_class
 from attacktrain.models.networks.network import Network
-from attacktrain.models.networks.prompt import Prompt
 from attacktrain.models.processes import Processes
+from attacktrain.models.prompt import Prompt
 from attacktrain.models.store.loading import as_network
 from attacktrain.models.victims.multi_label import Thresholds
 from attacktrain.profile import Profile
@@ -194,7 +194,13 @@ class Trainer:
         if self.args.load_best_model_at_end:
             share = (summary.get("trade_off") or {"share": 1.0})["share"]
             put_weights(self.model, budget.blend(kept.get("baseline", {}), kept["best"], share))
-        self.task.calibrate(self.network, self.eval_dataset)
+        filters.calibrate(job)
+        described = summary if self.args.load_best_model_at_end else loop.describe_last()
+        self.network.record.method, self.network.record.trained_against = (
+            described["method"],
+            described["trained_against"],
+        )
+        self.network.attach_record()
         if self.verbose:
             print(describe(summary), file=sys.stderr)
         results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])

@@ -9,7 +9,7 @@ from stubs import TINY_BERT
 from torch import nn
 from toys import Bag, hashed_ids
 
-from attacktrain import AttackArgs, Attacker, UsageError, load_victim, load_weights
+from attacktrain import AttackArgs, Attacker, UsageError, load_victim, load_weights, save_model
 from attacktrain.models import WordLSTM, WordTokenizer, load_network
 from attacktrain.models.precision import half_precision
 from attacktrain.models.store.loading import as_network, new_network
@@ -62,7 +62,7 @@ def test_a_wrappers_prefix_comes_off_and_stays_off(saved, tokenizer, tmp_path, s
     folder = saved(model, lambda key: key.replace("bert.", start) if key.startswith("bert.") else outer + key)
     for network in (load_network(folder), new_network(folder, "classification", ["0", "1"], [])):
         torch.testing.assert_close(logits(network), own_logits(model, tokenizer))
-    network.save(tmp_path / "again")
+    save_model(network, tmp_path / "again")
     assert load_file(tmp_path / "again/model.safetensors").keys() == model.state_dict().keys()
 
 
@@ -135,7 +135,7 @@ def test_one_logit_on_two_classes_is_a_classifier(saved, tokenizer, tmp_path, pr
     torch.testing.assert_close(logits(attacker.victim.network).softmax(1)[:, 1], own.sigmoid())
     assert attacker.victim.forward_pass == "packed"
     attacker.victim.network.label_names = ["no", "yes"]
-    attacker.victim.network.save(tmp_path / "again")
+    save_model(attacker.victim.network, tmp_path / "again")
     assert load_victim(tmp_path / "again").label_names == ["no", "yes"]
 
 
@@ -202,7 +202,7 @@ def test_weights_that_are_views_of_one_buffer_or_tied_are_saved_and_loaded(tmp_p
         return module
 
     first = lstm()
-    as_network(first, WordTokenizer(["a", "b"])).save(tmp_path)
+    save_model(as_network(first, WordTokenizer(["a", "b"])), tmp_path)
     torch.testing.assert_close(load_weights(nn.DataParallel(lstm()), tmp_path).module.state_dict(), first.state_dict())
     with pytest.raises(UsageError, match="cannot be loaded into Bag"):
         load_weights(Bag(), tmp_path)
@@ -212,7 +212,7 @@ def test_weights_that_are_views_of_one_buffer_or_tied_are_saved_and_loaded(tmp_p
 def test_a_saved_decoder_classifier_gives_the_scored_answers_in_a_batch(tiny_gpt, tmp_path, settings):
     words = transformers.AutoTokenizer.from_pretrained(tiny_gpt, **settings)
     network = as_network(transformers.AutoModelForSequenceClassification.from_pretrained(tiny_gpt), words)
-    network.save(tmp_path)
+    save_model(network, tmp_path)
     answers = transformers.pipeline("text-classification", str(tmp_path))(TEXTS, batch_size=2)
     assert [answer["score"] for answer in answers] == pytest.approx(
         logits(network).softmax(1).amax(1).tolist(), abs=1e-5
@@ -223,7 +223,7 @@ def test_a_saved_decoder_classifier_gives_the_scored_answers_in_a_batch(tiny_gpt
 def test_generation_settings_that_transformers_would_not_save_are_kept(tiny_gpt, tmp_path):
     network = load_network(tiny_gpt)
     network.module.generation_config.temperature = 0.7
-    network.save(tmp_path)
+    save_model(network, tmp_path)
     assert json.loads((tmp_path / "generation_config.json").read_text())["temperature"] == 0.7
     assert load_network(tmp_path).module.generation_config.temperature == 0.7
 
@@ -237,7 +237,7 @@ def test_an_end_token_inside_a_target_is_text_and_one_that_closes_it_is_the_end(
 
 def test_a_built_in_name_is_the_built_in_model_beside_a_folder_of_that_name(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
-    new_network("cnn", "classification", ["a", "b"], ["old"]).save(tmp_path / "cnn/best_model")
+    save_model(new_network("cnn", "classification", ["a", "b"], ["old"]), tmp_path / "cnn/best_model")
     assert new_network("cnn", "classification", ["a", "b"], ["new"]).tokenizer.words == ["new"]
     assert "give ./cnn" in caplog.text
     assert new_network("./cnn", "classification", ["a", "b"], ["new"]).tokenizer.words == ["old"]

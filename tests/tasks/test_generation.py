@@ -296,7 +296,7 @@ def test_the_commands_trim_train_and_attack_with_the_prefix_kept(tmp_path, capsy
     options = ["--epochs", 2, "--optimizer", "adafactor", "--query-budget", 5, "--recipe", "synonyms"]
     summary = run("train", "--model", tmp_path / "small", "--output-dir", tmp_path / "run", *options)
     assert summary["task"] == "seq2seq" and {"clean_bleu", "robust_chrf"} <= set(summary)
-    assert load_victim(tmp_path / "run").network.prefix == "an old: "
+    assert load_victim(tmp_path / "run").record.source_prefix == "an old: "
     for recipe in ("synonyms", "morpheus", "seq2sick", "deepwordbug"):
         totals = run("attack", "--model", tmp_path / "run/best_model", "--recipe", recipe, "--query-budget", 5)
         assert (totals["rows"], totals["errored"]) == (6, 0)

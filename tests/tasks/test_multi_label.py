@@ -36,7 +36,7 @@ def keywords(texts):
 
 def attack(text, labels, thresholds=None, **options):
     victim = FunctionVictim(keywords, task="multi-label", label_names=NAMES)
-    victim.thresholds = thresholds
+    victim.record.label_thresholds = thresholds
     return Attacker(build_attack("deepwordbug", **options), [(text, labels)], QUIET, model=victim).attack_dataset()[0]
 
 

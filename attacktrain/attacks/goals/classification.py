@@ -12,6 +12,7 @@ import numpy as np
 from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Goal, Scored
+from attacktrain.decisions import classes_at, log_odds
 from attacktrain.errors import UsageError
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
@@ -20,16 +21,6 @@ if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
     from attacktrain.models.networks.network import Network
     from attacktrain.models.victims.victims import Victim
-
-
-def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
-    """log(p / (1 - p)) of one class, for each row of logits."""
-    if logits.shape[1] == 2 and label in (0, 1):
-        columns = logits.astype(np.float64).T
-        return columns[label] - columns[1 - label]
-    others = logits.astype(np.float64)
-    others[:, label] = -np.inf
-    return logits[:, label] - np.logaddexp.reduce(others, axis=1)
 
 
 def class_number(victim: Victim | Network, given: int | str) -> int:
@@ -124,9 +115,7 @@ class Evade(ClassificationGoal):
 
     def classes(self, logits: np.ndarray) -> np.ndarray:
         """For each row of logits: the positive class if it is flagged, else the likeliest other."""
-        others = np.delete(logits, self.positive, axis=1).argmax(1)
-        others += others >= self.positive
-        return np.where(log_odds(logits, self.positive) >= self.min_log_odds, self.positive, others)
+        return classes_at(logits, self.positive, self.min_log_odds)
 
     def report(self, output: Any) -> int:
         return int(self.classes(np.asarray(output)[None])[0])

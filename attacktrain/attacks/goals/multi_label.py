@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacktrain.attacks.parts import Goal, Scored
+from attacktrain.decisions import cutoffs
 from attacktrain.errors import UsageError
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
@@ -31,15 +32,13 @@ class MultiLabelGoal(Goal):
 
     def adapt(self, victim: Victim) -> Goal:
         self.check(victim, ())
-        return replace(self, thresholds=self.thresholds or victim.thresholds)
+        return replace(self, thresholds=self.thresholds or victim.record.label_thresholds)
 
     def _wanted(self, true: np.ndarray) -> np.ndarray:
         """Which of a row's labels it would make wrong."""
         return np.ones_like(true)
 
     def _margins(self, outputs: object) -> np.ndarray:
-        from attacktrain.models.victims.multi_label import cutoffs
-
         logits = np.asarray(outputs)
         return (logits - cutoffs(self.thresholds, logits.shape[-1])).astype(np.float64)
 

@@ -55,8 +55,6 @@ class WordModel(nn.Module):
     """Embeds, extracts a feature vector at each position, and takes each feature's maximum over the real tokens."""
 
     kind: str
-    label_names: Sequence[str] | None
-    attacktrain_task: str
 
     def __init__(
         self, vocabulary_size: int, num_outputs: int, embedding_size: int = 128, hidden_size: int = 100

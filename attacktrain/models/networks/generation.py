@@ -17,9 +17,10 @@ from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, evaluating, pad
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork, slots_of_tokens
 from attacktrain.models.networks.network import Inputs
-from attacktrain.models.store.quiet import quiet_transformers
+from attacktrain.models.quiet import quiet_transformers
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.special_tokens import reserved_tokens
-from attacktrain.models.tokens.tokens import TextEncoder, Tokens
+from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.text import Content, Text
 
 __all__ = ["CausalNetwork", "GenerativeNetwork", "Pair", "Seq2SeqNetwork"]
@@ -44,14 +45,18 @@ class Pair(NamedTuple):
 
 
 class GenerativeNetwork(HuggingFaceNetwork):
-    task: str
     plain_text = False
     """Whether the rows are whole texts, each with its own ending as its label."""
 
-    def __init__(self, module: object, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
-        super().__init__(module, tokenizer, max_length, name)
-        self.prefix: str = getattr(self.config, "attacktrain_source_prefix", "")
-        """Goes before every input, out of an attack's reach."""
+    def __init__(
+        self,
+        module: object,
+        tokenizer: Any,
+        max_length: int | None = None,
+        name: str | None = None,
+        record: ModelRecord | None = None,
+    ) -> None:
+        super().__init__(module, tokenizer, max_length, name, record)
         self.padding_sensitive = self.config.model_type == "reformer"  # Its hashing sorts the padding in with the text.
 
     @cached_property
@@ -70,7 +75,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         return Batcher(self.device, tokens=tokens, equal_lengths=self.padding_sensitive)
 
     def _string(self, content: Content) -> str:
-        return self.prefix + (content if isinstance(content, str) else _BETWEEN_FIELDS.join(content))
+        return self.record.source_prefix + (content if isinstance(content, str) else _BETWEEN_FIELDS.join(content))
 
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
         return super().encode([self._string(content) for content in contents])
@@ -83,7 +88,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         ]
 
     def _place(self, text: Text, position: int) -> tuple[int, int] | None:
-        position -= len(self.prefix)
+        position -= len(self.record.source_prefix)
         for field, string in enumerate(text.fields):
             if 0 <= position < len(string):
                 return field, position
@@ -177,10 +182,6 @@ class GenerativeNetwork(HuggingFaceNetwork):
             return super().count_truncated(strings)
         return sum(len(row.ids) > self.max_length for row in self.encoder(strings))
 
-    def _saved_settings(self) -> dict[str, Any]:
-        stated = self.prefix or hasattr(self.config, "attacktrain_source_prefix")
-        return super()._saved_settings() | ({"attacktrain_source_prefix": self.prefix} if stated else {})
-
 
 class Seq2SeqNetwork(GenerativeNetwork):
     """The input and the target are each cut at `max_length`."""
@@ -207,9 +208,16 @@ class CausalNetwork(GenerativeNetwork):
     """Where a prompt and its completion do not fit, the prompt loses its start, down to half of `max_length`, and
     then the completion its end. A plain text loses its end."""
 
-    def __init__(self, module: object, tokenizer: Any, max_length: int | None = None, name: str | None = None) -> None:
-        super().__init__(module, tokenizer, max_length, name)
-        self.encoder = TextEncoder(tokenizer, _UNCUT)
+    def __init__(
+        self,
+        module: object,
+        tokenizer: Any,
+        max_length: int | None = None,
+        name: str | None = None,
+        record: ModelRecord | None = None,
+    ) -> None:
+        super().__init__(module, tokenizer, max_length, name, record)
+        self.encoder = self.record.encoder(self.tokenizer, _UNCUT)
         self.takes_type_ids = False  # GPT-2 would look them up among its words.
         self.pads_left = False
         (whole,), (bare,) = self.encoder(["a"]), self._own_tokenizer(["a"], add_special_tokens=False)["input_ids"]

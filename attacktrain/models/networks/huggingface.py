@@ -7,9 +7,8 @@ import inspect
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,11 +16,10 @@ from torch import nn
 
 from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
+from attacktrain.models.folding import folds
 from attacktrain.models.networks import reformer
 from attacktrain.models.networks.network import Inputs, Network, logits_of
-from attacktrain.models.store.adapters import save_adapted
-from attacktrain.models.store.quiet import quiet_transformers
-from attacktrain.models.store.saving import save_pretrained, save_tokenizer
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
 from attacktrain.task_specs import CLASSIFICATION, MULTI_LABEL, TASKS, generative_task, spec_of
 from attacktrain.text import Content, Text
@@ -31,7 +29,6 @@ if TYPE_CHECKING:
 
 __all__ = ["HuggingFaceNetwork"]
 
-THRESHOLDS_KEY = "attacktrain_label_thresholds"
 _LENGTH_IF_UNSTATED = 512
 _SIGMOID_HEAD = MULTI_LABEL.problem_type  # With one output, it is how transformers spells a binary classifier.
 
@@ -42,15 +39,23 @@ class HuggingFaceNetwork(Network):
     module: PreTrainedModel
 
     def __init__(
-        self, module: object, tokenizer: PreTrainedTokenizerBase, max_length: int | None = None, name: str | None = None
+        self,
+        module: object,
+        tokenizer: PreTrainedTokenizerBase,
+        max_length: int | None = None,
+        name: str | None = None,
+        record: ModelRecord | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(record or ModelRecord())
         self.module = module
-        self.tokenizer = tokenizer
+        self.tokenizer = tokenizer = self.record.tokenizer(tokenizer)
         self.config = self.base.config
         self.name = name or self.config.name_or_path or type(self.base).__name__
-        self.max_length: int = length_limit(self.base, tokenizer, max_length)
-        self.encoder = TextEncoder(tokenizer, self.max_length)
+        self.max_length: int = length_limit(
+            self.base, tokenizer, self.record.max_length if max_length is None else max_length
+        )
+        self.record.folds, self.record.max_length = folds(tokenizer), self.max_length
+        self.encoder = self.record.encoder(tokenizer, self.max_length)
         pad_ids = (getattr(self.config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
@@ -58,8 +63,6 @@ class HuggingFaceNetwork(Network):
         generates = self.base.can_generate()
         self.task = generative_task(self.config.is_encoder_decoder) if generates else task_of_head(self.config)
         self.one_logit = self.task == CLASSIFICATION.name and self.config.num_labels == 1
-        self._binary_names: list[str] | None = getattr(self.config, "attacktrain_label_names", None)
-        self.thresholds = getattr(self.config, THRESHOLDS_KEY, None)
         takes = inspect.signature(self.base.forward).parameters
         self.takes_type_ids = "token_type_ids" in takes and "token_type_ids" in tokenizer.model_input_names
         self._options = {"use_cache": False} if "use_cache" in takes else {}
@@ -73,14 +76,14 @@ class HuggingFaceNetwork(Network):
     def label_names(self) -> list[str] | None:
         if self.one_logit:
             name = str(self.config.id2label[0])
-            return self._binary_names or (None if name in ("LABEL_0", "score") else [f"not {name}", name])
+            return self.record.label_names or (None if name in ("LABEL_0", "score") else [f"not {name}", name])
         names = [str(self.config.id2label[index]) for index in range(self.num_outputs)]
         return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
 
     @label_names.setter
     def label_names(self, names: list[str] | None) -> None:
         if self.one_logit:
-            self._binary_names = names
+            self.record.label_names = names
             return
         names = names or [f"LABEL_{index}" for index in range(self.num_outputs)]
         self.config.id2label = dict(enumerate(names))
@@ -128,25 +131,19 @@ class HuggingFaceNetwork(Network):
         return self.class_logits(logits_of(self.forward(batch)))
 
     def count_truncated(self, contents: Sequence[Content]) -> int:
-        return count_longer(self.encoder, contents)
-
-    def _knowing_pad_id(self) -> AbstractContextManager[None]:
-        """A decoder's classification head refuses batches unless its config names the pad id."""
-        known = getattr(self.config, "pad_token_id", None) == self.pad_id
-        return nullcontext() if known else self._configured(pad_token_id=self.pad_id)
+        return count_longer(self.record, self.encoder, contents)
 
     @contextmanager
-    def _configured(self, **settings: object) -> Iterator[None]:
-        """The config is the caller's, so it gets its own settings back."""
-        own = vars(self.config)
-        before = {name: own[name] for name in settings if name in own}
-        own.update(settings)
+    def _knowing_pad_id(self) -> Iterator[None]:
+        """A decoder's classification head refuses batches unless its config names the pad id."""
+        settings = vars(self.config)
+        stated = {name: settings[name] for name in ("pad_token_id",) if name in settings}
+        settings["pad_token_id"] = self.pad_id
         try:
             yield
-        finally:
-            for name in settings:
-                own.pop(name, None)
-            own.update(before)
+        finally:  # The config is the caller's.
+            del settings["pad_token_id"]
+            settings.update(stated)
 
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
         if self.encoder.backend is None:
@@ -173,21 +170,19 @@ class HuggingFaceNetwork(Network):
 
         check_vocabulary(self.module, self.tokenizer)
 
-    def _saved_settings(self) -> dict[str, Any]:
-        """What the saved config must say for the model to be read as it was trained."""
-        binary = {"problem_type": _SIGMOID_HEAD, "attacktrain_label_names": self.label_names} if self.one_logit else {}
-        several = {"problem_type": _SIGMOID_HEAD, THRESHOLDS_KEY: self.thresholds}
-        return {"pad_token_id": self.pad_id, **binary, **(several if spec_of(self.task).has_label_sets else {})}
+    def read_as(self, record: ModelRecord) -> None:
+        """Takes a record that reads texts otherwise, as one with folding does."""
+        self.record, self.tokenizer = record, record.tokenizer(self.tokenizer)
+        self.encoder = record.encoder(self.tokenizer, self.encoder.max_length)
+        self._pieces.clear()
 
-    def save(self, folder: Path) -> None:
-        with self._configured(**self._saved_settings()), quiet_transformers():
-            if self.module is self.base:
-                save_pretrained(self.module, folder)
-            else:
-                save_adapted(self.module, Path(folder))
-        save_tokenizer(self._tokenizer_as_used(), folder)
+    def attach_record(self) -> None:
+        self.record.attach(self.config)
+        self.config.pad_token_id = self.pad_id
+        if self.one_logit or spec_of(self.task).has_label_sets:
+            self.config.problem_type = _SIGMOID_HEAD
 
-    def _tokenizer_as_used(self) -> Any:
+    def tokenizer_as_used(self) -> Any:
         """A copy that cuts and pads as `collate` does, so that a batched pipeline gives the scored answers."""
         tokenizer = copy.deepcopy(self.tokenizer)
         tokenizer.model_max_length = self.max_length
@@ -199,11 +194,11 @@ class HuggingFaceNetwork(Network):
         return tokenizer
 
 
-def count_longer(encoder: TextEncoder, contents: Sequence[Content]) -> int:
+def count_longer(record: ModelRecord, encoder: TextEncoder, contents: Sequence[Content]) -> int:
     """How many texts `encoder` cuts. One that just fills its limit is not among them."""
     limit = encoder.max_length
     full = [content for content, row in zip(contents, encoder(contents)) if len(row.ids) >= limit]
-    return sum(len(row.ids) > limit for row in TextEncoder(encoder.tokenizer, limit + 1)(full)) if full else 0
+    return sum(len(row.ids) > limit for row in record.encoder(encoder.tokenizer, limit + 1)(full)) if full else 0
 
 
 def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> list[int]:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
-from pathlib import Path
 from typing import Any, cast
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
@@ -29,9 +30,6 @@ class Network(ABC):
     name: str
     max_length: int | None
     pad_id: int
-    label_names: list[str] | None
-    task: str | None = None
-    """The task that the model's head settles, if it does."""
     padding_sensitive: bool
     """Whether a row's output depends on its batch's width. Such a model is asked in batches of equal length."""
     pads_left = False
@@ -39,15 +37,31 @@ class Network(ABC):
     """Whether the head's one output is the log-odds of the second of two classes. `logits` then gives two columns."""
     classes_by_order = False
     """Whether `label_names` are only words for the classes, which the data may call otherwise."""
-    thresholds: list[float] | None = None
-    """For a multi-label model: the probability above which it gives each label. None is 0.5."""
     tunes_thresholds = True
-    """Whether training may set them."""
+    """Whether training may set a multi-label model's thresholds."""
 
-    def __init__(self) -> None:
+    def __init__(self, record: ModelRecord) -> None:
+        self.record = record
         self._pieces: dict[str, list[int]] = {}
         self.notes: list[str] = []
         """What a reader of a figure should know of how the model was loaded."""
+
+    @property
+    def task(self) -> str | None:
+        """The task that the model's head settles, if it does."""
+        return self.record.task
+
+    @task.setter
+    def task(self, name: str | None) -> None:
+        self.record.task = name
+
+    @property
+    def label_names(self) -> list[str] | None:
+        return self.record.label_names
+
+    @label_names.setter
+    def label_names(self, names: list[str] | None) -> None:
+        self.record.label_names = names
 
     @property
     def device(self) -> torch.device:
@@ -132,13 +146,21 @@ class Network(ABC):
     def check(self) -> None:  # noqa: B027
         """Raises `UsageError` if the model and its tokenizer do not belong together."""
 
-    @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def attach_record(self) -> None:
+        """Leaves the record on the model object, which then gives the same answers wherever it goes."""
+        self.record.attach(self.module)
 
 
 def weight_of(layer: nn.Module) -> torch.Tensor:
     """The matrix of an embedding or a linear layer, of whatever class."""
     return cast(torch.Tensor, layer.weight)
+
+
+def checksum(weights: Iterable[torch.Tensor]) -> str:
+    crc = 0
+    for weight in weights:
+        crc = zlib.crc32(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"
 
 
 def reruns_layers(module: nn.Module) -> bool:

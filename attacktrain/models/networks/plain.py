@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import json
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,9 +13,9 @@ from torch import nn
 
 from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
-from attacktrain.models.networks.huggingface import THRESHOLDS_KEY, count_longer, length_limit, slots_of_tokens
+from attacktrain.models.networks.huggingface import count_longer, length_limit, slots_of_tokens
 from attacktrain.models.networks.network import Inputs, Network, logits_of
-from attacktrain.models.store.saving import save_module
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
 from attacktrain.profile import spending
 from attacktrain.task_specs import CLASSIFICATION
@@ -25,9 +23,6 @@ from attacktrain.text import Content, Text
 
 __all__ = ["PlainNetwork"]
 
-MODEL_FILE = "attacktrain_model.json"
-MODEL_FORMAT = 1
-WEIGHTS_FILE = "model.safetensors"
 _TRIAL = ["a short text to learn the size of the head from"] * 2
 _RESHAPES = ("View", "Squeeze", "Unsqueeze", "Select", "Slice", "Reshape", "UnsafeView", "Alias")
 
@@ -50,23 +45,24 @@ class PlainNetwork(Network):
         embedding: nn.Module | None = None,
         max_length: int | None = None,
         name: str | None = None,
+        record: ModelRecord | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(record or ModelRecord.carried_by(module))
         self.module = module
         self.tokenizer = tokenizer
         self.name = name or type(module).__name__
-        self.label_names = getattr(module, "label_names", None)
-        self.task = getattr(module, "attacktrain_task", None)
-        self.thresholds = getattr(module, THRESHOLDS_KEY, None)
+        self.label_names = getattr(module, "label_names", None) or self.label_names
         self._embedding = embedding
-        self._encoder = None
+        self._encoder: TextEncoder | None = None
         self.max_length = getattr(tokenizer, "max_length", None)
         if hasattr(tokenizer, "pad_token_id") and hasattr(tokenizer, "save_pretrained"):
+            max_length = max_length or self.record.max_length
             if (inner := self._inner_model()) is not None:
                 self.max_length = length_limit(inner, tokenizer, max_length)
             else:
                 self.max_length = max_length or min(tokenizer.model_max_length, 100_000)
-            self._encoder = TextEncoder(tokenizer, self.max_length)
+            self.record.max_length = self.max_length
+            self._encoder = self.record.encoder(tokenizer, self.max_length)
             pad_id = tokenizer.pad_token_id if pad_id is None else pad_id
         elif max_length not in (None, self.max_length):
             raise UsageError(
@@ -171,7 +167,7 @@ class PlainNetwork(Network):
 
     def count_truncated(self, contents: Sequence[Content]) -> int:
         if self._encoder:
-            return count_longer(self._encoder, contents)
+            return count_longer(self.record, self._encoder, contents)
 
         def is_cut(string: str) -> bool:
             """Neither more words nor one fewer change its ids."""
@@ -238,17 +234,6 @@ class PlainNetwork(Network):
         # The text was cut. Its shortest prefix with the same ids ends at the last word that the model sees.
         last = bisect_left(range(count), True, key=lambda slot: self._ids_alone(string[: text.spans[slot][1]]) == whole)
         return range(min(last + 1, count))
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        save_module(self.module, folder / WEIGHTS_FILE)
-        record = {"format_version": MODEL_FORMAT, "class": type(self.module).__name__, "label_names": self.label_names}
-        record |= {"task": self.task} | ({"label_thresholds": self.thresholds} if self.thresholds else {})
-        if hasattr(self.module, "architecture") and hasattr(self.tokenizer, "to_dict"):
-            record |= {"architecture": self.module.architecture, "tokenizer": self.tokenizer.to_dict()}
-        elif self._encoder:
-            self.tokenizer.save_pretrained(folder)
-        (folder / MODEL_FILE).write_text(json.dumps(record), encoding="utf-8")
 
 
 def _inputs_of(module: nn.Module) -> tuple[list[str], bool]:

@@ -18,9 +18,10 @@ from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.networks.generation import refuse_encoder
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork, slots_of_tokens
 from attacktrain.models.networks.network import Inputs, logits_of, to_device
-from attacktrain.models.networks.prompt import BETWEEN_FIELDS, CONFIG_KEY, PLACEHOLDER, Prompt, joined
+from attacktrain.models.prompt import BETWEEN_FIELDS, PLACEHOLDER, Prompt, joined
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.special_tokens import reserved_tokens
-from attacktrain.models.tokens.tokens import TextEncoder, Tokens
+from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.profile import spending
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
@@ -48,24 +49,29 @@ class PromptedNetwork(HuggingFaceNetwork):
         self,
         module: object,
         tokenizer: PreTrainedTokenizerBase,
-        prompt: Prompt,
         max_length: int | None = None,
         name: str | None = None,
+        record: ModelRecord | None = None,
     ) -> None:
-        super().__init__(module, tokenizer, max_length, name)
-        self.prompt, self.task = prompt, CLASSIFICATION.name
+        super().__init__(module, tokenizer, max_length, name, record)
+        self.task = CLASSIFICATION.name
         self.takes_type_ids = self.pads_left = False
-        self.encoder = TextEncoder(tokenizer, _UNCUT)
+        self.encoder = self.record.encoder(self.tokenizer, _UNCUT)
         if self.encoder.backend is None:
             raise UsageError(f"A prompt needs a tokenizer that reports offsets. Load the fast one of {self.name}.")
         self.is_chat = bool(getattr(tokenizer, "chat_template", None))
         self._before, self._after = self._frame()
-        self._set_labels([self._label_ids(word) for word in prompt.label_words])
+        self._set_labels([self._label_ids(word) for word in self.prompt.label_words])
         if (taken := len(self._whole([""])[0].ids)) + _LEAST_TEXT_TOKENS > self.max_length:
             raise UsageError(
                 f"The prompt takes {taken} of the {self.max_length} tokens that {self.name} reads, which leaves no "
                 "room for a text. Shorten it, or raise --model-max-length."
             )
+
+    @property
+    def prompt(self) -> Prompt:
+        assert self.record.prompt is not None
+        return self.record.prompt
 
     def _frame(self) -> tuple[str, str]:
         """What stands before and after the text."""
@@ -121,7 +127,7 @@ class PromptedNetwork(HuggingFaceNetwork):
 
     @label_names.setter
     def label_names(self, names: list[str] | None) -> None:
-        self.prompt = self.prompt._replace(label_names=tuple(names) if names else None)
+        self.record.prompt = self.prompt._replace(label_names=tuple(names) if names else None)
 
     @property
     def classes_by_order(self) -> bool:  # type: ignore[override]
@@ -197,9 +203,6 @@ class PromptedNetwork(HuggingFaceNetwork):
         steps = torch.arange(self.steps, device=logits.device)
         return log_probabilities[:, paths[:, None], steps, tokens.clamp(min=0)].masked_fill(tokens < 0, 0).sum(-1)
 
-    def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | {CONFIG_KEY: self.prompt.to_dict()}
-
 
 class PromptedSeq2SeqNetwork(PromptedNetwork):
     """The encoder reads a row once, and the decoder follows each path."""
@@ -232,11 +235,11 @@ class PromptedCausalNetwork(PromptedNetwork):
         self,
         module: object,
         tokenizer: PreTrainedTokenizerBase,
-        prompt: Prompt,
         max_length: int | None = None,
         name: str | None = None,
+        record: ModelRecord | None = None,
     ) -> None:
-        super().__init__(module, tokenizer, prompt, max_length, name)
+        super().__init__(module, tokenizer, max_length, name, record)
         # transformers 5.0 has only the second name, which later releases deprecate.
         self._cache_name = "cache" if "cache" in inspect.signature(self.base.forward).parameters else "past_key_values"
         if positions := getattr(self.config, "max_position_embeddings", None):

@@ -1,4 +1,4 @@
-"""A token classifier as a network and a victim. A word's tag is that of its first token."""
+"""A token classifier as a network. A word's tag is that of its first token."""
 
 from __future__ import annotations
 
@@ -11,15 +11,13 @@ import numpy as np
 import torch
 
 from attacktrain.data.tags import OUTSIDE, Entity, entities_of, split_tag, tag_words, word_spans
-from attacktrain.engine import Runner
 from attacktrain.errors import UsageError
-from attacktrain.models.batching import Batcher, evaluating, pad
+from attacktrain.models.batching import Batcher, evaluating
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork
 from attacktrain.models.networks.network import Inputs
 from attacktrain.models.precision import autocast
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import Tokens
-from attacktrain.models.victims.gradients import GradientQuery, GradientRunner, WordGradients
-from attacktrain.models.victims.victims import NetworkVictim
 from attacktrain.profile import spending
 from attacktrain.task_specs import TAGGING
 from attacktrain.text import Content
@@ -27,7 +25,7 @@ from attacktrain.text import Content
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-__all__ = ["TaggerNetwork", "TaggerVictim", "WordTags"]
+__all__ = ["TaggerNetwork", "WordTags"]
 
 IGNORED = -100
 WORD_NUMBERS = "word_numbers"
@@ -50,9 +48,14 @@ class TaggerNetwork(HuggingFaceNetwork):
     """`logits` has a row for each token."""
 
     def __init__(
-        self, module: object, tokenizer: PreTrainedTokenizerBase, max_length: int | None = None, name: str | None = None
+        self,
+        module: object,
+        tokenizer: PreTrainedTokenizerBase,
+        max_length: int | None = None,
+        name: str | None = None,
+        record: ModelRecord | None = None,
     ) -> None:
-        super().__init__(module, tokenizer, max_length, name)
+        super().__init__(module, tokenizer, max_length, name, record)
         self.task, self.one_logit, self.pads_left = TAGGING.name, False, False
         if self.encoder.backend is None:
             raise UsageError(f"Tagging needs a tokenizer that reports offsets. Load the fast one of {self.name}.")
@@ -118,40 +121,3 @@ class TaggerNetwork(HuggingFaceNetwork):
 def first_tokens(numbers: torch.Tensor) -> torch.Tensor:
     """Where a word begins, in a batch's word numbers."""
     return (numbers > 0) & (numbers != numbers.roll(1, 1).index_fill(1, numbers.new_zeros(1), 0))
-
-
-class TaggerVictim(NetworkVictim):
-    """`scores` and `exact_scores` give `WordTags`. A gradient's label is a tag's id for each word, or -100."""
-
-    network: TaggerNetwork
-
-    def __init__(self, network: TaggerNetwork, precision: str = "fp32") -> None:
-        super().__init__(network, TAGGING.name, precision)
-
-    def _plain_runner(self, precision: str) -> Any:
-        batcher = Batcher(self.network.device, equal_lengths=self.network.padding_sensitive)
-        return lambda texts: self.network.word_tags(texts, batcher, precision)
-
-    @cached_property
-    def gradients(self) -> Runner:
-        precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
-        return _WordGradientRunner(self.network, self.objective, precision, self.network.padding_sensitive)
-
-    def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
-        """The log of how many of the tokens that have a label are expected to get another."""
-        wanted = pad(labels, IGNORED, logits.device)
-        others = logits.float().log_softmax(-1).scatter(2, wanted.clamp(min=0)[..., None], -1e4)
-        return others.logsumexp(2).masked_fill(wanted == IGNORED, -1e4).logsumexp(1)
-
-
-class _WordGradientRunner(GradientRunner):
-    network: TaggerNetwork
-
-    def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
-        def by_token(tags: Sequence[int], numbers: list[int]) -> list[int]:
-            return [tags[n - 1] if n and n != before else IGNORED for before, n in zip([0, *numbers], numbers)]
-
-        rows = self.network.with_words([query.text.content for query in queries])
-        return super().__call__(
-            [q._replace(label=by_token(q.label, numbers)) for q, (_, numbers) in zip(queries, rows)]
-        )

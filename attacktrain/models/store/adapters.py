@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from attacktrain.errors import UsageError
-from attacktrain.models.store.saving import save_pretrained
+from attacktrain.models.store.weights import save_pretrained
 from attacktrain.task_specs import generative_task, spec_of
 
 if TYPE_CHECKING:

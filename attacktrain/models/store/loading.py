@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -16,17 +17,18 @@ from attacktrain.data.names import listing
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.models.networks.builtin import BUILT_IN, WordModel, WordTokenizer
 from attacktrain.models.networks.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
-from attacktrain.models.networks.huggingface import THRESHOLDS_KEY, HuggingFaceNetwork, task_of_head
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork, task_of_head
 from attacktrain.models.networks.network import Network
-from attacktrain.models.networks.plain import MODEL_FILE, MODEL_FORMAT, WEIGHTS_FILE, PlainNetwork
-from attacktrain.models.networks.prompt import CONFIG_KEY, Prompt
+from attacktrain.models.networks.plain import PlainNetwork
 from attacktrain.models.networks.prompted import PromptedCausalNetwork, PromptedSeq2SeqNetwork
 from attacktrain.models.networks.tagger import TaggerNetwork
 from attacktrain.models.precision import choose_device
-from attacktrain.models.store.pretrained import Loaded, load_config, load_model, load_tokenizer
-from attacktrain.models.store.saving import load_module
+from attacktrain.models.prompt import Prompt
+from attacktrain.models.record import ModelRecord
+from attacktrain.models.store.pretrained import Loaded, load_model, load_tokenizer
+from attacktrain.models.store.records import MODEL_FILE, WEIGHTS_FILE, StoredModel, record_of
 from attacktrain.models.store.sources import Source, drop_hub_kernels
-from attacktrain.reporting.files import read_json
+from attacktrain.models.store.weights import load_module
 from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, TAGGING, spec_of
 
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = ["as_network", "load_network", "load_pretrained", "load_tokenizer", "new_network"]
 
-Name = str | os.PathLike[str]
+Name = str | os.PathLike[str] | StoredModel
 _OTHER_HEADS = {
     "ForQuestionAnswering": "finds an answer's span",
     "ForQuestionAnsweringSimple": "finds an answer's span",
@@ -58,80 +60,83 @@ def load_as_saved(name: str) -> tuple[Any, Any]:
     """A Hugging Face model with whatever head it was saved with, and its tokenizer."""
     import transformers
 
-    source = Source.of(name)
-    if name in BUILT_IN or _is_plain(source):
+    stored = StoredModel.of(name)
+    if (config := stored.config) is None:
         raise UsageError(f"{name} is no Hugging Face model. Its vocabulary is already that of its training rows.")
-    config = load_config(source)
     kind = getattr(transformers, _architecture(config), None)
     known = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
-    return load_model(source, _architecture(config) if known else "AutoModel", "model", config)[:2]
+    stored.record.attach(config)
+    loaded = load_model(stored.source, _architecture(config) if known else "AutoModel", "model", config)
+    return loaded.model, stored.record.tokenizer(loaded.tokenizer)
 
 
 def wrap(
-    model: Any, tokenizer: Any, max_length: int | None = None, name: str | None = None, prompt: Prompt | None = None
+    model: Any,
+    tokenizer: Any,
+    max_length: int | None = None,
+    name: str | None = None,
+    record: ModelRecord | None = None,
 ) -> HuggingFaceNetwork:
-    """The kind of network that a Hugging Face model's head calls for, with `prompt` or else the one that it stores."""
+    """The kind of network that a Hugging Face model's head and its record call for: by default the one it carries."""
     base = model.get_base_model() if hasattr(model, "get_base_model") else model
-    if prompt := prompt or Prompt.stored_in(base.config):
+    record = record or record_of(base)
+    return _kind_of(base, record, name)(model, tokenizer, max_length, name, record)
+
+
+def _kind_of(base: Any, record: ModelRecord, name: str | None) -> type[HuggingFaceNetwork]:
+    if record.prompt:
         if not base.can_generate():
             raise _no_language_model(name or type(base).__name__)
-        kind = PromptedSeq2SeqNetwork if base.config.is_encoder_decoder else PromptedCausalNetwork
-        return kind(model, tokenizer, prompt, max_length, name)
+        return PromptedSeq2SeqNetwork if base.config.is_encoder_decoder else PromptedCausalNetwork
     if base.can_generate():
-        return (Seq2SeqNetwork if base.config.is_encoder_decoder else CausalNetwork)(model, tokenizer, max_length, name)
+        return Seq2SeqNetwork if base.config.is_encoder_decoder else CausalNetwork
     forward = type(base).forward  # A user's subclass with its own forward pass may give anything.
     owner = forward.__qualname__.removesuffix(".forward")
     if any(kind.__name__.endswith(_TAGGER) for kind in type(base).__mro__):
-        return TaggerNetwork(model, tokenizer, max_length, name)
+        return TaggerNetwork
     if forward.__module__.startswith("transformers.") and not owner.endswith("ForSequenceClassification"):
         raise UsageError(
             f"A {type(base).__name__} {_other_head(owner) or 'has no head that scores a text'}, so it gives no class "
             "or score for a whole text. Load it with AutoModelForSequenceClassification and train it."
         )
-    return HuggingFaceNetwork(model, tokenizer, max_length, name)
+    return HuggingFaceNetwork
 
 
 def _no_language_model(name: object) -> UsageError:
     return UsageError(f"--prompt is for a causal or seq2seq language model, and {name} is none. Leave it out.")
 
 
-def _load_prompted(
-    source: Source, task: str | None, prompt: Prompt, max_length: int | None, device: str | None, frozen: str = "fp32"
-) -> Network:
-    if not spec_of(task or CLASSIFICATION.name).has_classes:
+def _with_prompt(stored: StoredModel, task: str | None, prompt: Prompt | None) -> StoredModel:
+    """With the prompt that was given, or else its own. A task of another kind takes the model without that."""
+    classifies = spec_of(task or CLASSIFICATION.name).has_classes
+    if prompt and not classifies:
         raise UsageError(f"--prompt makes a classifier, which cannot do {task}. Leave out one of the two.")
-    if _is_plain(source) or source.place in BUILT_IN:
-        raise _no_language_model(source)
-    config = load_config(source)
-    if not spec_of(head := _task_of_head(config)).generative:
-        raise _no_language_model(source)
+    if stored.record.prompt and not classifies:
+        return stored._replace(record=stored.record.without_head())
+    return stored._replace(record=stored.record.with_prompt(prompt))
+
+
+def _load_prompted(stored: StoredModel, max_length: int | None, device: str | None, frozen: str = "fp32") -> Network:
+    if stored.config is None or not spec_of(head := _task_of_head(stored.config)).generative:
+        raise _no_language_model(stored.name)
     with torch.random.fork_rng(devices=[]):
-        loaded = load_model(source, spec_of(head).auto_class, "model", config, frozen)
+        loaded = load_model(stored.source, spec_of(head).auto_class, "model", stored.config, frozen)
     if loaded.untrained:
-        raise UsageError(f"{source} lacks {loaded.untrained[0]}, so it would answer at random. Name another model.")
-    return _wrap_loaded(loaded, source, max_length, device, prompt)
-
-
-def _stored_prompt(config: PreTrainedConfig, task: str | None) -> Prompt | None:
-    """A task of another kind takes the model without its prompt."""
-    if task is not None and not spec_of(task).has_classes:
-        vars(config).pop(CONFIG_KEY, None)
-    return Prompt.stored_in(config)
+        raise UsageError(
+            f"{stored.name} lacks {loaded.untrained[0]}, so it would answer at random. Name another model."
+        )
+    return _wrap_loaded(loaded, stored, max_length, device)
 
 
 def set_source_prefix(network: Network, prefix: str | None) -> None:
     """None keeps the prefix that the model was trained with."""
     if prefix is None:
         return
-    if hasattr(network, "prompt"):
+    if network.record.prompt:
         raise UsageError(f"{network.name} has a prompt. Put the --source-prefix in that.")
     if not isinstance(network, GenerativeNetwork):
         raise UsageError(f"--source-prefix is for generative models, and {network.name} is none. Leave it out.")
-    network.prefix = prefix
-
-
-def _is_plain(source: Source) -> bool:
-    return source.is_folder and source.has(MODEL_FILE)
+    network.record.source_prefix = prefix
 
 
 def _architecture(config: PreTrainedConfig) -> str:
@@ -140,10 +145,6 @@ def _architecture(config: PreTrainedConfig) -> str:
 
 def _other_head(architecture: str) -> str | None:
     return _OTHER_HEADS.get("".join(re.findall(r"For[A-Z]\w+$", architecture)))
-
-
-def _task_of_config(config: PreTrainedConfig) -> str | None:
-    return CLASSIFICATION.name if Prompt.stored_in(config) else _task_of_head(config)
 
 
 def _task_of_head(config: PreTrainedConfig) -> str | None:
@@ -157,22 +158,16 @@ def _task_of_head(config: PreTrainedConfig) -> str | None:
     return CAUSAL_LM.name if architecture.endswith(("ForCausalLM", "LMHeadModel", "WithLMHead")) else None
 
 
-def stated_task(name: Name) -> str | None:
+def stated_task(stored: StoredModel) -> str | None:
     """The task that a stored model was made for, where its files say so. One output is taken for a score."""
-    if name in BUILT_IN:
-        return None
-    source = Source.of(name)
-    if _is_plain(source):
-        return read_json(Path(source.place, MODEL_FILE), MODEL_FORMAT)["task"]
-    return _task_of_config(load_config(source))
+    if stored.config is None:
+        return stored.record.task
+    return CLASSIFICATION.name if stored.record.prompt else _task_of_head(stored.config)
 
 
-def may_be_binary(name: Name) -> bool:
+def may_be_binary(stored: StoredModel) -> bool:
     """Whether a stored head has one output and does not say that it is a score, so that it may be a class's logit."""
-    if name in BUILT_IN or _is_plain(Source.of(name)):
-        return False
-    config = load_config(Source.of(name))
-    return _task_of_config(config) == REGRESSION.name and task_of_head(config) is None
+    return stored.config is not None and stated_task(stored) == REGRESSION.name and task_of_head(stored.config) is None
 
 
 def load_network(
@@ -183,17 +178,15 @@ def load_network(
     prompt: Prompt | None = None,
 ) -> Network:
     """A trained model, from the hub or a folder. One that would be random in any part is refused."""
-    source = Source.of(name)
-    if prompt:
-        return _load_prompted(source, task, prompt, max_length, device)
-    if _is_plain(source):
-        return _load_built_in(Path(source.place), device)
-    if source.place in BUILT_IN:
-        raise UsageError(f"`{name}` is untrained. Run `attacktrain train --model {name}`, then give its best_model.")
-    config, train = load_config(source), f"`attacktrain train --model {source}`"
-    if prompt := _stored_prompt(config, task):
-        return _load_prompted(source, task, prompt, max_length, device)
-    stated = _task_of_config(config)
+    stored = _with_prompt(StoredModel.of(name), task, prompt)
+    source, config, stated = stored.source, stored.config, stated_task(stored)
+    if stored.record.prompt:
+        return _load_prompted(stored, max_length, device)
+    if stored.plain:
+        return _load_built_in(stored, device)
+    train = f"`attacktrain train --model {source}`"
+    if config is None:
+        raise UsageError(f"`{source}` is untrained. Run {train}, then give its best_model.")
     if task and stated and spec_of(task).has_tags != spec_of(stated).has_tags:  # The two heads may have one name.
         raise UsageError(
             f"{source} has a {stated} head, which cannot do {task}. Leave out --task, or give it a new head: "
@@ -213,24 +206,23 @@ def load_network(
             "it, load it with setfit and attack its predict_proba, in Python or with --model-from-file."
         )
     if loaded.untrained:
-        stored = f", and has no place for {loaded.unused[0]}" if loaded.unused else ""
-        remedy = "If it was trained with a head of your own, pass the object. Else train" if stored else "Train"
+        unused = f", and has no place for {loaded.unused[0]}" if loaded.unused else ""
+        remedy = "If it was trained with a head of your own, pass the object. Else train" if unused else "Train"
         raise UsageError(
-            f"{source} has no trained {task} head (it lacks {loaded.untrained[0]}{stored}), so its answers would be "
+            f"{source} has no trained {task} head (it lacks {loaded.untrained[0]}{unused}), so its answers would be "
             f"random. {remedy} it first: {train}"
         )
-    return _wrap_loaded(loaded, source, max_length, device)
+    return _wrap_loaded(loaded, stored, max_length, device)
 
 
 @explaining_memory()
-def _wrap_loaded(
-    loaded: Loaded, source: Source, max_length: int | None, device: str | None, prompt: Prompt | None = None
-) -> HuggingFaceNetwork:
-    network = wrap(loaded.model.to(choose_device(device)), loaded.tokenizer, max_length, str(source), prompt)
+def _wrap_loaded(loaded: Loaded, stored: StoredModel, max_length: int | None, device: str | None) -> HuggingFaceNetwork:
+    stored.record.attach(loaded.model.config)
+    network = wrap(loaded.model.to(choose_device(device)), loaded.tokenizer, max_length, stored.name, stored.record)
     if loaded.unused:
         network.notes.append(
-            f"{source} stores weights that a {type(loaded.model).__name__} has no place for, and they are left out: "
-            f"{listing(loaded.unused, 3)}. If its own class uses them, pass the object."
+            f"{stored.name} stores weights that a {type(loaded.model).__name__} has no place for, and they are left "
+            f"out: {listing(loaded.unused, 3)}. If its own class uses them, pass the object."
         )
     return network
 
@@ -250,34 +242,24 @@ def new_network(
     spec, outputs = spec_of(task), len(label_names) if label_names else 1
     if prompt and new_head:
         raise UsageError("A prompted model answers with its own head. Leave out --new-head or --prompt.")
-    if prompt:
-        return _load_prompted(Source.of(name), task, prompt, max_length, device, frozen_precision)
-    if isinstance(name, str) and name in BUILT_IN:
-        if spec.generative or spec.has_tags:
-            raise UsageError(f"`{name}` gives one answer for a whole text. Choose a Hugging Face model for {task}.")
-        if Source.of(name).place != name:
-            warn(f"`{name}` is the built-in model, which starts untrained. For the run in that folder, give ./{name}.")
-        words = WordTokenizer.fit(corpus, max_length or 256)
-        module = BUILT_IN[name](len(words), outputs)
-        module.label_names, module.attacktrain_task = label_names and list(label_names), task
-        return PlainNetwork(module.to(choose_device(device)), words, name=name)
-    source = Source.of(name)
-    if _is_plain(source):
-        network = _load_built_in(Path(source.place), device)
+    stored = StoredModel.of(name, untrained=True)
+    stored = _with_prompt(stored._replace(record=stored.record.without_head()) if new_head else stored, task, prompt)
+    source, config = stored.source, stored.config
+    if stored.record.prompt:
+        return _load_prompted(stored, max_length, device, frozen_precision)
+    if stored.plain:
+        network = _load_built_in(stored, device)
         return _with_new_head(network, task, label_names) if new_head else network
-    config = load_config(source)
-    if new_head:
-        vars(config).pop(CONFIG_KEY, None)
-    if prompt := _stored_prompt(config, task):
-        return _load_prompted(source, task, prompt, max_length, device, frozen_precision)
-    architecture, stated = _architecture(config), _task_of_config(config)
-    is_binary = spec.has_classes and outputs == 2 and stated == REGRESSION.name and task_of_head(config) is None
+    if config is None:
+        return _new_built_in(stored, task, label_names, corpus, max_length, device)
+    architecture, stated = _architecture(config), stated_task(stored)
+    is_binary = spec.has_classes and outputs == 2 and may_be_binary(stored)
     replaced = not spec.generative and (new_head or not (stated == task or is_binary))
     if replaced:
         names = list(label_names or ["score"])
         config.id2label, config.label2id = dict(enumerate(names)), {label: index for index, label in enumerate(names)}
         config.problem_type = spec.problem_type
-        vars(config).pop(THRESHOLDS_KEY, None)
+        stored = stored._replace(record=stored.record.without_head())
     loaded = load_model(source, spec.auto_class, "model", config, frozen_precision)
     had_head = bool(_other_head(architecture)) or architecture.endswith(("ForSequenceClassification", _TAGGER))
     if replaced and (had_head or new_head):  # Another head may have this one's name and size.
@@ -291,7 +273,7 @@ def new_network(
     if replaced:
         body = f"{loaded.model.base_model_prefix}."
         loaded = loaded._replace(unused=[key for key in loaded.unused if key.startswith(body)])
-    return _wrap_loaded(loaded, source, max_length, device)
+    return _wrap_loaded(loaded, stored, max_length, device)
 
 
 def _reset_output_layer(loaded: Loaded) -> None:
@@ -305,32 +287,57 @@ def _reset_output_layer(loaded: Loaded) -> None:
                 nn.init.zeros_(layer.bias)
 
 
+def _new_built_in(
+    stored: StoredModel,
+    task: str,
+    label_names: Sequence[str] | None,
+    corpus: Iterable[str],
+    max_length: int | None,
+    device: str | None,
+) -> Network:
+    name = stored.name
+    if spec_of(task).generative or spec_of(task).has_tags:
+        raise UsageError(f"`{name}` gives one answer for a whole text. Choose a Hugging Face model for {task}.")
+    if stored.source.place != name:
+        warn(f"`{name}` is the built-in model, which starts untrained. For the run in that folder, give ./{name}.")
+    words = WordTokenizer.fit(corpus, max_length or 256)
+    module = BUILT_IN[name](len(words), len(label_names) if label_names else 1)
+    _give(module, ModelRecord(task, list(label_names) if label_names else None))
+    return PlainNetwork(module.to(choose_device(device)), words, name=name)
+
+
 def _with_new_head(network: Network, task: str, label_names: Sequence[str] | None) -> Network:
     module, outputs = cast(WordModel, network.module), len(label_names) if label_names else 1
     module.head = nn.Linear(module.head.in_features, outputs).to(network.device)
     module.architecture["num_outputs"] = outputs
-    vars(module).pop(THRESHOLDS_KEY, None)
-    module.label_names, module.attacktrain_task = label_names and list(label_names), task
-    return PlainNetwork(module, network.tokenizer, name=network.name)
+    record = replace(network.record, task=task, label_names=list(label_names) if label_names else None)
+    _give(module, record)
+    return PlainNetwork(module, network.tokenizer, name=network.name, record=record)
 
 
-def _load_built_in(folder: Path, device: str | None) -> Network:
-    record = read_json(folder / MODEL_FILE, MODEL_FORMAT)
-    if "architecture" not in record:
+def _give(module: nn.Module, record: ModelRecord) -> None:
+    record.attach(module)
+    vars(module)["label_names"] = record.label_names
+
+
+def _load_built_in(stored: StoredModel, device: str | None) -> Network:
+    plain = stored.plain or {}
+    if "architecture" not in plain:
         raise UsageError(
-            f"{folder} holds the weights of your own class {record['class']}, and stored code is never run. Build the "
-            "module, call attacktrain.load_weights(module, folder), and pass it in Python or with --model-from-file."
+            f"{stored.name} holds the weights of your own class {plain['class']}, and stored code is never run. Build "
+            "the module, call attacktrain.load_weights(module, folder), and pass it in Python or with "
+            "--model-from-file."
         )
-    sizes = dict(record["architecture"])
+    sizes = dict(plain["architecture"])
     with torch.random.fork_rng(devices=[]):
         module = BUILT_IN[sizes.pop("kind")](**sizes)
-    load_weights(module, folder)
-    words = WordTokenizer(**record["tokenizer"])
-    return PlainNetwork(module.eval().to(choose_device(device)), words, name=str(folder))
+    _fill(module, stored)
+    words = WordTokenizer(**plain["tokenizer"])
+    return PlainNetwork(module.eval().to(choose_device(device)), words, name=stored.name, record=stored.record)
 
 
 def load_weights(module: nn.Module, folder: str | Path) -> nn.Module:
-    """Fills a plain module from a run's saved model, and sets its `label_names`.
+    """Fills a plain module from a run's saved model, and gives it its `label_names` and its thresholds.
 
     Args:
         module: A module of the class that was trained. It may be under DataParallel or `torch.compile`.
@@ -339,18 +346,29 @@ def load_weights(module: nn.Module, folder: str | Path) -> nn.Module:
     Returns:
         `module`.
     """
-    folder, inner = Path(Source.of(folder).place), unwrapped(module)
-    if not (folder / MODEL_FILE).exists():
-        raise UsageError(f"The folder {folder} holds no saved plain module: {MODEL_FILE} is missing.")
-    record = read_json(folder / MODEL_FILE, MODEL_FORMAT)
-    try:
-        load_module(inner, folder / WEIGHTS_FILE)
-    except (OSError, RuntimeError, SafetensorError) as error:
-        raise UsageError(f"The weights in {folder} cannot be loaded into {type(inner).__name__}: {error}") from error
-    for holder in (inner, module):
-        holder.label_names, holder.attacktrain_task = record["label_names"], record["task"]
-        vars(holder)[THRESHOLDS_KEY] = record.get("label_thresholds")
+    if not Path(place := Source.of(folder).place, MODEL_FILE).exists():
+        raise UsageError(f"The folder {place} holds no saved plain module: {MODEL_FILE} is missing.")
+    _fill(module, StoredModel.of(place))
     return module
+
+
+def _fill(module: nn.Module, stored: StoredModel) -> None:
+    inner = unwrapped(module)
+    try:
+        load_module(inner, Path(stored.source.place, WEIGHTS_FILE))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise UsageError(
+            f"The weights in {stored.name} cannot be loaded into {type(inner).__name__}: {error}"
+        ) from error
+    for holder in (inner, module):
+        _give(holder, stored.record)
+
+
+def is_hugging_face(model: Any) -> bool:
+    """Also under peft's wrapper."""
+    from transformers import PreTrainedModel
+
+    return isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel)
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
@@ -370,8 +388,6 @@ def as_network(
     prompt: Prompt | None = None,
 ) -> Network | None:
     """Wraps a model object where it is; None for a callable with no torch module to reach."""
-    from transformers import PreTrainedModel
-
     if isinstance(model, Network):
         return model
     if not isinstance(model, nn.Module) and isinstance(getattr(model, "model", None), nn.Module):  # A model wrapper.
@@ -383,8 +399,8 @@ def as_network(
     drop_hub_kernels(model)
     if tokenizer is None:
         raise UsageError(f"{type(model).__name__} needs its tokenizer. Pass tokenizer=.")
-    if isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel):
-        return wrap(model, tokenizer, max_length, prompt=prompt)
+    if is_hugging_face(model):
+        return wrap(model, tokenizer, max_length, record=record_of(model).with_prompt(prompt))
     if prompt:
         raise _no_language_model(type(model).__name__)
     return PlainNetwork(model, tokenizer, pad_id=pad_id, embedding=embedding, max_length=max_length)

@@ -81,7 +81,7 @@ def load_model(
     else:
         loaded = _load_weights(source, auto_class, role, config, _dtype_for(auto_class, config, frozen_precision))
     has_own = not adapter or source.has("tokenizer_config.json")
-    tokenizer = (source if has_own else _Adapter(source).base).load(AutoTokenizer, role)
+    tokenizer = (source if has_own else _Adapter(source).base).load(AutoTokenizer, role, config=config)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers builds when the files are missing.
         raise UsageError(f"The {role} {str(source)!r} has no tokenizer files. Save its tokenizer in the same folder.")
     return loaded._replace(tokenizer=tokenizer)

@@ -1,78 +1,85 @@
-"""Saving weights as they are held in memory, where the libraries would refuse them."""
+"""`save_model`: the one way in which a model is written."""
 
 from __future__ import annotations
 
 import copy
 import json
-import re
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import torch
-from safetensors.torch import load_file, save_file
-from torch import nn
+from attacktrain.errors import UsageError
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
+from attacktrain.models.networks.network import Network
+from attacktrain.models.quiet import quiet_transformers
+from attacktrain.models.record import ModelRecord
+from attacktrain.models.store import records
+from attacktrain.models.store.adapters import ADAPTER_FOLDER, save_adapted
+from attacktrain.models.store.loading import as_network, is_hugging_face
+from attacktrain.models.store.weights import save_module, save_pretrained, save_tokenizer
 
-from attacktrain.models.folding import folds
+__all__ = ["save_model"]
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
-
-__all__: list[str] = []
-
-_WRAPPERS = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
+_HEAD_SETTINGS = ("problem_type", "pad_token_id", "id2label", "label2id")
 
 
-def save_pretrained(model: PreTrainedModel, folder: Path) -> None:
-    """transformers loads generation settings that it will not save, such as a temperature without sampling."""
-    from transformers import GenerationConfig
+def save_model(model: Any, folder: str | os.PathLike[str], tokenizer: Any = None) -> None:
+    """Writes a model with its tokenizer, and with its thresholds, its prompt and all else that decides its answers.
 
-    if not model.can_generate():
-        model.save_pretrained(folder)
-        return
-    settings, model.generation_config = model.generation_config, GenerationConfig()
+    Args:
+        model: What `load_victim` or `pipeline` gave, a Hugging Face model, or a plain module.
+        folder: Is made if it is missing.
+        tokenizer: For a model object.
+    """
+    folder, model = Path(folder).expanduser(), model if is_hugging_face(model) else getattr(model, "network", model)
+    if isinstance(model, HuggingFaceNetwork):
+        with _restoring(model.config):
+            model.attach_record()
+            _save_hugging_face(model.module, model.tokenizer_as_used(), model.record, folder)
+    elif is_hugging_face(model) and tokenizer is not None:  # With whatever head it has, or none.
+        with _restoring(model.config):
+            (record := records.record_of(model)).attach(model.config)
+            _save_hugging_face(model, copy.deepcopy(record.tokenizer(tokenizer)), record, folder)
+    elif network := as_network(model, tokenizer):
+        _save_plain(network, folder)
+    else:
+        raise UsageError(f"A {type(model).__name__} has no weights to save. Give a torch module and its tokenizer.")
+
+
+@contextmanager
+def _restoring(config: object) -> Iterator[None]:
+    """The config is the caller's, so it gets its own settings back."""
+    before = dict(vars(config))
     try:
-        model.save_pretrained(folder)
+        yield
     finally:
-        model.generation_config = settings
-    stored = copy.copy(settings)
-    stored.compile_config = None
-    stored.to_json_file(Path(folder, "generation_config.json"))
+        vars(config).clear()
+        vars(config).update(before)
 
 
-def save_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
-    """One that folds characters is saved so that `tokenizer.json` alone gives its ids. Pass a copy: it is changed."""
-    if not folds(tokenizer):
+def _save_hugging_face(model: Any, tokenizer: Any, record: ModelRecord, folder: Path) -> None:
+    with quiet_transformers():
+        if hasattr(model, "get_base_model"):
+            save_adapted(model, folder)
+            settings = vars(model.config).items()
+            changed = {name: value for name, value in settings if name.startswith(("attacktrain_", *_HEAD_SETTINGS))}
+            records.write_adapter_record(changed, folder / ADAPTER_FOLDER)
+        else:
+            save_pretrained(model, folder)
+    save_tokenizer(tokenizer, folder)
+    records.write_files(record, folder)
+
+
+def _save_plain(network: Network, folder: Path) -> None:
+    module, tokenizer = network.module, network.tokenizer
+    folder.mkdir(parents=True, exist_ok=True)
+    save_module(module, folder / records.WEIGHTS_FILE)
+    stored = {"class": type(module).__name__, **network.record.to_dict()}
+    if hasattr(module, "architecture") and hasattr(tokenizer, "to_dict"):
+        stored |= {"architecture": module.architecture, "tokenizer": tokenizer.to_dict()}
+    elif hasattr(tokenizer, "save_pretrained"):
         tokenizer.save_pretrained(folder)
-        return
-    tokenizer.backend_tokenizer.no_padding()
-    tokenizer.backend_tokenizer.enable_truncation(tokenizer.model_max_length, direction=tokenizer.truncation_side)
-    tokenizer.save_pretrained(folder)
-    path = Path(folder, "tokenizer_config.json")
-    # The generic class, under the name that transformers 4 knows too.
-    settings = json.loads(path.read_text(encoding="utf-8")) | {"tokenizer_class": "PreTrainedTokenizerFast"}
-    path.write_text(json.dumps(settings, indent=2), encoding="utf-8")
-
-
-def _identity(tensor: torch.Tensor) -> tuple[Any, ...]:
-    """The same for tied weights, and different for views of one buffer, which cuDNN makes of an LSTM's."""
-    return tensor.device, tensor.data_ptr() or id(tensor), tensor.shape, tensor.stride()
-
-
-def save_module(module: nn.Module, path: Path) -> None:
-    """Each tensor once, under its first name."""
-    first = {_identity(tensor): (name, tensor) for name, tensor in reversed(module.state_dict().items())}
-    save_file({name: tensor.to("cpu", copy=True).contiguous() for name, tensor in first.values()}, path)
-
-
-def load_module(module: nn.Module, path: Path) -> None:
-    """Raises `RuntimeError` unless the stored weights and the module's are the same set, wrappers' prefixes aside."""
-    own, stored = module.state_dict(), load_file(path)
-    names = {_WRAPPERS.sub("", name): name for name in own}
-    stored = {
-        name if name in own else names.get(_WRAPPERS.sub("", name), name): value for name, value in stored.items()
-    }
-    filled = {_identity(own[name]) for name in stored if name in own}
-    missing = [name for name, tensor in own.items() if _identity(tensor) not in filled]
-    if unknown := sorted(stored.keys() - own.keys()) or missing:
-        raise RuntimeError(f"{unknown[0]} is {'stored but unknown' if unknown[0] in stored else 'missing'}")
-    module.load_state_dict(stored, strict=False)
+    (folder / records.MODEL_FILE).write_text(json.dumps(stored), encoding="utf-8")
+    records.write_files(network.record, folder)

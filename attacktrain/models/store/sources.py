@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from attacktrain.errors import RunError, UsageError, explaining_memory
-from attacktrain.models.store.quiet import quiet_transformers
+from attacktrain.models.quiet import quiet_transformers
 from attacktrain.served_args import is_address
 
 __all__: list[str] = []
@@ -50,16 +50,20 @@ class Source(NamedTuple):
     def is_folder(self) -> bool:
         return os.path.isdir(self.place)
 
-    def has(self, file: str) -> bool:
-        """For a hub name, this asks the hub or its cache."""
+    def file(self, name: str) -> Path | None:
+        """None if it has no such file. For a hub name, this asks the hub or its cache."""
+        if self.is_folder or _is_path(self.place):
+            return path if (path := Path(self.place, name)).exists() else None
         from transformers.utils import cached_file
 
-        if self.is_folder:
-            return Path(self.place, file).exists()
         try:
-            return not _is_path(self.place) and bool(cached_file(self.place, file, revision=self.revision))
+            found = cached_file(self.place, name, revision=self.revision)
         except (OSError, ValueError):
-            return False
+            return None
+        return Path(found) if found else None
+
+    def has(self, name: str) -> bool:
+        return self.file(name) is not None
 
     def load(self, kind: Any, role: str, **options: Any) -> Any:
         """`kind.from_pretrained`, which never runs stored code. `role`, such as "tokenizer", is for the message."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 import torch
 
-from attacktrain.models.networks.network import Network
 from attacktrain.text import Text
+
+if TYPE_CHECKING:
+    from attacktrain.models.networks.network import Network
 
 __all__ = ["TokenEdit", "TokenEditor", "splice"]
 

@@ -35,7 +35,7 @@ class GenerativeVictim(NetworkVictim, TextGenerator):
     network: GenerativeNetwork
 
     def __init__(self, network: GenerativeNetwork, precision: str = "fp32") -> None:
-        super().__init__(network, network.task, precision)
+        super().__init__(network, str(network.task), precision)
         self.exact_generations = self._generator("fp32")
         exact = self.plain_precision == "fp32"
         self.generations = self.exact_generations if exact else self._generator(self.plain_precision)

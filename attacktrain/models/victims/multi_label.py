@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn import functional
 
 from attacktrain.data.labels import label_key
 from attacktrain.data.names import listing
+from attacktrain.decisions import DEFAULT_THRESHOLD, cutoffs
 from attacktrain.errors import UsageError
 from attacktrain.models.networks.network import Network
 from attacktrain.models.victims.victims import NetworkVictim, Victim
@@ -19,7 +19,6 @@ from attacktrain.task_specs import MULTI_LABEL, spec_of
 __all__ = ["MultiLabelVictim"]
 
 Thresholds = float | str | Mapping[str, float]
-DEFAULT_THRESHOLD = 0.5
 
 
 class MultiLabelVictim(NetworkVictim):
@@ -27,24 +26,19 @@ class MultiLabelVictim(NetworkVictim):
 
     def __init__(self, network: Network, precision: str = "fp32") -> None:
         super().__init__(network, MULTI_LABEL.name, precision)
-        self.thresholds = network.thresholds
 
     def describe(self) -> dict[str, Any]:
-        thresholds = self.thresholds or [DEFAULT_THRESHOLD]
+        thresholds = self.record.label_thresholds or [DEFAULT_THRESHOLD]
         return {"label_thresholds": "/".join(f"{threshold:.3g}" for threshold in thresholds)}
 
     def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
         """The log of how many of those labels are expected to be wrong."""
         truth = torch.tensor(labels, device=logits.device)
-        margins = logits.float() - torch.from_numpy(cutoffs(self.thresholds, logits.shape[1])).to(logits.device)
+        margins = logits.float() - torch.from_numpy(cutoffs(self.record.label_thresholds, logits.shape[1])).to(
+            logits.device
+        )
         wrong = functional.logsigmoid(torch.where(truth == 1, -margins, margins))
         return wrong.masked_fill(truth < 0, -1e4).logsumexp(1)
-
-
-def cutoffs(thresholds: Sequence[float] | None, num_outputs: int) -> np.ndarray:
-    """The logit above which each label is given."""
-    values = np.asarray(thresholds or [DEFAULT_THRESHOLD] * num_outputs, np.float64)
-    return (np.log(values) - np.log1p(-values)).astype(np.float32)
 
 
 def label_index(label: int | str, model: Network | Victim) -> int:
@@ -67,7 +61,7 @@ def set_thresholds(model: Network | Victim, given: Thresholds | None, task: str)
     pairs: Any = (
         given.items() if isinstance(given, Mapping) else [p.rpartition("=")[::2] for p in str(given).split(",")]
     )
-    thresholds = list(model.thresholds or [DEFAULT_THRESHOLD] * model.num_outputs)
+    thresholds = list(model.record.label_thresholds or [DEFAULT_THRESHOLD] * model.num_outputs)
     for label, value in pairs:
         try:
             probability = float(value)
@@ -79,4 +73,4 @@ def set_thresholds(model: Network | Victim, given: Thresholds | None, task: str)
             )
         for index in range(len(thresholds)) if label == "" else [label_index(label, model)]:
             thresholds[index] = probability
-    model.thresholds = thresholds
+    model.record.label_thresholds = thresholds

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +13,10 @@ import torch
 from attacktrain.engine import Runner
 from attacktrain.errors import NoGradients, RunError, UsageError, is_out_of_memory
 from attacktrain.models.batching import Batcher
-from attacktrain.models.networks.network import Network, weight_of
+from attacktrain.models.networks.network import Network, checksum, weight_of
 from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast, check_precision, half_precision
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
 from attacktrain.models.victims.calls import call_in_batches
 from attacktrain.models.victims.gradients import GradientRunner, PackedGradientRunner
@@ -44,8 +44,6 @@ class Victim:
     label_names: list[str] | None = None
     classes_by_order = False
     """Whether `label_names` are only words for the classes, which the data may call otherwise."""
-    thresholds: list[float] | None = None
-    """For a multi-label model: the probability above which it gives each label. None is 0.5."""
     max_length: int | None = None
     unknown_token = "[UNK]"
     on_accelerator = False
@@ -53,6 +51,11 @@ class Victim:
     """False for a model that is known to give only a label, which leaves a search no slope to follow."""
     scores: Runner
     exact_scores: Runner
+
+    @cached_property
+    def record(self) -> ModelRecord:
+        """Its thresholds, and what it was trained against."""
+        return ModelRecord()
 
     @property
     def num_outputs(self) -> int:
@@ -109,6 +112,10 @@ class NetworkVictim(Victim):
                 "DistilBERT or RoBERTa classifier without adapters or hooks whose outputs survive the rounding. "
                 "Use --precision auto."
             )
+
+    @property
+    def record(self) -> ModelRecord:
+        return self.network.record
 
     @cached_property
     def _packed(self) -> PackedEncoder | None:
@@ -192,10 +199,7 @@ class NetworkVictim(Victim):
         return self.network.describe()
 
     def fingerprint(self) -> str:
-        checksum = 0
-        for parameter in self.network.module.parameters():
-            checksum = zlib.crc32(parameter.detach().cpu().flatten().view(torch.uint8).numpy().data, checksum)
-        return f"{checksum:08x}"
+        return checksum(self.network.module.parameters())
 
 
 def automatic_precision(network: Network) -> str:

@@ -14,13 +14,13 @@ from typing import Any, NoReturn
 import torch
 
 from attacktrain.errors import RunError
-from attacktrain.evaluation import lineage
 from attacktrain.models.batching import keeping_modes
+from attacktrain.models.store.saving import save_model
 from attacktrain.reporting import read_results, terminal
 from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.results import AttackResult
 from attacktrain.reporting.trackers import TensorBoardTracker, Trackers, WandbTracker
-from attacktrain.training.filters import save_operating_point
+from attacktrain.training.filters import calibrate
 from attacktrain.training.job import Job
 from attacktrain.training.metrics import Metrics
 from attacktrain.training.run.checkpoints import Checkpoints, read_checkpoint
@@ -136,10 +136,10 @@ class Session:
 
     def export(self, name: str, plan: Mapping[str, Any]) -> None:
         def fill(folder: Path) -> None:
-            self.job.task.calibrate(self.job.network, self.job.validation)
-            self.job.network.save(folder)
-            save_operating_point(self.job, folder)
-            lineage.write_lineage(folder, plan["method"], plan["trained_against"])
+            calibrate(self.job)
+            record = self.job.network.record
+            record.method, record.trained_against = plan["method"], plan["trained_against"]
+            save_model(self.job.network, folder)
 
         self.processes.on_main(lambda: write_folder(self.folder.path / name, fill))
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import zlib
 from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
+
+from attacktrain.models.networks.network import checksum
 
 
 def changing_weights(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -20,13 +21,8 @@ def changing_weights(model: nn.Module) -> dict[str, torch.Tensor]:
 
 def frozen_checksum(model: nn.Module) -> str:
     """Of what a checkpoint leaves out, which a resumed run must therefore bring unchanged."""
-    checksum = 0
-    for name, parameter in model.named_parameters():
-        if not parameter.requires_grad and "original_module" not in name:  # peft keeps the head that it replaced.
-            checksum = zlib.crc32(
-                parameter.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data, checksum
-            )
-    return f"{checksum:08x}"
+    # peft keeps the head that it replaced.
+    return checksum(p for name, p in model.named_parameters() if not p.requires_grad and "original_module" not in name)
 
 
 def copy_weights(model: nn.Module) -> dict[str, torch.Tensor]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from attacktrain.errors import UsageError
-from attacktrain.models.networks.prompt import Prompt
+from attacktrain.models.prompt import Prompt
 from attacktrain.models.victims.calls import in_background
 from attacktrain.models.victims.served.cache import AnswerCache
 from attacktrain.models.victims.served.endpoint import Endpoint

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from attacktrain.errors import UsageError
 from attacktrain.text import Content
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedConfig
 
 __all__ = ["Prompt"]
 
 PLACEHOLDER = "{text}"
 BETWEEN_FIELDS = "\n"
-CONFIG_KEY = "attacktrain_prompt"
 PROMPT_FORMAT = 1
 
 
@@ -47,14 +43,11 @@ class Prompt(NamedTuple):
         return cls(template, words)
 
     @classmethod
-    def stored_in(cls, config: PreTrainedConfig) -> Prompt | None:
-        """The prompt that a model was saved with."""
-        if (record := getattr(config, CONFIG_KEY, None)) is None:
-            return None
-        if record["format_version"] > PROMPT_FORMAT:
+    def from_dict(cls, stored: Mapping[str, Any]) -> Prompt:
+        if stored["format_version"] > PROMPT_FORMAT:
             raise UsageError("This model's prompt was saved by a newer attacktrain. Upgrade to open it.")
-        names = record["label_names"]
-        return cls(record["template"], tuple(record["label_words"]), tuple(names) if names else None)
+        names = stored["label_names"]
+        return cls(stored["template"], tuple(stored["label_words"]), tuple(names) if names else None)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": PROMPT_FORMAT, **self._asdict()}
