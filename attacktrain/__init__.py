@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from attacktrain.evaluation.eval_args import EvalArgs as EvalArgs
     from attacktrain.evaluation.evaluate import evaluate as evaluate
     from attacktrain.evaluation.findings import Evaluation as Evaluation
-    from attacktrain.evaluation.victims import load_victim as load_victim
     from attacktrain.models.folding import fold_characters as fold_characters
     from attacktrain.models.store.loading import load_weights as load_weights
     from attacktrain.models.store.saving import save_model as save_model
+    from attacktrain.models.victims.loading import load_victim as load_victim
     from attacktrain.models.victims.served.classifier import ServedClassifier as ServedClassifier
     from attacktrain.models.vocabulary import replace_vocabulary as replace_vocabulary
     from attacktrain.models.vocabulary import trim_vocabulary as trim_vocabulary
@@ -24,10 +24,11 @@ if TYPE_CHECKING:
     from attacktrain.recipes import build_attack as build_attack
     from attacktrain.recipes.augmenters import Augmenter as Augmenter
     from attacktrain.recipes.augmenters import build_augmenter as build_augmenter
-    from attacktrain.reporting import AttackResult as AttackResult
-    from attacktrain.reporting import read_results as read_results
     from attacktrain.reporting.collected import Results as Results
+    from attacktrain.reporting.result_files import read_results as read_results
+    from attacktrain.reporting.results import AttackResult as AttackResult
     from attacktrain.served_args import ServedArgs as ServedArgs
+    from attacktrain.serving import pipeline as pipeline
     from attacktrain.training.adafactor import Adafactor as Adafactor
     from attacktrain.training.args import TrainingArgs as TrainingArgs
     from attacktrain.training.callback import AdversarialCallback as AdversarialCallback
@@ -39,7 +40,7 @@ _HOMES = {
     "AdversarialCallback": "training.callback",
     "Attack": "attacks",
     "AttackArgs": "evaluation.attack_args",
-    "AttackResult": "reporting",
+    "AttackResult": "reporting.results",
     "Attacker": "evaluation.attacker",
     "Augmenter": "recipes.augmenters",
     "DataOptions": "data",
@@ -57,9 +58,10 @@ _HOMES = {
     "build_augmenter": "recipes.augmenters",
     "evaluate": "evaluation.evaluate",
     "fold_characters": "models.folding",
-    "load_victim": "evaluation.victims",
+    "load_victim": "models.victims.loading",
     "load_weights": "models.store.loading",
-    "read_results": "reporting",
+    "pipeline": "serving",
+    "read_results": "reporting.result_files",
     "replace_vocabulary": "models.vocabulary",
     "save_model": "models.store.saving",
     "trim_vocabulary": "models.vocabulary",

@@ -11,8 +11,8 @@ from rapidfuzz.distance import DamerauLevenshtein
 
 from attacktrain.attacks.parts import Constraint, Transformation, require_positive
 from attacktrain.data import DataOptions, load_examples
-from attacktrain.data.tags import entities_in, is_tagged, runs_of, word_spans
 from attacktrain.errors import UsageError, unknown_name
+from attacktrain.tags import entities_in, is_tagged, runs_of, word_spans
 from attacktrain.task_specs import TAGGING, spec_of
 from attacktrain.text import Text
 

@@ -13,8 +13,8 @@ from contextlib import redirect_stdout
 from importlib import import_module
 
 from attacktrain.cli import config, inputs, textattack_flags
-from attacktrain.data.writing import terminal_safe
 from attacktrain.errors import RunError, UsageError, explaining_memory, on_command_line
+from attacktrain.messages import terminal_safe
 
 __all__ = ["main"]
 
@@ -22,6 +22,7 @@ COMMANDS = {
     "train": "train a model against an attack",
     "attack": "attack a model on a data set",
     "eval": "measure and compare the robustness of models",
+    "predict": "write a model's answer for each row of a data set",
     "augment": "write variants of each row of a data set",
     "trim-vocab": "shrink a model and its tokenizer to a corpus",
     "list": "show the recipes, augmenters, methods and parts",

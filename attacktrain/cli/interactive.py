@@ -62,7 +62,7 @@ def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: d
     from attacktrain.attacks.goals import Evade, Untargeted
     from attacktrain.attacks.probe import Limits
     from attacktrain.attacks.runs import AttackRun
-    from attacktrain.evaluation.victims import load_victim
+    from attacktrain.models.victims.loading import load_victim
     from attacktrain.reporting import terminal
     from attacktrain.reporting.results import Totals
 

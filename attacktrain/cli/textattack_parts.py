@@ -111,8 +111,8 @@ def build(
 
     from attacktrain import compat
     from attacktrain.compat.models import VictimWrapper
-    from attacktrain.evaluation.victims import load_victim
     from attacktrain.models.processes import Processes
+    from attacktrain.models.victims.loading import load_victim
     from attacktrain.recipes import as_attacks
 
     device = Processes.join(settings.device).device_name(settings.device)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from attacktrain import attacks, reporting
+from attacktrain import attacks
 from attacktrain.attacks import Probe, goals
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
@@ -32,10 +32,11 @@ from attacktrain.compat.support import no_effect
 from attacktrain.compat.transformations import transformation_part
 from attacktrain.engine import run_all
 from attacktrain.errors import RunError
-from attacktrain.evaluation.victims import load_victim
 from attacktrain.models.processes import Processes
 from attacktrain.models.victims.foreign import has_own
+from attacktrain.models.victims.loading import load_victim
 from attacktrain.models.victims.victims import FunctionVictim, Victim
+from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import REGRESSION, SEQ2SEQ, spec_of
 from attacktrain.text import Text
 
@@ -149,7 +150,7 @@ class Attack:
 
 
 def as_theirs(
-    record: reporting.AttackResult,
+    record: AttackResult,
     attack: attacks.Attack,
     victim: Victim,
     field_names: Sequence[str],

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from attacktrain import reporting
 from attacktrain.compat.shared import AttackedText
-from attacktrain.data import terminal_safe
 from attacktrain.errors import unknown_name
+from attacktrain.messages import terminal_safe
 from attacktrain.reporting.collected import Results
+from attacktrain.reporting.results import AttackResult as Record
 
 # For each `color_method`: what makes a text safe to show there, and the marks around an old and a new word.
 _STYLES: dict[str | None, tuple[Callable[[str], str], str, str]] = {
@@ -66,7 +66,7 @@ class AttackResult:
     """`record` is attacktrain's own result, which also has the reason for stopping and what each constraint refused."""
 
     _verdict: str | None = None
-    record: reporting.AttackResult
+    record: Record
 
     def __init__(self, original_result: GoalFunctionResult, perturbed_result: GoalFunctionResult | None = None) -> None:
         self.original_result, self.perturbed_result = original_result, perturbed_result or original_result

@@ -14,8 +14,9 @@ from attacktrain.compat import metrics
 from attacktrain.compat.attack_results import AttackResult, style_of
 from attacktrain.compat.shared import AttackedText
 from attacktrain.compat.support import dropped
-from attacktrain.data import spreadsheet_safe, terminal_safe
+from attacktrain.data import spreadsheet_safe
 from attacktrain.errors import UsageError
+from attacktrain.messages import terminal_safe
 from attacktrain.reporting import terminal
 
 Rows = Sequence[Sequence[Any]]

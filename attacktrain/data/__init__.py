@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from attacktrain.data.sources import read_table
     from attacktrain.data.summary import describe
     from attacktrain.data.table import Table
-    from attacktrain.data.writing import TableWriter, spreadsheet_safe, terminal_safe
+    from attacktrain.data.writing import TableWriter, spreadsheet_safe
 
 __all__ = [
     "Columns",
@@ -34,7 +34,6 @@ __all__ = [
     "looks_like_text",
     "read_table",
     "spreadsheet_safe",
-    "terminal_safe",
 ]
 
 _NAMES_BY_MODULE = {
@@ -46,7 +45,7 @@ _NAMES_BY_MODULE = {
     "sources": ("read_table",),
     "summary": ("describe",),
     "table": ("Table",),
-    "writing": ("TableWriter", "spreadsheet_safe", "terminal_safe"),
+    "writing": ("TableWriter", "spreadsheet_safe"),
 }
 
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from attacktrain.data import names
-from attacktrain.data.names import is_date, is_number, is_sentence, listing, plain
+from attacktrain.data.names import is_date, is_number, is_sentence, plain
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table, spell
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
 from attacktrain.task_specs import spec_of
 
 __all__ = ["Columns", "choose_columns"]

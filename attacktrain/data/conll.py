@@ -8,9 +8,9 @@ from pathlib import Path
 
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table, records_to_arrow
-from attacktrain.data.tags import OUTSIDE, is_tag
 from attacktrain.data.textfiles import open_lines
 from attacktrain.errors import UsageError
+from attacktrain.tags import OUTSIDE, is_tag
 
 __all__: list[str] = []
 

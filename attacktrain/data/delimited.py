@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from attacktrain.data.grid import Line, grid_to_table, named_header, usual
+from attacktrain.data.grid import Line, grid_to_tables, named_header, usual
 from attacktrain.data.labelled_lines import line_pattern, read_labelled_lines
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.names import expected_names, is_sentence, plain
@@ -69,12 +69,13 @@ class _Dialect:
         return rows
 
 
-def read_delimited(path: Path, options: DataOptions) -> Table:
+def read_delimited(path: Path, options: DataOptions, part_rows: int | None) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
     with open_lines(path, options.encoding) as lines:
         head = list(islice(lines, SAMPLE_ROWS))
     if pattern := line_pattern(head, options):
-        return read_labelled_lines(path, pattern, options)
+        yield read_labelled_lines(path, pattern, options)
+        return
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
     head = head[bool(hint) :]
     quote = None if options.quote_char == "none" else options.quote_char or '"'
@@ -97,10 +98,10 @@ def read_delimited(path: Path, options: DataOptions) -> Table:
     with open_lines(path, options.encoding) as lines:
         try:
             parsed = islice(dialect.parse(lines, strict=True), bool(hint), None)
-            table = grid_to_table(parsed, str(path), options, separator)
+            for table in grid_to_tables(parsed, str(path), options, separator, part_rows):
+                yield _without_apostrophes(table) if _is_ours(path, table) else table
         except csv.Error as error:
             raise UsageError(f"{path}, {error}") from None
-    return _without_apostrophes(table) if _is_ours(path, table) else table
 
 
 def _is_ours(path: Path, table: Table) -> bool:

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from attacktrain.data.lists import is_list
-from attacktrain.data.names import listing
 from attacktrain.data.table import BATCH_ROWS, as_strings, spell
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
 
 __all__ = ["Examples"]
 

@@ -11,6 +11,7 @@ from attacktrain.data import names
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table, as_strings, batched, to_array
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
 
 __all__: list[str] = []
 
@@ -58,7 +59,7 @@ def _from_chat(table: Table, options: DataOptions) -> Table:
         if len(exchange) < len(turns) or None in exchange or not all(isinstance(c, str) for c in exchange.values()):
             raise UsageError(
                 f"{table.name} is in chat format, and data row {row} (from 0) is not one text and one reply: its "
-                f"turns are {names.listing(role for role, _ in turns)}. Save each as a prompt and a completion."
+                f"turns are {listing(role for role, _ in turns)}. Save each as a prompt and a completion."
             )
         for name, found in parts.items():
             found.append(exchange.get(name))

@@ -7,10 +7,11 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from attacktrain.data.names import expected_names, is_number, is_sentence, listing, plain
+from attacktrain.data.names import expected_names, is_number, is_sentence, plain
 from attacktrain.data.options import DataOptions
-from attacktrain.data.table import SAMPLE_ROWS, Table, batched, check_width
+from attacktrain.data.table import SAMPLE_ROWS, Table, batched, check_width, in_parts
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
 
 __all__: list[str] = []
 
@@ -95,7 +96,9 @@ def _column_names(header: list[str], width: int) -> list[str]:
     return names
 
 
-def grid_to_table(lines: Iterable[Line], name: str, options: DataOptions, separator: str | None = None) -> Table:
+def grid_to_tables(
+    lines: Iterable[Line], name: str, options: DataOptions, separator: str | None = None, part_rows: int | None = None
+) -> Iterator[Table]:
     """Empty rows and a title above the header are not data; anything else that is left out is counted."""
     lines = (line for line in lines if "".join(line[1]).strip())
     sample = list(islice(lines, SAMPLE_ROWS))
@@ -118,14 +121,15 @@ def grid_to_table(lines: Iterable[Line], name: str, options: DataOptions, separa
     if separator is None:
         width = max(map(extent, rows[start:]))
     body = chain(sample[start + has_header :], lines)
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    for batch in batched(_fit(body, header, width, dropped, name, separator)):
-        for parts, cells in zip(chunks, zip(*batch)):
-            parts.append(pa.array(cells, pa.large_string()))
-    columns = [pa.chunked_array(parts, pa.large_string()) for parts in chunks]
-    while len(columns) > max(extent(header), 1) and not pc.any(pc.not_equal(columns[-1], "")).as_py():
-        columns.pop()
-    return Table(pa.table(columns, names=_column_names(header, len(columns))), name, has_header, separator, dropped)
+    for part in in_parts(_fit(body, header, width, dropped, name, separator), part_rows):
+        chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+        for batch in batched(part):
+            for parts, cells in zip(chunks, zip(*batch)):
+                parts.append(pa.array(cells, pa.large_string()))
+        columns = [pa.chunked_array(parts, pa.large_string()) for parts in chunks]
+        while len(columns) > max(extent(header), 1) and not pc.any(pc.not_equal(columns[-1], "")).as_py():
+            columns.pop()
+        yield Table(pa.table(columns, names=_column_names(header, len(columns))), name, has_header, separator, dropped)
 
 
 def _fit(

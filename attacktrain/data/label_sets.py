@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 from attacktrain.data import names
 from attacktrain.data.columns import NO, UNRATED, YES, YesNoColumns, choose_columns, find_column
 from attacktrain.data.examples import Examples
-from attacktrain.data.labels import LabelsDoNotFit, label_key, natural_order
+from attacktrain.data.labels import LabelsDoNotFit, natural_order
 from attacktrain.data.limits import MAX_LABELS
 from attacktrain.data.lists import cells_of, is_list, parsed
-from attacktrain.data.names import listing
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings, batched, spell
 from attacktrain.errors import UsageError
+from attacktrain.label_names import label_key
+from attacktrain.messages import listing
 
 __all__: list[str] = []
 

@@ -1,7 +1,6 @@
 """From labels as a source spells them to a model's targets."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +11,11 @@ import pyarrow.compute as pc
 
 from attacktrain.data.examples import Examples
 from attacktrain.data.limits import MAX_CLASSES
-from attacktrain.data.names import NUMBER, TARGETS, is_number, is_sentence, listing, plain
+from attacktrain.data.names import TARGETS, is_number, is_sentence, plain
 from attacktrain.data.table import spell
 from attacktrain.errors import UsageError
+from attacktrain.label_names import NUMBER, label_key
+from attacktrain.messages import listing
 
 __all__ = ["class_names", "encode_classes", "encode_scores", "looks_like_scores", "looks_like_text"]
 
@@ -170,13 +171,6 @@ def _counts(examples: Examples) -> Counter[Any]:
             "Check --label-column, or pass --task regression or --task seq2seq."
         )
     return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
-
-
-def label_key(label: object) -> str:
-    """The same for labels that differ in case, spacing, Unicode form or a closing full stop."""
-    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
-    text = re.sub(r"(?<=[^\W\d])\.$", "", text)
-    return str(spell(float(text))) if len(text) < 16 and re.fullmatch(NUMBER, text) else text
 
 
 def natural_order(name: str) -> tuple[Any, ...]:

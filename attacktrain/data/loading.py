@@ -15,12 +15,13 @@ from attacktrain.data.label_sets import holds_sets, label_sets, set_in, with_one
 from attacktrain.data.labels import looks_like_text
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.lists import is_list
-from attacktrain.data.names import NUMBER, listing
 from attacktrain.data.options import DataOptions
 from attacktrain.data.sources import find_splits, splits_to_try
 from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings, spell
 from attacktrain.data.tagged import looks_tagged, tagged_examples
 from attacktrain.errors import UsageError
+from attacktrain.label_names import NUMBER
+from attacktrain.messages import listing
 from attacktrain.task_specs import MULTI_LABEL, spec_of
 
 __all__ = ["Splits", "load_examples", "load_splits"]
@@ -114,7 +115,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
         table = with_one_label_column(table, columns)
         options = replace(options, label_column=table.columns[-1], task=MULTI_LABEL.name)
     text_columns, label_column = choose_columns(table, options)
-    texts = tuple(_texts(table, column) for column in text_columns)
+    texts = tuple(texts_in(table, column) for column in text_columns)
     label_names = table.label_names.get(label_column or "")
     if label_column is None:
         labels = spellings = pa.nulls(len(table), pa.large_string())
@@ -199,7 +200,7 @@ def _strings(table: Table, column: str) -> pa.Array:
     return cells
 
 
-def _texts(table: Table, column: str) -> pa.Array:
+def texts_in(table: Table, column: str) -> pa.Array:
     if pa.types.is_nested(table.arrow[column].type):
         raise UsageError(
             f"{table.name}: column {column!r} holds lists, not texts. Join them, or pass --text-column. Tokens with "

@@ -1,9 +1,9 @@
 """The names that data sets give their columns, and the look of their cells."""
 
 import re
-from collections.abc import Iterable
 
 from attacktrain.data.options import DataOptions
+from attacktrain.label_names import NUMBER
 
 __all__: list[str] = []
 
@@ -27,7 +27,7 @@ TAGS = ("nertags", "tags", "ner", "labels", "label")
 KNOWN = (TEXTS | LABELS | OTHER_LABELS | TARGETS).union(*TEXT_PAIRS, ("tokens", "nertags"))
 
 INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _TIME = r"\d\d?:\d\d[\d:.+\- ]*([ap]m|z|[a-z]{2,3}t|utc)?"
@@ -61,8 +61,3 @@ def is_date(cell: str) -> bool:
 def is_sentence(cell: str) -> bool:
     """Three words or more, or a run of a script that is written without spaces."""
     return len(cell.split(None, 2)) > 2 or re.search(r"[\u0e00-\u0eff\u3040-\u9fff].{5}", cell) is not None
-
-
-def listing(values: Iterable[object], limit: int = 10) -> str:
-    shown = [repr(value[:40] if isinstance(value, str) else value) for value in values]
-    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")

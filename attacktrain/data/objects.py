@@ -1,24 +1,19 @@
 """Tables from Python objects: rows of several shapes, DataFrames and `datasets.Dataset`."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from attacktrain.data.names import listing
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table, records_to_arrow, to_array
-from attacktrain.data.tags import is_tag
 from attacktrain.errors import UsageError
+from attacktrain.imports import is_instance
+from attacktrain.messages import listing
+from attacktrain.tags import is_tag
 
 __all__: list[str] = []
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` that imports nothing: a library that is not loaded has made no objects."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def object_to_table(source: Any, options: DataOptions) -> Table:

@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from attacktrain.data.exports import unpack
 from attacktrain.data.files import READERS, read_file
-from attacktrain.data.names import listing
-from attacktrain.data.objects import dataset_to_table, is_instance, object_to_table
+from attacktrain.data.objects import dataset_to_table, object_to_table
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table
 from attacktrain.errors import UsageError
+from attacktrain.imports import is_instance
+from attacktrain.messages import listing
 
 __all__ = ["read_table"]
 

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ __all__ = ["Table"]
 
 BATCH_ROWS = 8192
 SAMPLE_ROWS = 500
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class Table:
         """Each row by column name. The n-th is the one that `Examples.row_ids` calls n."""
         for batch in self.arrow.to_batches(BATCH_ROWS):
             yield from batch.to_pylist()
+
+
+def in_parts(items: Iterable[T], rows: int | None) -> Iterator[Iterator[T]]:
+    """At least one part. None takes all the rows as one. Each must be read to its end before the next is asked for."""
+    remaining = iter(items)
+    yield islice(remaining, rows)
+    for first in remaining:
+        yield islice(chain([first], remaining), rows)
 
 
 def batched(items: Iterable[object]) -> Iterator[list[Any]]:

@@ -15,11 +15,12 @@ from attacktrain.data.examples import Examples
 from attacktrain.data.labels import LabelsDoNotFit
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.lists import cells_of
-from attacktrain.data.names import TAGS, listing, plain
+from attacktrain.data.names import TAGS, plain
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table, batched, spell
-from attacktrain.data.tags import OUTSIDE, Entity, entities_in, entities_of, follow, is_tag, split_tag, tag_words
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
+from attacktrain.tags import OUTSIDE, Entity, entities_in, entities_of, follow, is_tag, split_tag, tag_words
 
 __all__: list[str] = []
 
@@ -40,6 +41,12 @@ def _columns(table: Table, options: DataOptions) -> tuple[str | None, str | None
     tokens = find_column(table, options.text_columns[0], "--text-column") if options.text_columns else named(_TOKENS)
     tags = named(TAGS) if options.label_column is None else find_column(table, options.label_column, "--label-column")
     return tokens, tags
+
+
+def tokens_column(table: Table, options: DataOptions) -> str | None:
+    """The column that holds each text as a list of its words, if one does."""
+    tokens = _columns(table, options)[0]
+    return tokens if tokens is not None and pa.types.is_nested(table.arrow[tokens].type) else None
 
 
 def _items(cell: object) -> list[Any] | None:

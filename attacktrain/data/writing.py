@@ -1,4 +1,4 @@
-"""Users' text stays text in a spreadsheet and in a terminal."""
+"""Users' text stays text in a spreadsheet."""
 
 import csv
 import json
@@ -10,13 +10,12 @@ from typing import Any
 
 from attacktrain.errors import UsageError
 
-__all__ = ["TableWriter", "spreadsheet_safe", "terminal_safe"]
+__all__ = ["TableWriter", "spreadsheet_safe"]
 
 # A text's own apostrophes before a formula get one more too, so that a reader can take exactly one off.
 FORMULA_START = r"'*([\t\r]|\s*[=+\-@＝＋－＠])"
 _FORMULA = re.compile(FORMULA_START)
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
 
 
@@ -25,15 +24,6 @@ def spreadsheet_safe(cell: object) -> Any:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell
-
-
-def terminal_safe(text: object, keep_newlines: bool = False) -> str:
-    """`text` with control and direction characters shown as escapes."""
-
-    def shown(match: re.Match[str]) -> str:
-        return match[0] if keep_newlines and match[0] == "\n" else ascii(match[0])[1:-1]
-
-    return _CONTROL.sub(shown, str(text))
 
 
 def _jsonable(value: object) -> Any:

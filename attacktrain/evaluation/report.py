@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from attacktrain.data.tags import is_tagged, runs_of
-from attacktrain.data.writing import terminal_safe
 from attacktrain.evaluation import tables
 from attacktrain.evaluation.charts import chart, standing_curve
+from attacktrain.messages import terminal_safe
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult
+from attacktrain.tags import is_tagged, runs_of
 from attacktrain.task_specs import spec_of
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
 
-from attacktrain.data.tags import is_tagged
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.tags import is_tagged
 
 __all__ = ["AttackSummary", "Results"]
 

@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from attacktrain.errors import RunError, UsageError
-from attacktrain.reporting.terminal import warn
+from attacktrain.messages import warn
 
 # safetensors and tokenizers report a full disk as an error of their own, in one of Rust's two wordings.
 _OS_ERROR_MARKS = ("(os error ", "Os { code: ")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
-from attacktrain.data.tags import is_tagged, retagged
 from attacktrain.errors import UsageError
+from attacktrain.tags import is_tagged, retagged
 from attacktrain.text import Content
 
 __all__ = ["AttackResult", "Change", "Totals"]

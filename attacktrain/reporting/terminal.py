@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from attacktrain.data.tags import is_tagged, runs_of
-from attacktrain.data.writing import terminal_safe
-from attacktrain.errors import in_callers_terms
+from attacktrain.messages import terminal_safe
+from attacktrain.messages import warn as warn
 from attacktrain.reporting.results import AttackResult
-
-logger = logging.getLogger("attacktrain")
+from attacktrain.tags import is_tagged, runs_of
 
 _CONTEXT_CHARACTERS = 120
-
-
-def warn(message: str) -> None:
-    logger.warning("Warning: %s", terminal_safe(in_callers_terms(message)))
 
 
 def progress(total: int, description: str, unit: str, shown: bool = True, initial: int = 0) -> Any:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from attacktrain.data import Examples, class_names
-from attacktrain.errors import UsageError
 from attacktrain.models.networks.network import Network
-from attacktrain.models.victims.victims import NetworkVictim, Victim
+from attacktrain.models.victims.loading import refuse_other_head, victim_of
+from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
-from attacktrain.task_specs import TaskSpec, spec_of
+from attacktrain.task_specs import TaskSpec
 from attacktrain.text import Content
 
 if TYPE_CHECKING:
@@ -75,18 +75,9 @@ class Task(ABC):
     def calibrate(self, network: Network, validation: Examples) -> None:  # noqa: B027
         """Called in training before the present weights are scored or saved, to fit what gradients do not."""
 
-    def refuse_generative(self, model: Network | Victim) -> None:
-        """An older name of `refuse_other_head`."""
-        self.refuse_other_head(model)
-
     def refuse_other_head(self, model: Network | Victim) -> None:
         """For a task that reads one row of logits for each text."""
-        head = spec_of(model.task)
-        if head.generative or (head.has_lists and head.name != self.spec.name):
-            raise UsageError(
-                f"{model.name} has a {model.task} head, which cannot do {self.name}. Give the model's name, so that it "
-                f"gets a new head, or pass --task {model.task}."
-            )
+        refuse_other_head(model, self.spec.name)
 
     def targets(self, labels: Sequence[Any]) -> Any:
         """The `targets` of a batch."""
@@ -138,5 +129,4 @@ class Task(ABC):
         """How far the adversarial rows' outputs are from their clean rows', as a mean over `size`."""
 
     def victim(self, network: Network, precision: str) -> Victim:
-        self.refuse_other_head(network)
-        return NetworkVictim(network, self.spec.name, precision)
+        return victim_of(network, self.spec.name, precision)

@@ -9,9 +9,10 @@ import torch
 from torch.nn import functional
 
 from attacktrain.data import Examples, class_names, encode_classes
-from attacktrain.data.labels import LabelsDoNotFit, label_key
-from attacktrain.data.names import listing
+from attacktrain.data.labels import LabelsDoNotFit
 from attacktrain.errors import UsageError
+from attacktrain.label_names import label_key
+from attacktrain.messages import listing
 from attacktrain.models.networks.network import Network, to_device
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult

@@ -16,7 +16,7 @@ from attacktrain.errors import UsageError
 from attacktrain.models.batching import evaluating
 from attacktrain.models.networks.generation import CausalNetwork, GenerativeNetwork, Pair
 from attacktrain.models.networks.network import Network
-from attacktrain.models.victims.generative_victims import GenerativeVictim
+from attacktrain.models.victims.loading import as_generative
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
 from attacktrain.task_specs import CAUSAL_LM, SEQ2SEQ
@@ -38,11 +38,7 @@ class Generation(Task):
     takes_ids = has_points = False
 
     def _generative(self, network: Any) -> GenerativeNetwork:
-        if not isinstance(network, GenerativeNetwork) or network.task != self.spec.name:
-            raise UsageError(
-                f"{network.name} has no {self.name} head. Load it with one, or give its name, or change --task."
-            )
-        return network
+        return as_generative(network, self.spec.name)
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
         if isinstance(model, Network):
@@ -102,9 +98,6 @@ class Generation(Task):
         )
         total = functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="sum")
         return total / max(1, sum(pair.size for pair in pairs[0]))
-
-    def victim(self, network: Network, precision: str) -> Victim:
-        return GenerativeVictim(self._generative(network), precision)
 
 
 def _scored(network: GenerativeNetwork, pairs: Sequence[Pair]) -> list[Prediction]:

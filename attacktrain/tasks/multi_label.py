@@ -79,10 +79,6 @@ class MultiLabel(Task):
         log_clean, log_adversarial = (functional.logsigmoid(torch.stack([own, -own])) for own in logits)
         return functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="none").sum(0).mean()
 
-    def victim(self, network: Network, precision: str) -> Victim:
-        self.refuse_other_head(network)
-        return MultiLabelVictim(network, precision)
-
 
 def best_threshold(logits: np.ndarray, true: np.ndarray) -> float:
     """The probability that gives one label its best F1. It lies midway between two rows' logits."""

@@ -10,14 +10,14 @@ from torch.nn import functional
 
 from attacktrain.data import Examples
 from attacktrain.data.tagged import encode_tags, tag_names
-from attacktrain.data.tags import entities_in, follow, origins_in
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, pad
 from attacktrain.models.networks.network import Inputs, Network
-from attacktrain.models.networks.tagger import IGNORED, WORD_NUMBERS, TaggerNetwork, first_tokens
-from attacktrain.models.victims.tagger import TaggerVictim
+from attacktrain.models.networks.tagger import IGNORED, WORD_NUMBERS, first_tokens
+from attacktrain.models.victims.loading import as_tagger
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult
+from attacktrain.tags import entities_in, follow, origins_in
 from attacktrain.task_specs import TAGGING
 from attacktrain.tasks.base import Forward, Pass, Task
 from attacktrain.tasks.f1 import Tally
@@ -32,20 +32,11 @@ class Tagging(Task):
     metric = "f1"
     default_method = "paired"  # Nearly every word is O, so a tagger is most consistent when it finds nothing.
 
-    def _tagger(self, model: Network | Victim) -> TaggerNetwork:
-        network = getattr(model, "network", model)
-        if not isinstance(network, TaggerNetwork):
-            raise UsageError(
-                f"{model.name} has no head that tags each token. Give a Hugging Face model's name, or load it with "
-                "AutoModelForTokenClassification."
-            )
-        return network
-
     def output_names(self, *splits: Examples | None) -> list[str]:
         return tag_names(*splits)
 
     def encode(self, examples: Examples, model: Network | Victim) -> Examples:
-        return encode_tags(examples, self._tagger(model).label_names, model.name)
+        return encode_tags(examples, as_tagger(model).label_names, model.name)
 
     def targets(self, labels: Sequence[Any]) -> Any:
         return list(labels)
@@ -58,7 +49,7 @@ class Tagging(Task):
         inputs = super().inputs(network, texts)
         if WORD_NUMBERS in inputs:
             return inputs
-        numbers = [numbers for _, numbers in self._tagger(network).with_words(texts)]
+        numbers = [numbers for _, numbers in as_tagger(network).with_words(texts)]
         return inputs | {WORD_NUMBERS: pad(numbers, 0, network.device)}
 
     def _origins(self, network: Network, texts: Sequence[Content], targets: Any) -> list[Sequence[int]]:
@@ -69,7 +60,7 @@ class Tagging(Task):
 
     def token_labels(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Inputs, torch.Tensor]:
         """The inputs, and the labels as transformers takes them: a tag at each word's first token, else -100."""
-        tagger, inputs = self._tagger(network), self.inputs(network, texts)
+        tagger, inputs = as_tagger(network), self.inputs(network, texts)
         rows = zip(targets, self._origins(network, texts, targets))
         tags = [[IGNORED, *tagger.tag_ids(follow(entities_in(tagged), own), len(own))] for tagged, own in rows]
         numbers = inputs[WORD_NUMBERS]
@@ -83,7 +74,7 @@ class Tagging(Task):
         return Forward(losses.sum(1), logits.detach().argmax(2))
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
-        tagger = self._tagger(network)
+        tagger = as_tagger(network)
         batcher = Batcher(tagger.device, equal_lengths=tagger.padding_sensitive, counted=False)
         return [answer.tagged() for answer in tagger.word_tags(texts, batcher)], targets
 
@@ -130,6 +121,3 @@ class Tagging(Task):
         firsts = firsts.scatter_reduce(1, words, positions, "amin").long()
         at = firsts[:, 1:, None].clamp(max=width - 1).expand(-1, -1, side.logits.shape[2])
         return side.logits.float().gather(1, at).log_softmax(2), firsts[:, 1:] < width
-
-    def victim(self, network: Network, precision: str) -> Victim:
-        return TaggerVictim(self._tagger(network), precision)

@@ -13,8 +13,8 @@ from transformers import TrainerCallback
 
 from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions, Examples, load_examples
-from attacktrain.data.objects import is_instance
 from attacktrain.errors import UsageError, unknown_name
+from attacktrain.imports import is_instance
 from attacktrain.models.processes import Processes
 from attacktrain.models.store.loading import wrap
 from attacktrain.profile import Profile

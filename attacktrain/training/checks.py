@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from attacktrain.data import Examples
-from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
 from attacktrain.models.networks.network import Network
 from attacktrain.reporting.terminal import warn
 

@@ -1,7 +1,8 @@
 import pytest
 
-from attacktrain.data import TableWriter, load_examples, spreadsheet_safe, terminal_safe
+from attacktrain.data import TableWriter, load_examples, spreadsheet_safe
 from attacktrain.errors import UsageError
+from attacktrain.messages import terminal_safe
 
 
 def test_formulas_become_text_and_numbers_stay():

@@ -12,9 +12,9 @@ from attacktrain import AttackArgs, Attacker, EvalArgs, Trainer, TrainingArgs, b
 from attacktrain.attacks.entities import is_respelling
 from attacktrain.cli import main
 from attacktrain.data import DataOptions, load_examples
-from attacktrain.data.tags import entities_in, retagged, runs_of
 from attacktrain.errors import UsageError
-from attacktrain.reporting import read_results
+from attacktrain.reporting.result_files import read_results
+from attacktrain.tags import entities_in, retagged, runs_of
 from attacktrain.tasks import Pass, Tagging
 from attacktrain.training.adversaries.base import Supervisor
 from attacktrain.training.batches import Batch

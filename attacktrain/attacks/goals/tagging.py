@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacktrain.attacks.parts import Goal, Scored
-from attacktrain.data.names import listing
-from attacktrain.data.tags import OUTSIDE, Entity, entities_in, follow, origins_in, split_tag
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
+from attacktrain.tags import OUTSIDE, Entity, entities_in, follow, origins_in, split_tag
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
 

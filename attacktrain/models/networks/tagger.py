@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
-from attacktrain.data.tags import OUTSIDE, Entity, entities_of, split_tag, tag_words, word_spans
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, evaluating
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork
@@ -19,6 +18,7 @@ from attacktrain.models.precision import autocast
 from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.profile import spending
+from attacktrain.tags import OUTSIDE, Entity, entities_of, split_tag, tag_words, word_spans
 from attacktrain.task_specs import TAGGING
 from attacktrain.text import Content
 

@@ -13,8 +13,8 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from attacktrain.data.names import listing
 from attacktrain.errors import UsageError, explaining_memory
+from attacktrain.messages import listing, warn
 from attacktrain.models.networks.builtin import BUILT_IN, WordModel, WordTokenizer
 from attacktrain.models.networks.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork, task_of_head
@@ -29,7 +29,6 @@ from attacktrain.models.store.pretrained import Loaded, load_model, load_tokeniz
 from attacktrain.models.store.records import MODEL_FILE, WEIGHTS_FILE, StoredModel, record_of
 from attacktrain.models.store.sources import Source, drop_hub_kernels
 from attacktrain.models.store.weights import load_module
-from attacktrain.reporting.terminal import warn
 from attacktrain.task_specs import CAUSAL_LM, CLASSIFICATION, REGRESSION, SEQ2SEQ, TAGGING, spec_of
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from attacktrain.data.names import listing
 from attacktrain.errors import UsageError
+from attacktrain.messages import listing
 from attacktrain.models.precision import HALF_TYPES
 from attacktrain.models.store.sources import Source, without_hub_kernels
 

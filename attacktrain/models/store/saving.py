@@ -41,7 +41,9 @@ def save_model(model: Any, folder: str | os.PathLike[str], tokenizer: Any = None
     elif is_hugging_face(model) and tokenizer is not None:  # With whatever head it has, or none.
         with _restoring(model.config):
             (record := records.record_of(model)).attach(model.config)
-            _save_hugging_face(model, copy.deepcopy(record.tokenizer(tokenizer)), record, folder)
+            tokenizer = copy.deepcopy(record.tokenizer(tokenizer))
+            tokenizer.model_max_length = record.max_length or tokenizer.model_max_length
+            _save_hugging_face(model, tokenizer, record, folder)
     elif network := as_network(model, tokenizer):
         _save_plain(network, folder)
     else:

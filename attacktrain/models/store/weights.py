@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__: list[str] = []
 
+_NO_LIMIT = 10**7
 _WRAPPERS = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
 
 
@@ -45,7 +46,8 @@ def save_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
         tokenizer.save_pretrained(folder)
         return
     tokenizer.backend_tokenizer.no_padding()
-    tokenizer.backend_tokenizer.enable_truncation(tokenizer.model_max_length, direction=tokenizer.truncation_side)
+    if tokenizer.model_max_length < _NO_LIMIT:
+        tokenizer.backend_tokenizer.enable_truncation(tokenizer.model_max_length, direction=tokenizer.truncation_side)
     tokenizer.save_pretrained(folder)
     path = Path(folder, "tokenizer_config.json")
     # The generic class, under the name that transformers 4 knows too.

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from torch import nn
 
-from attacktrain.data.objects import is_instance
 from attacktrain.engine import Runner
 from attacktrain.errors import UsageError
+from attacktrain.imports import is_instance
 from attacktrain.models.networks.huggingface import slots_of_tokens
 from attacktrain.models.store.loading import as_network
 from attacktrain.models.victims.gradients import GradientQuery, WordGradients

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from attacktrain.data.labels import label_key
-from attacktrain.data.names import listing
 from attacktrain.decisions import DEFAULT_THRESHOLD, cutoffs
 from attacktrain.errors import UsageError
+from attacktrain.label_names import label_key
+from attacktrain.messages import listing
 from attacktrain.models.networks.network import Network
 from attacktrain.models.victims.victims import NetworkVictim, Victim
 from attacktrain.task_specs import MULTI_LABEL, spec_of

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from attacktrain.reporting.terminal import logger
+from attacktrain.messages import logger
 
 
 class Interrupts:

@@ -16,8 +16,9 @@ import torch
 from attacktrain.errors import RunError
 from attacktrain.models.batching import keeping_modes
 from attacktrain.models.store.saving import save_model
-from attacktrain.reporting import read_results, terminal
+from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_folder
+from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult
 from attacktrain.reporting.trackers import TensorBoardTracker, Trackers, WandbTracker
 from attacktrain.training.filters import calibrate
