@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 from collections.abc import Hashable, Sequence
@@ -14,8 +15,8 @@ import numpy as np
 
 from attacktrain.attacks.parts import Part
 from attacktrain.engine import Request, Runner
-from attacktrain.models.helpers.sentences import DEFAULT_ENCODER, load_sentence_encoder
-from attacktrain.models.helpers.substitutes import MOST_RANKED, Passage, Ranking, WordVectors, load_substitute_model
+from attacktrain.models.helpers.sentences import DEFAULT_ENCODER
+from attacktrain.models.helpers.substitutes import MOST_RANKED, Passage, Ranking, SubstituteModel, WordVectors
 from attacktrain.text import Text, grammar, split_words
 from attacktrain.text.lexicon import load_lexicon
 from attacktrain.text.phrases import without_article
@@ -52,11 +53,16 @@ class FitScorer(Part):
     """Scores swaps from 0 to 1 against the original text. It is for English, and its two models are fixed."""
 
     def __init__(self, device: str | None = None) -> None:
-        self._model = load_substitute_model(MASKED_LM, device)
-        self._vectors = WordVectors(load_sentence_encoder(DEFAULT_ENCODER, device))
+        self._model = SubstituteModel(MASKED_LM, device)
+        self._vectors = WordVectors(DEFAULT_ENCODER, device)
         self._passages: dict[Hashable, Any] = {}
         self._words: dict[Hashable, Any] = {}
         self.fit_score = f"swords-1, from {self._model.name} and {DEFAULT_ENCODER}"
+
+    def release(self) -> None:
+        """Frees the masked LM's memory until it is needed again."""
+        self._model.release()
+        gc.collect()
 
     async def read(self, string: str) -> dict[tuple[int, int], WordInContext]:
         """Each word of a string, by its span. A long string is read in even passages."""
@@ -86,12 +92,15 @@ class FitScorer(Part):
         return [new for new in likeliest if _may_propose(old.word, new)]
 
     async def features(self, swaps: Sequence[Swap]) -> list[dict[str, float]]:
+        return [{"cosine": cosine, **self._cheap(*swap)} for swap, cosine in zip(swaps, await self._cosines(swaps))]
+
+    async def _cosines(self, swaps: Sequence[Swap]) -> list[float]:
         words = list(dict.fromkeys(word for old, new in swaps for word in (old.word, new)))
         vectors = dict(zip(words, await _remembered(self._words, _REMEMBERED_WORDS, self._vectors, words, 3)))
-        return [
-            {"cosine": float(vectors[old.word] @ vectors[new]), **_relation(old.word, new), **self._context(old, new)}
-            for old, new in swaps
-        ]
+        return [float(vectors[old.word] @ vectors[new]) for old, new in swaps]
+
+    def _cheap(self, old: WordInContext, new: str) -> dict[str, float]:
+        return _relation(old.word, new) | self._context(old, new)
 
     def _context(self, old: WordInContext, new: str) -> dict[str, float]:
         token = self._model.token_of(new)
@@ -103,26 +112,38 @@ class FitScorer(Part):
             rank = int(at[0]) if len(at := np.flatnonzero(ids == token)) else len(ids) - 1
             found |= {"ranked": 1.0, "log_rank": math.log((1 + rank) / MOST_RANKED)}
             found["likelihood"] = max(0.0, 20 + float(scores[rank]))
-            found["lead"] = max(0.0, 10 + float(scores[max(rank, 1)] - scores[1]))
+            found["lead"] = max(0.0, 10 + float(scores[max(rank, 1)]) - float(scores[1]))
         return found
 
     async def scores(self, swaps: Sequence[Swap]) -> list[float]:
         """For each (word in its context, lower-case replacement), the estimated share of raters who accept it."""
-        bias, weights = calibration()["bias"], calibration()["weights"]
-        rows = await self.features(swaps)
-        logits = (bias + sum(weights.get(name, 0.0) * value for name, value in row.items()) for row in rows)
-        return [1 / (1 + math.exp(-logit)) for logit in logits]
+        return [1 / (1 + math.exp(-_logit(row))) for row in await self.features(swaps)]
 
-    async def of_edits(self, original: Text, edits: Sequence[tuple[int, str]]) -> list[float]:
-        """The same for (slot, new word). What is not one word for another scores 0."""
-        contexts = [await self.read(string) for string in original.fields]
+    async def fits(self, swaps: Sequence[Swap], least: float) -> list[bool]:
+        """Whether each scores at least this. The encoder reads only the words of swaps that the rest leaves open."""
+        if not 0 < least < 1:
+            return [least <= 0] * len(swaps)
+        weight = calibration()["weights"]["cosine"]
+        needed = [(math.log(least / (1 - least)) - _logit(self._cheap(*swap))) / weight for swap in swaps]
+        in_doubt = [at for at, cosine in enumerate(needed) if abs(cosine) <= 1]
+        cosines = dict(zip(in_doubt, await self._cosines([swaps[at] for at in in_doubt])))
+        return [cosines.get(at, 0.0) >= cosine for at, cosine in enumerate(needed)]
+
+    async def edits_fit(self, original: Text, edits: Sequence[tuple[int, str]], least: float) -> list[bool]:
+        """The same for (slot, new word). What is not one word for another never fits."""
+        contexts = [await self.read(string) for string in original.fields] if edits else []
         swaps = {}
         for slot, new in edits:
             (start, end), article = original.spans[slot], without_article(original.words[slot])[0]
             if new and (old := contexts[original.field_of(slot)].get((start + len(article), end))):
                 swaps[slot, new] = old, without_article(new)[1].lower()
-        scores = dict(zip(swaps, await self.scores(list(swaps.values()))))
-        return [scores.get(edit, 0.0) for edit in edits]
+        verdicts = dict(zip(swaps, await self.fits(list(swaps.values()), least)))
+        return [verdicts.get(edit, least <= 0) for edit in edits]
+
+
+def _logit(features: dict[str, float]) -> float:
+    weights = calibration()["weights"]
+    return calibration()["bias"] + sum(weights.get(name, 0.0) * value for name, value in features.items())
 
 
 async def _remembered(

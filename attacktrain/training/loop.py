@@ -112,12 +112,19 @@ class Loop:
         (state.epoch, state.steps), state.in_baseline, state.best_score = fork["place"], False, None
         session.pause(self.args.checkpoint_interval_epochs is not None)
 
+    def _supervisor(self) -> Supervisor:
+        pause = partial(self.session.pause, self.args.checkpoint_interval_steps is not None)
+        return Supervisor(partial(self.session.stoppable, "attack"), self.session.record, pause)
+
+    def prepare(self) -> None:
+        if self.plan.adversary and self.epochs_remain() and self.args.num_epochs > self.args.num_clean_epochs:
+            seed_globals(self.args.random_seed, "prepare")
+            self.plan.adversary.prepare(self._supervisor())
+
     def train_epoch(self) -> None:
-        session, adversary = self.session, self.plan.adversary if self.is_adversarial else None
-        pause = partial(session.pause, self.args.checkpoint_interval_steps is not None)
-        supervisor = Supervisor(partial(session.stoppable, "attack"), session.record, pause)
+        adversary = self.plan.adversary if self.is_adversarial else None
         seed_globals(self.args.random_seed, "epoch", self.state.epoch)
-        added = adversary.begin_epoch(self.state.epoch, supervisor) if adversary else None
+        added = adversary.begin_epoch(self.state.epoch, self._supervisor()) if adversary else None
         self._train("epoch", self.plan.method, adversary, added)
 
     def _train(self, title: str, method: Method, adversary: Adversary | None, added: Sequence[object] | None) -> None:

@@ -52,5 +52,5 @@ class FitsSentence(ModelConstraint):
     async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
         edits = [candidate.edits if candidate.kind == "swap" else () for candidate in candidates]
         distinct = list(dict.fromkeys(edit for own in edits for edit in own))
-        scores = dict(zip(distinct, await self.scorer.of_edits(probe.original, distinct)))
-        return [all(scores[edit] >= self.min_fit for edit in own) for own in edits]
+        fits = dict(zip(distinct, await self.scorer.edits_fit(probe.original, distinct, self.min_fit)))
+        return [all(fits[edit] for edit in own) for own in edits]

@@ -55,8 +55,8 @@ class FittingSwap(Transformation):
             (start, end), article = original.spans[slot], without_article(original.words[slot])[0]
             if old := contexts[text.field_of(slot)].get((start + len(article), end)):
                 swaps += [(slot, old, new) for new in self.candidates(old)]
-        scores = await self.scorer.scores([(old, new) for _, old, new in swaps])
-        fitting = [(slot, new) for (slot, _, new), score in zip(swaps, scores) if score >= self.min_fit]
+        verdicts = await self.scorer.fits([(old, new) for _, old, new in swaps], self.min_fit)
+        fitting = [(slot, new) for (slot, _, new), fits in zip(swaps, verdicts) if fits]
         return [text.replace(slot, written) for slot, new in fitting if (written := _written(original, slot, new))]
 
 

@@ -56,7 +56,7 @@ class SentenceEncoder(Cosines):
         plain = ScoreRunner(self.network, self._summed, Batcher(self.network.device, counted=False))
         packed = PackedEncoder.of(self.network)
         super().__init__(PackedRunner(packed, "fp32", plain) if packed else plain)
-        self.rough: Runner | None = None
+        self.rough: Cosines | None = None
         """Cheaper cosines, where there are any. Ask again for one that is within `rough_error` of what matters."""
         # Not int8: its cosines stray so far that measuring the close ones again costs what it saved.
         half = half_precision(self.network.device)

@@ -60,6 +60,13 @@ class Adversary:
         """
         self.job = job
 
+    def prepare(self, supervisor: Supervisor) -> None:
+        """Called before the first step, and when a run is resumed, for long work that needs no trained weights.
+
+        Args:
+            supervisor: For work that is long enough to be logged and interrupted.
+        """
+
     def begin_epoch(self, epoch: int, supervisor: Supervisor) -> Sequence[tuple[Content, Any]] | None:
         """Called at the start of each adversarial epoch, and again when one is resumed.
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import os
+import mmap
 import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +21,7 @@ from filelock import FileLock
 from rapidfuzz.distance import Levenshtein
 
 from attacktrain.attacks import Attack, Probe
-from attacktrain.attacks.fit import FitScorer
+from attacktrain.attacks.fit import MIN_FIT, FitScorer
 from attacktrain.attacks.transformations import AnyOf
 from attacktrain.attacks.transformations.characters import CharacterEdit
 from attacktrain.data import Examples
@@ -29,13 +31,13 @@ from attacktrain.reporting.files import flush, writing
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content, Text
 
-TABLE_FORMAT = 1
+TABLE_FORMAT = 2
 ROWS_IN_A_PART = 512
 _SCHEMA = pa.schema({"numbers": pa.list_(pa.int32()), "words": pa.list_(pa.string())})
 # A row's numbers are these, then each edit's, then the edits' pieces.
 LENGTH, NUM_WORDS, MAX_WORDS, MAX_DISTANCE, ROOM, NUM_EDITS = range(6)
 START, END, FIRST_PIECE, NUM_PIECES, SLOT, WORD, DISTANCE, FIT = range(8)
-"""`WORD` counts only the row's words that have edits. `FIT` is in thousandths."""
+"""`WORD` counts only the row's words that have edits. `FIT` is 1 for a swap that fits its sentence, and else 0."""
 
 
 class Entry(NamedTuple):
@@ -83,6 +85,7 @@ class EditTable:
         kinds = [part for part in attack.transformation.parts() if not isinstance(part, AnyOf)]
         self.makes_typos = all(isinstance(part, CharacterEdit) for part in kinds)
         self.seed = self.num_edits = 0
+        self._close: Callable[[], object] | None = None
         for part in attack.constraints:
             if not part.per_edit and part.edit_budget(self.text(rows[0][0])) is None:
                 raise NoTable(f"{type(part).__name__} judges a text's edits together")
@@ -109,14 +112,14 @@ class EditTable:
         edits = [candidate.edits[0] for candidate in candidates]
         length, room, found = self.editor.edits(text, edits)
         edits = [edits[edit.number] for edit in found]
-        fits = await self.scorer.of_edits(text, edits) if self.scorer else [1.0] * len(edits)
+        fits = await self.scorer.edits_fit(text, edits, MIN_FIT) if self.scorer else [True] * len(edits)
         budgets = (budget for part in self.attack.constraints if (budget := part.edit_budget(text)))
         most = (int(min(limits)) for limits in zip((UNLIMITED, UNLIMITED), *budgets))
         numbers, pieces, words = [length, len(text.words), *most, room, len(found)], list[int](), dict[int, int]()
         for (_, start, end, new), (slot, word), fit in zip(found, edits, fits):
             distance = Levenshtein.distance(text.words[slot], word)
             numbers += [start, end, len(pieces), len(new), slot, words.setdefault(slot, len(words)), distance]
-            numbers.append(math.floor(1000 * fit))
+            numbers.append(int(fit))
             pieces += new
         return Entry(np.array(numbers + pieces, np.int32), lambda: [word for _, word in edits])
 
@@ -131,59 +134,88 @@ class EditTable:
         tokenizer = json.loads(backend.to_str()) | {"padding": 0, "truncation": 0} if backend else words and words()
         recipe = replace(attack, name="").describe() | {"search": self.scorer and self.scorer.describe(), "goal": 0}
         # The sample's edits stand for what no setting shows: a helper model's weights, and our own code.
-        shown = [(entry.edits[:, :FIT].tolist(), entry.pieces.tolist()) for entry in sample]
+        shown = [(e.numbers[:NUM_EDITS].tolist(), e.edits[:, :FIT].tolist(), e.pieces.tolist()) for e in sample]
         key = [
             TABLE_FORMAT,
             self.rows.fingerprint(),
             self.rows.text_columns,
             self.editor.limit,
             tokenizer,
+            network.describe(),
             recipe,
             shown,
         ]
-        return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
+        return hashlib.sha256(json.dumps(key, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+    def _batch(self, start: int) -> pa.RecordBatch:
+        numbers, words = zip(*self.make(*zip(*self.rows[start : start + ROWS_IN_A_PART])))
+        return pa.record_batch([list(numbers), [read() for read in words]], _SCHEMA)
+
+    def build_unnamed(self, after_part: Callable[[int], None]) -> None:
+        """Into a file that has no name, so that nothing of the rows is left however the process ends."""
+        with writing(Path(tempfile.gettempdir())):
+            file = tempfile.TemporaryFile()  # noqa: SIM115
+            with pa.ipc.new_file(file, _SCHEMA) as writer:
+                for start in range(0, len(self.rows), ROWS_IN_A_PART):
+                    writer.write_batch(batch := self._batch(start))
+                    after_part(len(batch))
+            file.flush()
+        self._open(file)
 
     def build(self, path: Path, rank: int, count: int, after_part: Callable[[int], None]) -> None:
         """Part by part, so that a stopped build goes on where it was, and processes on one disk share the work."""
         folder, starts = path.with_suffix(".parts"), range(0, len(self.rows), ROWS_IN_A_PART)
-        with writing(path):
-            for start in sorted(starts, key=lambda start: start // ROWS_IN_A_PART % count != rank):
-                part, rows = folder / f"{start}.arrow", self.rows[start : start + ROWS_IN_A_PART]
-                folder.mkdir(parents=True, exist_ok=True)
-                with FileLock(path.with_suffix(f".{start // ROWS_IN_A_PART % count}.lock")):
-                    if not path.exists() and not part.exists():
-                        numbers, words = zip(*self.make(*zip(*rows)))
-                        _write(part, [pa.record_batch([list(numbers), [read() for read in words]], _SCHEMA)])
-                after_part(len(rows))
-            with FileLock(path.with_suffix(".0.lock")):
-                if not path.exists():
-                    _write(path, (pa.ipc.open_file((folder / f"{s}.arrow").read_bytes()).get_batch(0) for s in starts))
-                shutil.rmtree(folder, ignore_errors=True)
+        for start in sorted(starts, key=lambda start: start // ROWS_IN_A_PART % count != rank):
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(f".{start // ROWS_IN_A_PART % count}.lock")):
+                if not path.exists() and not _is_whole(part := folder / f"{start}.arrow"):
+                    _write(part, [self._batch(start)])
+            after_part(min(ROWS_IN_A_PART, len(self.rows) - start))
+        with FileLock(path.with_suffix(".0.lock")):
+            if not path.exists():
+                _write(path, (pa.ipc.open_file((folder / f"{s}.arrow").read_bytes()).get_batch(0) for s in starts))
+            shutil.rmtree(folder, ignore_errors=True)
 
-    def open(self, path: Path) -> None:
+    def open(self, path: Path) -> bool:
+        """False if the file is missing, or damaged and now deleted."""
+        if not _is_whole(path):
+            return False
+        self._open(path.open("rb"))
+        return True
+
+    @property
+    def is_open(self) -> bool:
+        return self._close is not None
+
+    def _open(self, file: IO[bytes]) -> None:
         """Notes where each row lies. Rows are then read, since mapped pages would count as this process's memory."""
-        self._file, self._parts = pa.OSFile(str(path)), list[_Part]()
-        for at in range(pa.ipc.open_file(self._file).num_record_batches):
-            with pa.memory_map(str(path)) as mapped:
-                whole = mapped.read_buffer()
-                self._parts.append(_Part.of(pa.ipc.open_file(whole).get_batch(at), whole.address))
+        if self._close:
+            self._close()
+        self._file, self._parts, self._close = file, list[_Part](), weakref.finalize(self, file.close)
+        for at in range(math.ceil(len(self.rows) / ROWS_IN_A_PART)):
+            whole = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            self._parts.append(_Part.of(pa.ipc.open_file(whole).get_batch(at), whole.address))
         self.num_edits = sum(int(part.first_word[-1]) for part in self._parts)
+
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
 
     def entry(self, position: int, content: Content) -> Entry:
         """A position of -1 is a text that is not in the table."""
         if position < 0:
             return self.make([content])[0]
-        file, part, at = self._file, self._parts[position // ROWS_IN_A_PART], position % ROWS_IN_A_PART
+        part, at = self._parts[position // ROWS_IN_A_PART], position % ROWS_IN_A_PART
 
         def integers(place: int, start: int, end: int) -> np.ndarray:
-            return np.frombuffer(file.read_at(4 * (end - start), place + 4 * start), np.int32)
+            return np.frombuffer(self._read(place + 4 * start, 4 * (end - start)), np.int32)
 
         def read_words() -> list[str]:
             first, last = part.first_word[at : at + 2].tolist()
             if first == last:
                 return []
             bounds = integers(part.word_bounds, first, last + 1).tolist()
-            letters = file.read_at(bounds[-1] - bounds[0], part.letters + bounds[0])
+            letters = self._read(part.letters + bounds[0], bounds[-1] - bounds[0])
             return [letters[start - bounds[0] : end - bounds[0]].decode() for start, end in pairwise(bounds)]
 
         return Entry(integers(part.numbers, *part.first_number[at : at + 2].tolist()), read_words)
@@ -198,6 +230,13 @@ def _write(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
     partial.replace(path)
 
 
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "attacktrain")
-    return Path(os.environ.get("ATTACKTRAIN_CACHE") or default) / "edit-tables"
+def _is_whole(path: Path) -> bool:
+    """Deletes a file that is cut short, as a partial copy of the cache leaves it."""
+    try:
+        with pa.OSFile(str(path)) as file:
+            return pa.ipc.open_file(file).schema == _SCHEMA
+    except FileNotFoundError:
+        return False
+    except (pa.ArrowInvalid, OSError):
+        path.unlink(missing_ok=True)
+        return False

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from attacktrain.attacks import Attack
-from attacktrain.attacks.fit import MIN_FIT, load_fit_scorer
+from attacktrain.attacks.fit import FitScorer, load_fit_scorer
+from attacktrain.cache import cache_folder, trim_tables
 from attacktrain.models.batching import evaluating
 from attacktrain.models.networks.network import to_device, weight_of
 from attacktrain.models.tokens.token_edits import TokenEditor, splice
@@ -25,7 +24,7 @@ from attacktrain.text import Content, Text
 from attacktrain.training.adversaries import edit_table as table
 from attacktrain.training.adversaries.base import Adversary, Supervisor, rows_attacked, text_hashes, training_attacks
 from attacktrain.training.adversaries.choosing import EditBatch
-from attacktrain.training.adversaries.edit_table import EditTable, Entry, NoTable, cache_folder
+from attacktrain.training.adversaries.edit_table import EditTable, Entry, NoTable
 from attacktrain.training.adversaries.search import unverified_result
 from attacktrain.training.batches import Batch, EncodedTexts, text_lengths
 from attacktrain.training.job import Job
@@ -82,7 +81,7 @@ class TableAdversary(Adversary):
 
     def __init__(self, search: str = "gradient") -> None:
         self.name, self.needs_gradients = search, search == "gradient"
-        self.epoch, self._open = 0, dict[int, Path]()
+        self.epoch = 0
         self._built = False
 
     def setup(self, job: Job) -> None:
@@ -98,7 +97,6 @@ class TableAdversary(Adversary):
         self.tables = [self._table(attack) for attack in training_attacks(job)]
         sample, labels = map(list, zip((longest, label), *rows.sample(_CHECKED_ROWS - 1)))
         self._names = [self._check(own, sample, labels) for own in self.tables]
-        self._scratch = tempfile.TemporaryDirectory(prefix="attacktrain-", ignore_cleanup_errors=True)
         if self.needs_gradients:
             self._time_first = self._is_time_first()
 
@@ -145,24 +143,41 @@ class TableAdversary(Adversary):
         own["replaced_by_fit"] = [] if self.job.args.judge_every_edit else sorted(left_out)
         return super().describe() | {"edit_table": own}
 
+    def prepare(self, supervisor: Supervisor) -> None:
+        """Builds the tables now, so that their helper models and the optimizer are never in memory together."""
+        for own, name in zip(self.tables, self._names):
+            if not own.is_random and not own.is_open:
+                with supervisor.attacking():
+                    self._open_table(own, name)
+        for own in self.tables:
+            for part in (own.scorer, *own.attack.parts()):
+                if isinstance(part, FitScorer):
+                    part.release()
+
     def begin_epoch(self, epoch: int, supervisor: Supervisor) -> None:
-        """Builds the tables that are missing. One with random edits is made afresh for each epoch."""
-        self.epoch, job = epoch, self.job
-        for number, (own, name) in enumerate(zip(self.tables, self._names)):
-            own.seed = derive_seed(job.args.random_seed, "edits", epoch)
-            path = Path(self._scratch.name, f"{number}-{epoch * own.is_random}.arrow")
-            if name and _is_writable(cache_folder()):
-                path = cache_folder() / f"{name}.arrow"
-            if not path.exists():
-                bar = terminal.progress(len(job.train), f"listing the edits of {own.attack.name}", "row", job.verbose)
-                with bar, supervisor.attacking():
-                    own.build(path, job.processes.rank, job.processes.count, bar.update)
-                self._built = True
-            if self._open.get(number) != path:
-                own.open(path)
-                if number in self._open and os.name == "posix":
-                    self._open[number].unlink()
-                self._open[number] = path
+        """A table with random edits is made afresh for each epoch."""
+        self.epoch = epoch
+        for own, name in zip(self.tables, self._names):
+            own.seed = derive_seed(self.job.args.random_seed, "edits", epoch)
+            if own.is_random or not own.is_open:
+                with supervisor.attacking():
+                    self._open_table(own, name)
+
+    def _open_table(self, own: EditTable, name: str | None) -> None:
+        job, folder = self.job, cache_folder()
+        path = folder / "edit-tables" / f"{name}.arrow" if name and folder else None
+        if path is None or not own.open(path):
+            self._built = True
+            with terminal.progress(
+                len(job.train), f"listing the edits of {own.attack.name}", "row", job.verbose
+            ) as bar:
+                with suppress(OSError):  # A cache that is full, or deleted meanwhile, is no reason to stop.
+                    if path:
+                        own.build(path, job.processes.rank, job.processes.count, bar.update)
+                if path is None or not own.open(path):
+                    own.build_unnamed(bar.update)
+        if path:
+            trim_tables(path.parent, path)
 
     def perturb(self, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Sequence[Content]:
         job, network, hashes = self.job, self.job.network, text_hashes(batch.texts)
@@ -184,7 +199,7 @@ class TableAdversary(Adversary):
             draws = uniform(hashes[edits.rows] + numbers.astype(np.uint64), *here)
             gains = to_device(draws.astype(np.float32), network.device)
         loose = uniform(hashes, *here, "doubtful") < job.args.doubtful_share
-        usable = loose[edits.rows] | (edits.edits[:-1, table.FIT] >= round(1000 * MIN_FIT))
+        usable = loose[edits.rows] | (edits.edits[:-1, table.FIT] > 0)
         trims = self.trims and network.device.type == "cpu"
         return self._spliced(rows, inputs, edits, gains * to_device(usable, network.device), trims)
 
@@ -218,7 +233,3 @@ class TableAdversary(Adversary):
             return [unverified_result(rows[at][0], self.name, *rows[at][1:]) for at in attacked]
 
         metrics.rows.append(results)
-
-
-def _is_writable(folder: Path) -> bool:
-    return os.access(next(path for path in (folder, *folder.absolute().parents) if path.exists()), os.W_OK)
