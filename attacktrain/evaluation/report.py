@@ -90,7 +90,11 @@ def _training_charts(model: ModelFindings) -> list[Any]:
     }
     return [
         chart(f"Validation {metric}, from the baseline to the hardened model", "hardened share, %", between),
-        chart(f"Validation {metric} in training", "epoch", curves(f"clean_{metric}", f"robust_{metric}")),
+        chart(
+            f"Validation {metric} in training",
+            "epoch",
+            curves(f"clean_{metric}", f"quick_{metric}", f"robust_{metric}"),
+        ),
         chart("Training loss", "epoch", curves("clean_loss", "adversarial_loss", "consistency_loss")),
     ]
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import torch
 
 from attacktrain.data import Examples, class_names
@@ -115,6 +116,11 @@ class Task(ABC):
     @abstractmethod
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
         """From the rows that `predict` gave."""
+
+    def resampled(self, predictions: list[Any], targets: list[Any], samples: np.ndarray) -> list[float]:
+        """`metric` on each row of `samples`, which holds positions in the two lists."""
+        pairs = (([predictions[at] for at in sample], [targets[at] for at in sample]) for sample in samples.tolist())
+        return [self.metrics(*pair)[self.metric] for pair in pairs]
 
     @abstractmethod
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:

@@ -67,6 +67,14 @@ class MultiLabel(Task):
         tally.add(*(marks.nonzero()[1].tolist() for marks in (given & true, given, true)))
         return tally.metrics()
 
+    def resampled(self, predictions: list[Any], targets: list[Any], samples: np.ndarray) -> list[float]:
+        """Micro F1 needs only two counts of each row, however many labels there are."""
+        if self.metric != "f1" or type(self).metrics is not MultiLabel.metrics:
+            return super().resampled(predictions, targets, samples)
+        given, true = np.asarray(predictions, bool), np.asarray(targets, bool)
+        right, marked = (given & true).sum(1), given.sum(1) + true.sum(1)
+        return (2 * right[samples].sum(1) / marked[samples].sum(1).clip(min=1)).tolist()
+
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
         """A failed attack leaves its row as it was, and a row whose attack crashed is given no label."""
         outputs = [r.perturbed_output if r.status == "succeeded" else r.original_output for r in results]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ Weights = dict[str, torch.Tensor]
 ROWS_FOR_A_BASELINE = 100
 ROWS_TO_CHOOSE = 500
 """With fewer validation rows, a model is cut back only for a drop that is over the budget beyond doubt."""
-_MEASURED = (0.0, 0.25, 0.5, 0.75, 1.0)
+_MEASURED = (0.25, 0.5, 0.75)
 _RESAMPLES = 200
 
 
@@ -34,25 +33,32 @@ def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:
     }
 
 
+def _points(task: Task, scores: Scores, samples: np.ndarray | None = None) -> np.ndarray:
+    """On all the rows, or on each sample of them."""
+    predictions, targets = scores.predicted
+    samples = np.arange(len(targets))[None] if samples is None else samples
+    return 100 * np.array(task.resampled(predictions, targets, samples))
+
+
 def drop_of(task: Task, baseline: Scores, scores: Scores) -> tuple[float, list[float]]:
     """The points lost on clean rows, and their 95% interval by a paired bootstrap."""
-
-    def points(side: Scores, rows: Any) -> float:
-        return 100 * task.metrics(*([own[row] for row in rows] for own in side.predicted))[task.metric]
-
     rows = len(baseline.predicted[0])
-    samples = [range(rows), *np.random.default_rng(0).integers(rows, size=(_RESAMPLES, rows)).tolist()]
-    drop, *drops = (points(baseline, sample) - points(scores, sample) for sample in samples)
-    return drop, np.percentile(drops, [2.5, 97.5]).tolist()
+    samples = np.random.default_rng(0).integers(rows, size=(_RESAMPLES, rows))
+    drops = _points(task, baseline, samples) - _points(task, scores, samples)
+    return float((_points(task, baseline) - _points(task, scores))[0]), np.percentile(drops, [2.5, 97.5]).tolist()
 
 
 def choose_share(task: Task, budget: float, clean_at: Callable[[float], Scores]) -> float:
     """The hardened model's share of the weights. A parabola through the measured drops evens out their noise."""
-    baseline, *others = map(clean_at, _MEASURED)
-    drops = [drop_of(task, baseline, scores) for scores in others]
-    measured = [drop if len(baseline.predicted[0]) >= ROWS_TO_CHOOSE else interval[0] for drop, interval in drops]
-    if measured[-1] <= budget + 1e-9:
+    baseline = clean_at(0.0)
+
+    def measured(share: float) -> float:
+        drop, interval = drop_of(task, baseline, clean_at(share))
+        return drop if len(baseline.predicted[0]) >= ROWS_TO_CHOOSE else interval[0]
+
+    if (at_most := measured(1.0)) <= budget + 1e-9:
         return 1.0
-    shares, grid = np.array(_MEASURED[1:]), np.arange(20) / 20
-    slope, bend = np.linalg.lstsq(np.stack([shares, shares**2], 1), measured, rcond=None)[0]
+    shares, grid = np.array([*_MEASURED, 1.0]), np.arange(20) / 20
+    drops = [*map(measured, _MEASURED), at_most]
+    slope, bend = np.linalg.lstsq(np.stack([shares, shares**2], 1), drops, rcond=None)[0]
     return float(grid[slope * grid + bend * grid**2 <= budget].max())

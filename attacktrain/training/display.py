@@ -48,13 +48,12 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         return pandas.DataFrame(self["epochs"])
 
     def _repr_html_(self) -> str:
-        clean, robust = (f"{side}_{self['metric']}" for side in ("clean", "robust"))
         best: dict[str, Any] = {
             "epoch": f"best ({self['best_epoch']}), on {self['split']}",
             "loss": "",
             "adversarial_rows": "",
         }
-        best |= {key: self.get(key) for key in (clean, robust)}
+        best |= {key: self.get(key) for key in _columns(self)}
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
         lines += describe_filter(self)
         if self["scored_by"]:
@@ -66,7 +65,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
 
 def describe_epoch(record: Mapping[str, object], metric: str) -> str:
     metric = "recall" if tables.is_filter(record) else metric
-    shown = (key for key in ("loss", f"clean_{metric}", f"robust_{metric}") if key in record)
+    shown = (key for key in ("loss", f"clean_{metric}", f"quick_{metric}", f"robust_{metric}") if key in record)
     return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
 
 
@@ -92,10 +91,11 @@ def describe_trade_off(summary: Mapping[str, Any]) -> list[str]:
     if not (found := summary.get("trade_off")):
         return []
     keys = [f"{side}_{summary['metric']}" for side in ("clean", "robust")]
-    rows: list[list[Any]] = [["on validation rows", "hardened share", *(key.replace("_", " ") for key in keys)]]
+    shown = [key for key in keys if key in found["curve"][0]]
+    rows: list[list[Any]] = [["on validation rows", "hardened share", *(key.replace("_", " ") for key in shown)]]
     for point in found["curve"]:
         name = {1.0: "fully hardened", 0.0: "baseline", found["share"]: "chosen"}.get(point["share"], "")
-        rows.append([name, f"{point['share']:.2f}", *map(point.get, keys)])
+        rows.append([name, f"{point['share']:.2f}", *map(point.get, shown)])
     change, high, low = (0 - points for points in (found["clean_drop"], *found["clean_drop_interval"]))
     drop = f"{change:+.1f} clean points (95% interval {low:+.1f} to {high:+.1f}) on {found['rows']} rows"
     gains = [
@@ -109,14 +109,18 @@ def describe_trade_off(summary: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _columns(summary: Mapping[str, Any]) -> list[str]:
+    clean, quick, robust = (f"{side}_{summary['metric']}" for side in ("clean", "quick", "robust"))
+    return [clean, quick, robust] if any(quick in record for record in summary["epochs"]) else [clean, robust]
+
+
 def describe(summary: Mapping[str, Any]) -> str:
-    clean, robust = (f"{side}_{summary['metric']}" for side in ("clean", "robust"))
-    rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", clean.replace("_", " "), robust.replace("_", " ")]]
+    keys = _columns(summary)
+    rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", *(key.replace("_", " ") for key in keys)]]
     for record in summary["epochs"]:
         name = f"{record['epoch']} (best)" if record["epoch"] == summary["best_epoch"] else record["epoch"]
-        rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", clean, robust))])
-    if summary["split"] == "test":
-        rows.append(["best, on test", "", "", summary.get(clean), summary.get(robust)])
+        rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", *keys))])
+    rows.append([f"chosen, on {summary['split']}", "", "", *(summary.get(key, "") for key in keys)])
     lines = [
         "",
         terminal.table(rows),

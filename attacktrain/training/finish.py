@@ -22,8 +22,11 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         session.export("last_model", loop.describe_last())
     last, best = copy_weights(module), session.kept["best"]
 
-    @cache
     def scores_at(share: float, split: str = "validation", attacked: bool = True) -> Scores:
+        return scored(share, split, attacked)  # The cache tells a keyword from a default.
+
+    @cache
+    def scored(share: float, split: str, attacked: bool) -> Scores:
         put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
         seed_globals(args.random_seed, split)
         rows, count = (
@@ -33,15 +36,17 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         with session.stoppable("eval"):
             return scorer.score(rows, count * attacked, lambda: session.pause(may_save=False))
 
+    best_epoch = state.history[state.best_epoch - 1]
     split, share, trade_off = "validation" if job.test is None else "test", 1.0, None
     try:
         if "baseline" in session.kept:
             share = budget.choose_share(job.task, args.max_clean_drop, lambda at: scores_at(at, attacked=False))
-            curve = {at: scores_at(at).to_dict() for at in {0.0, share / 2, share} - {1.0}}
-            curve[1.0] = state.history[state.best_epoch - 1]
+            curve = {at: scores_at(at, attacked=split == "validation").to_dict() for at in {0.0, share}}
+            curve.setdefault(1.0, best_epoch)
             drop = budget.drop_of(job.task, scores_at(0.0, attacked=False), scores_at(share, attacked=False))
             trade_off = report.trade_off(job, share, drop, curve, scores_at(0.0, split))
-        final = scores_at(share, split) if job.test is not None or share < 1 else None
+        was_quick = any(key.startswith("quick_") for key in best_epoch)
+        final = scores_at(share, split) if job.test is not None or trade_off or was_quick else None
         if final:
             session.append_results(report.results_file(split), final.results)
         put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))

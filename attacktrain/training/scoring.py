@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ import torch
 
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
-from attacktrain.attacks.searches.exhaustive import with_second_search
 from attacktrain.data import Examples
 from attacktrain.decisions import OperatingPoint
 from attacktrain.evaluation.filter_figures import share_of, unattacked
@@ -19,7 +19,7 @@ from attacktrain.models.batching import evaluating
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.tasks.classification import is_robust
-from attacktrain.training import filters
+from attacktrain.training import filters, quick
 from attacktrain.training.batches import Batch, as_list
 from attacktrain.training.job import Hooks, Job
 
@@ -43,25 +43,39 @@ class Scores(NamedTuple):
     """A filter's threshold, and its figures there."""
     quality: float | None = None
     """What chooses the best epoch, if not the task's metric."""
+    quick: Mapping[str, float] = {}
+    """In place of `robust`, after one round of edits. That ranks epochs, and shows no row to be robust."""
+
+    def as_quick(self) -> Scores:
+        figures = {key: value for key, value in self.of_filter.items() if not key.startswith("robust_")}
+        edited = ("succeeded", "failed")
+        rows = [replace(r, status="unverified", stop_reason="quick") if r.status in edited else r for r in self.results]
+        return self._replace(robust={}, quick=self.robust, results=rows, of_filter=figures)
 
     def to_dict(self) -> dict[str, Any]:
         named = {
             f"{side}_{name}": value
-            for side, metrics in (("clean", self.clean), ("robust", self.robust))
+            for side, metrics in (("clean", self.clean), ("robust", self.robust), ("quick", self.quick))
             for name, value in metrics.items()
         }
         return {**self.custom, **named, **self.of_filter, "rows": self.rows, "attacked_rows": len(self.results)}
 
 
 class Scorer:
-    def __init__(self, job: Job, hooks: Hooks) -> None:
-        self.job, self.hooks = job, hooks
+    """With `ranks`, it attacks by one quick round where the recipe and the model allow that."""
+
+    def __init__(self, job: Job, hooks: Hooks, ranks: bool = False) -> None:
+        self.job, self.hooks, attack = job, hooks, job.eval_attack
+        self.is_quick = (
+            ranks and attack is not None and quick.can_be_quick(attack, job.task.victim(job.network, "fp32"))
+        )
 
     def attack_run(self, point: OperatingPoint | None = None) -> AttackRun:
-        """The recipe's own search at the model's own precision; then, on its survivors, one that is not greedy."""
+        """At the model's own precision."""
         job = self.job
         assert job.eval_attack is not None
-        attack, victim = with_second_search(job.eval_attack), job.task.victim(job.network, "fp32")
+        attack, victim = job.eval_attack, job.task.victim(job.network, "fp32")
+        attack = quick.one_round(attack) if self.is_quick else quick.in_full(attack, victim, job.args.query_budget)
         attack = aim(point, attack, sides(job.train, point.positive)[1]) if point else attack
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
         return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)

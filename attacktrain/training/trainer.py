@@ -180,6 +180,7 @@ class Trainer:
         with seeded_rng(self.args.random_seed), session.opened(report.settings_of(job, self.plan, self.command)):
             loop = Loop(job, self, self.plan, session, self._overrides("training_step"), self._wants_baseline())
             if session.summary is None:
+                loop.prepare()
                 while loop.epochs_remain():
                     loop.train_baseline()
                     loop.train_epoch()
@@ -211,14 +212,18 @@ class Trainer:
         """Scores the validation rows, clean and attacked, and leaves the details in `scores`.
 
         Returns:
-            The mean of the two. The epoch with the largest is the best. If you override this, your value alone
-            chooses the model, and `max_clean_drop` plays no part.
+            The mean of the two. A run ranks its epochs by the same mean, under one quick round of edits. If you
+            override this, your value alone chooses the model, and `max_clean_drop` plays no part.
         """
-        self.scores = Scorer(self._job(), self).score(self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
-        if self.scores.quality is not None:
-            return self.scores.quality
-        qualities = [self.task.quality(metrics) for metrics in (self.scores.clean, self.scores.robust) if metrics]
-        if self.task.spec.has_classes and leans_to_one_class(self.scores.results):
+        return self._evaluate(Scorer(self._job(), self))
+
+    def _evaluate(self, scorer: Scorer) -> float:
+        scores = scorer.score(self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
+        self.scores = scores.as_quick() if scorer.is_quick else scores
+        if scores.quality is not None:
+            return scores.quality
+        qualities = [self.task.quality(metrics) for metrics in (scores.clean, scores.robust) if metrics]
+        if self.task.spec.has_classes and leans_to_one_class(scores.results):
             qualities[1] = 0.0  # No attack can move a constant model, which would otherwise be the best.
         return sum(qualities) / len(qualities)
 
@@ -328,7 +333,10 @@ class Trainer:
             with session.stoppable("eval"):
                 if not is_scored:
                     return None, Scorer(self._job(), self).score(self.eval_dataset, 0, self._pause)
-                return self.processes.gather(float(self.evaluate()))[0], self.scores
+                score = (
+                    self.evaluate() if self._overrides("evaluate") else self._evaluate(Scorer(self._job(), self, True))
+                )
+                return self.processes.gather(float(score))[0], self.scores
         finally:
             self._pause = lambda: None
 

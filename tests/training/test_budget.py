@@ -40,7 +40,7 @@ def test_the_baseline_is_the_clean_run_and_leaves_the_hardened_one_as_it_was(tmp
     torch.testing.assert_close(best, 0.75 * clean + 0.25 * alone)
     assert torch.equal(weights_of(trainer.model), best)
     curve = {point["share"]: point["clean_accuracy"] for point in summary.trade_off["curve"]}
-    assert list(curve) == [0, 0.125, 0.25, 1]
+    assert list(curve) == [0, 0.25, 1]
     assert summary.clean_accuracy == curve[0.25]
     assert summary.trade_off["clean_drop"] == pytest.approx(100 * (curve[0] - curve[0.25]))
     assert "From the baseline to the hardened model" in (tmp_path / "run/report.html").read_text()

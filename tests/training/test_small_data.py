@@ -68,7 +68,7 @@ def test_a_lengthened_run_is_the_run_with_those_epochs_given_and_attacks_only_th
     chosen, given = trainer_of(tmp_path / "chosen"), trainer_of(tmp_path / "given", num_epochs=10)
     summary, _ = chosen.train(), given.train()
     assert torch.equal(weights_of(chosen.model), weights_of(given.model))
-    assert [epoch["epoch"] for epoch in summary.epochs if "robust_accuracy" in epoch] == [8, 9, 10]
+    assert [epoch["epoch"] for epoch in summary.epochs if "quick_accuracy" in epoch] == [8, 9, 10]
     assert all("clean_accuracy" in epoch for epoch in summary.epochs)
     assert summary.best_epoch >= 8
     assert trainer_of(tmp_path / "chosen", resume=True).train() == summary

@@ -82,7 +82,7 @@ def test_wandb_gets_curves_examples_and_settings_in_one_run_across_a_resume(tmp_
     config = as_dict(item for record in records for item in record.config.update)
     assert (config["num_epochs"], config["attack"]["name"]) == (2, "synonyms")
     history = [as_dict(record.history.item) for record in records if record.HasField("history")]
-    for group, kind, name in (("train", "step", "learning_rate"), ("epoch", "epoch", "robust_accuracy")):
+    for group, kind, name in (("train", "step", "learning_rate"), ("epoch", "epoch", "quick_accuracy")):
         curve = {row["optimizer_step"]: row[f"{group}/{name}"] for row in history if f"{group}/{name}" in row}
         assert curve == {record["step"]: record[name] for record in logged(tmp_path, kind)}
     table = json.loads(max(files[-1].parent.rglob("*.table.json")).read_text(encoding="utf-8"))

@@ -229,7 +229,7 @@ def test_a_constant_model_gets_no_credit_for_robustness(tmp_path):
 
 def test_the_best_model_is_chosen_by_clean_and_robust_accuracy(tmp_path):
     for record in toy_trainer(tmp_path, learning_rate=0.05).train()["epochs"]:
-        assert record["score"] == (record["clean_accuracy"] + record["robust_accuracy"]) / 2
+        assert record["score"] == (record["clean_accuracy"] + record["quick_accuracy"]) / 2
 
 
 def test_batches_are_as_wide_as_their_longest_text(tmp_path):
