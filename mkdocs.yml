@@ -36,6 +36,7 @@ nav:
       - Use adapters: adapters.md
       - Change a vocabulary: vocabulary.md
       - Use Adafactor: adafactor.md
+      - Use a GPU or a Mac: devices.md
       - Use several processes: processes.md
       - Notebooks, pipelines and config files: integrations.md
       - Move from TextAttack: textattack.md
