@@ -28,7 +28,9 @@ def differentiable(precision: str) -> LinearMaker:
 
         def linear(rows: torch.Tensor) -> torch.Tensor:
             output = functional.linear(rows.to(weight.dtype), weight, bias)
-            return functional.gelu(output) if gelu else output
+            if not gelu:
+                return output
+            return functional.gelu(output) if output.requires_grad else torch.ops.aten.gelu_(output)
 
         return linear
 
@@ -76,6 +78,9 @@ def prepared(precision: str, device: str = "cpu") -> LinearMaker | None:
         return _int8 if cpu_has("avx512_vnni", "avx_vnni", "amx_int8") and _works(_int8) else None
     if precision not in ("fp32", "bf16"):
         return None
+    # oneDNN is the faster with AVX-512. With AVX2 alone MKL is, by a third. A timed choice would not repeat.
+    if precision == "fp32" and torch.backends.mkl.is_available() and not cpu_has("avx512_f"):
+        return differentiable(precision)
     return _prepacked(precision) if _works(_prepacked(precision)) else differentiable(precision)
 
 
