@@ -30,9 +30,10 @@ _TRIES_IN_AN_OUTAGE = 5
 class Runner(Protocol):
     """Maps a list of items to as many answers.
 
-    An optional `category` attribute names its line in the profile. An optional `launch(items)` starts the work on a
-    device, and returns a function that waits for the answers. A remote runner has `submit(items)`, which gives a
-    `Future`: its requests are never pooled, so a slow answer holds up one job. A `RunError` from it ends the run.
+    An optional `category` attribute names its line in the profile. One that is `patient` is served only when no other
+    has work, so that its batches fill. An optional `launch(items)` starts the work on a device, and returns a function
+    that waits for the answers. A remote runner has `submit(items)`, which gives a `Future`: its requests are never
+    pooled, so a slow answer holds up one job. A `RunError` from it ends the run.
     """
 
     def __call__(self, items: list[Any], /) -> Sequence[Any]: ...
@@ -218,7 +219,7 @@ def _turns(
             owners: list[int] = []
             if queues:
                 # Only the fullest is served. The others go on filling, so jobs that were out of step fall into it.
-                runner = max(queues, key=lambda runner: queues[runner].weight)
+                runner = max(queues, key=lambda runner: (not getattr(runner, "patient", False), queues[runner].weight))
                 queue = queues.pop(runner)
                 owners, weight = queue.owners, weight - queue.weight
                 finish = _launch(runner, queue.requests)

@@ -115,3 +115,20 @@ def test_one_group_is_stepped_while_the_other_is_on_the_device():
     results = dict(drive((double_repeatedly(device, value, 2) for value in (1, 10)), max_live=2, groups=2))
     assert results == {0: 4, 1: 40}
     assert events[:5] == [("launch", [1]), ("launch", [10]), ("wait", [1]), ("launch", [2]), ("wait", [10])]
+
+
+def test_a_patient_runner_waits_until_no_other_has_work():
+    batches = []
+
+    def patient(items):
+        batches.append(len(items))
+        return items
+
+    patient.patient = True
+
+    async def job(steps):
+        for _ in range(steps):
+            await Request(list, [0])
+        return await Request(patient, [steps], weight=100)
+
+    assert run_all(map(job, range(4))) == [[0], [1], [2], [3]] and batches == [4]

@@ -291,12 +291,14 @@ class Probe:
             self.rejected[name] += len(before) - len(after)
         return after
 
-    async def gradients(self, text: Text, edits: Sequence[tuple[int, str]] = ()) -> WordGradients:
+    async def gradients(self, text: Text, edits: Sequence[tuple[int, str]] = (), followed: int = 0) -> WordGradients:
         """Each word's saliency, and the estimated effect of each (slot, new word). As in the papers, it is no query.
 
         Args:
             text: Where the gradient is taken.
             edits: The (slot, new word) pairs to estimate.
+            followed: For a BERT-family classifier, this many of the best edits are also followed through the layers,
+                which estimates them far better for the work of their own tokens. There is then no `saliency`.
 
         Returns:
             `saliency` for each slot, and `effects` on the goal's score for each edit.
@@ -305,7 +307,8 @@ class Probe:
 
         self._check_clock()
         goal, target = self.attack.goal, self.attack.goal.target
-        query = GradientQuery(text, goal.gradient_label(text, self) if target is None else target, edits)
+        label = goal.gradient_label(text, self) if target is None else target
+        query = GradientQuery(text, label, edits, followed, descends=target is not None)
         (found,) = await self.ask(self.victim.gradients, [query])
         return found if target is None else found._replace(objective=-found.objective, effects=-found.effects)
 

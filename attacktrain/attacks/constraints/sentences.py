@@ -60,7 +60,9 @@ class SentenceSimilarity(ModelConstraint):
 
     async def _lowest_cosines(self, candidates: list[Text], runner: Runner, probe: Probe) -> list[float]:
         pairs = [list(self._pairs(candidate)) for candidate in candidates]
-        cosines = iter(await probe.ask(runner, [pair for own in pairs for pair in own]))
+        # A search that was refused one edit asks again about the others, and most of their windows are as they were.
+        ask = probe.ask if self.window is None else probe.ask_once
+        cosines = iter(await ask(runner, [pair for own in pairs for pair in own]))
         return [min([float(next(cosines)) for _ in own], default=1.0) for own in pairs]
 
     async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A refused edit wastes the checks of those made upon it, so no more than this many are checked at once.
 _CHECKED_TOGETHER = 8
+# A constraint that has spoilt this many drafts refuses so much that it is better asked before the victim.
+_REFUSALS_BEFORE_JUDGING_FIRST = 3
 
 
 def edits_of(proposals: Sequence[Text]) -> list[tuple[Edit, ...]]:
@@ -27,9 +29,9 @@ def edits_of(proposals: Sequence[Text]) -> list[tuple[Edit, ...]]:
     return [proposal.edits for proposal in proposals]
 
 
-async def estimated_effects(text: Text, edits: list[tuple[Edit, ...]], probe: Probe) -> np.ndarray:
+async def estimated_effects(text: Text, edits: list[tuple[Edit, ...]], probe: Probe, followed: int = 0) -> np.ndarray:
     """What the gradient at `text` expects each group of edits to add to the score."""
-    effects = (await probe.gradients(text, list(chain.from_iterable(edits)))).effects
+    effects = (await probe.gradients(text, list(chain.from_iterable(edits)), followed)).effects
     if len(effects) > len(edits):
         effects = np.add.reduceat(effects, np.cumsum([0, *map(len, edits[:-1])]))
     return effects
@@ -76,8 +78,10 @@ class Draft:
         """The proposals made, and what each added to the score."""
         self.spent: set[int] = set()
         """Those that have had their try, or that a constraint refused."""
+        self.expected: dict[int, float] = {}
+        """What the last ranking expects each to add, from the most to the least."""
         self._proposals, self._edits = proposals, edits_of(proposals)
-        self._judges_first = False
+        self._refusals = 0
 
     def _with(self, made: Iterable[int], added: list[int]) -> list[int]:
         """An added proposal takes the place of any that edits the same word."""
@@ -87,31 +91,46 @@ class Draft:
     def _text(self, made: Iterable[int]) -> Text:
         return combined(self.probe.original, [self._proposals[i] for i in made])
 
-    async def ranked(self) -> list[int]:
-        """All the proposals, those first that the gradient here expects most of."""
-        return np.argsort(-await estimated_effects(self.scored.text, self._edits, self.probe), kind="stable").tolist()
+    async def rank(self, followed: int) -> None:
+        """Estimates here the effect of each proposal that is still to be tried."""
+        waiting = [i for i in range(len(self._edits)) if i not in self.spent and i not in self.gains]
+        self.expected = {}
+        if waiting:
+            effects = await estimated_effects(self.scored.text, [self._edits[i] for i in waiting], self.probe, followed)
+            order = np.argsort(-effects, kind="stable")
+            self.expected = dict(zip(np.array(waiting)[order].tolist(), effects[order].tolist()))
 
     async def worth(self) -> dict[int, float]:
         """What the gradient here expects the score to lose without each proposal that is made."""
         words = self.probe.original.words
         undone = [tuple((slot, words[slot]) for slot, _ in self._edits[i]) for i in self.gains]
-        return dict(zip(self.gains, (-await estimated_effects(self.scored.text, undone, self.probe)).tolist()))
+        effects = await estimated_effects(self.scored.text, undone, self.probe, sum(map(len, undone)))
+        return dict(zip(self.gains, (-effects).tolist()))
 
-    async def shortlist(self, ranked: list[int], size: int, count: int, revising: bool) -> list[list[int]]:
-        """The best `count` groups of up to `size` proposals that are still to be tried."""
-        waiting = [i for i in ranked if i not in self.spent and i not in self.gains]
+    async def shortlist(self, count: int, size: int, wanted: float, revising: bool, floor: float) -> list[list[int]]:
+        """The best `count` groups of the proposals that are still to be tried, and expected to add over `floor`.
+
+        A group ends at `size` proposals, or once it is expected to add `wanted` to the score.
+        """
+        hopeful = takewhile(lambda i: self.expected[i] > floor, self.expected)
+        waiting = [i for i in hopeful if i not in self.spent and i not in self.gains]
         if not revising:  # A new word usually ends the search sooner.
             changed = set(self.scored.text.changed)
             waiting.sort(key=lambda i: self._edits[i][0][0] in changed)
         groups: list[list[int]] = [[]]
         for i in waiting:
-            if await self._may_join(groups[-1], i):
-                groups[-1].append(i)
-            if len(groups[-1]) == size:
-                if len(groups) == count:
-                    break
-                groups.append([])
+            group = groups[-1]
+            if await self._may_join(group, i):
+                group.append(i)
+                if len(group) == size or self.expects(group) >= wanted:
+                    if len(groups) == count:
+                        break
+                    groups.append([])
         return list(filter(None, groups))
+
+    def expects(self, group: list[int]) -> float:
+        """What the last ranking expects these proposals to add to the score."""
+        return sum(self.expected[i] for i in group)
 
     async def _may_join(self, group: list[int], i: int) -> bool:
         probe = self.probe
@@ -120,7 +139,7 @@ class Draft:
         if probe.attack.cheap_constraints and not probe.allowed([self._text(self._with(self.gains, [*group, i]))]):
             probe.proposed += 1  # Each refusal that is counted is of a text that was proposed.
             return False
-        if self._judges_first and not await probe.admit([self._proposals[i]]):
+        if self._refusals >= _REFUSALS_BEFORE_JUDGING_FIRST and not await probe.admit([self._proposals[i]]):
             self.spent.add(i)
             return False
         return True
@@ -131,9 +150,11 @@ class Draft:
 
     def keep(self, group: list[int], found: Scored) -> None:
         """Makes a group that `verify` answered with `found`."""
-        # Without the one edit that brought success, the text is known to fail.
-        gain = math.inf if found.succeeded and len(group) == 1 else (found.score - self.scored.score) / len(group)
-        self.gains = {i: self.gains.get(i, gain) for i in self._with(self.gains, group)}
+        shares = np.maximum([self.expected[i] for i in group], 1e-12)
+        gains = dict(zip(group, (shares / shares.sum() * (found.score - self.scored.score)).tolist()))
+        if found.succeeded and len(group) == 1:  # Without it, the text is known to fail.
+            gains[group[0]] = math.inf
+        self.gains = {i: (self.gains | gains)[i] for i in self._with(self.gains, group)}
         self.scored = found
 
     async def drop_if_unneeded(self, group: list[int]) -> bool:
@@ -145,7 +166,7 @@ class Draft:
         return found.succeeded
 
     async def submit(self) -> Scored:
-        """Has the edits admitted and a success confirmed. Refused edits are dropped, and later ones judged first."""
+        """Has the edits admitted and a success confirmed. Refused edits are dropped."""
         probe = self.probe
         text = await apply_edits(probe.original, [self._proposals[i] for i in self.gains], len(self.gains), probe)
         if text.key == self.scored.text.key:
@@ -154,6 +175,6 @@ class Draft:
         words = text.words
         self.spent.update(refused := {i for i in self.gains if any(words[slot] != new for slot, new in self._edits[i])})
         self.gains = {i: gain for i, gain in self.gains.items() if i not in refused}
-        self._judges_first = True
+        self._refusals += 1
         (self.scored,) = await probe.score([text])
         return self.scored

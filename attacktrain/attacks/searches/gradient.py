@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,7 +14,13 @@ from attacktrain.attacks.searches.draft import Draft, apply_edits, edits_of, est
 from attacktrain.text import Text
 
 # With fewer edits than this, trying to take one back is cheaper than a gradient that says which.
-_EDITS_FOR_A_GRADIENT = 5
+_EDITS_FOR_A_GRADIENT = 7
+_EDITS_FOR_A_STALE_GRADIENT = 5
+# The most edits in one try on a short text.
+_STRIDE = 3
+# Edits usually add more to a sure model's score than is expected, so the first try makes few.
+_FIRST_YIELD = 4.0
+_LEAST_YIELD = 0.3
 
 
 async def unverified_edits(probe: Probe, share: float) -> Text:
@@ -30,15 +37,18 @@ async def unverified_edits(probe: Probe, share: float) -> Text:
 class GradientSearch(Search):
     """Each round, one gradient ranks every edit at every word; the best few are verified, and those that help are kept.
 
-    Once the text succeeds, the edits that it does not need are taken back.
+    A try makes as many edits as are expected to bring success. Once the text succeeds, the edits that it does not need
+    are taken back.
 
     Args:
         rounds: The most gradients on the way to a success.
         revising_rounds: In this many last rounds, an edit may as well take the place of an earlier one.
         tries: The queries of a round. After each that gains nothing, twice as many are made side by side.
-        words_per_edit: For every further so many words of a long text, a try makes one more edit (fewer just after
-            one has failed), and the search has two more rounds.
+        words_per_edit: For every further so many words of a long text, the search has two more rounds; and for twice as
+            many, a try may make one more edit.
         least_gain: An edit is kept only if it closes this share of the gap to success, or the round finds no better.
+        followed: The edits of a short text that each round estimates closely; see `Probe.gradients`. A long text has
+            one for every two words.
     """
 
     rounds: int = 7
@@ -46,10 +56,11 @@ class GradientSearch(Search):
     tries: int = 6
     words_per_edit: int = 20
     least_gain: float = 0.02
+    followed: int = 16
     needs_gradients = True
 
     def __post_init__(self) -> None:
-        require_positive(self, "rounds", "tries", "words_per_edit")
+        require_positive(self, "rounds", "tries", "words_per_edit", "followed")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         if not (proposals := await probe.lazy_proposals(first.text)):
@@ -62,16 +73,21 @@ class GradientSearch(Search):
             raise
 
     async def _climb(self, draft: Draft) -> Scored | None:
-        stride = widest = max(1, len(draft.probe.original.words) // self.words_per_edit)
-        rounds, ranked_at = self.rounds + 2 * (widest - 1), None
+        words = len(draft.probe.original.words)
+        stride = widest = max(_STRIDE, words // (2 * self.words_per_edit))
+        rounds = self.rounds + 2 * max(0, words // self.words_per_edit - 1)
+        ranked_at, yields = None, _FIRST_YIELD  # What edits have added to the score, over what was expected.
         for number in range(rounds):
             if ranked_at is not draft.scored:
-                ranked, ranked_at = await draft.ranked(), draft.scored
+                await draft.rank(max(self.followed, words // 2))
+                ranked_at = draft.scored
             revising = number >= rounds - self.revising_rounds
+            # A sure model's first gradient is nearly flat, and its signs say little. Later ones are believed.
+            floor = 0.0 if number else -math.inf
             tries, width, made, weak = self.tries, 1, 0, None
-            # After as many edits as tries, the gradient is stale.
-            while tries and made < self.tries:
-                if not (groups := await draft.shortlist(ranked, stride, min(width, tries), revising)):
+            while tries and made < max(_EDITS_FOR_A_STALE_GRADIENT, widest):
+                wanted = abs(draft.scored.score) / yields
+                if not (groups := await draft.shortlist(min(width, tries), stride, wanted, revising, floor)):
                     break
                 tries -= len(groups)
                 verified = list(zip(groups, await draft.verify(groups)))
@@ -81,10 +97,12 @@ class GradientSearch(Search):
                 alone = [pair for pair in verified if len(pair[0]) == 1]
                 draft.spent.update(pair[0][0] for pair in alone if pair is best or not self._helps(draft, *pair))
                 if helps:
+                    if (expected := draft.expects(group)) > 0:
+                        yields = max(_LEAST_YIELD, (found.score - draft.scored.score) / expected)
                     draft.keep(group, found)
                     stride, width, made = min(widest, 2 * stride), 1, made + len(group)
                 else:
-                    stride, width = (stride // 2, 1) if stride > 1 else (1, 2 * width)
+                    stride, width = (len(group) // 2, 1) if len(group) > 1 else (1, 2 * width)
                     weak = best if found.score > (weak[1] if weak else draft.scored).score else weak
                 if draft.scored.succeeded:
                     await _take_back(draft)
@@ -92,6 +110,7 @@ class GradientSearch(Search):
                         return result
             if weak and not made:
                 draft.keep(*weak)
+            yields = min(yields, _FIRST_YIELD)
         return None
 
     def _helps(self, draft: Draft, group: list[int], found: Scored) -> bool:
@@ -100,18 +119,21 @@ class GradientSearch(Search):
 
 
 async def _take_back(draft: Draft) -> None:
-    """Undoes the least useful edits of a success, several at a time while it stays one."""
-    if len(draft.gains) >= _EDITS_FOR_A_GRADIENT:
-        worth = await draft.worth()
-    else:  # One that gained more than there is to spare is surely needed.
-        worth = {i: gain for i, gain in draft.gains.items() if gain <= abs(draft.scored.score)}
+    """Undoes the least useful edits of a success, as many at a time as it seems able to spare."""
+    by_gradient = len(draft.gains) >= _EDITS_FOR_A_GRADIENT
+    worth = await draft.worth() if by_gradient else draft.gains
     waiting = sorted(worth, key=worth.__getitem__)
-    size, misses = max(1, len(waiting) // 3), 0
+    most, misses = len(waiting), 0
     while waiting and len(draft.gains) > 1 and misses < 2 + len(draft.gains) // 4:
-        size = min(size, len(waiting), len(draft.gains) - 1)
+        spare = abs(draft.scored.score)
+        # One that gained more than there is to spare is surely needed. An estimate gets more benefit of the doubt.
+        if worth[waiting[0]] > spare * (3 if by_gradient else 1):
+            break
+        affordable = sum(total <= spare for total in accumulate(worth[i] for i in waiting))
+        size = max(1, min(affordable if by_gradient else 1, most, len(draft.gains) - 1))
         if await draft.drop_if_unneeded(waiting[:size]):
             waiting, misses = waiting[size:], 0
         elif size > 1:
-            size //= 2
+            most = size // 2
         else:
             waiting, misses = waiting[1:], misses + 1

@@ -27,6 +27,7 @@ class Cosines:
     """A runner from pairs of strings to the cosine of their vectors."""
 
     category = "constraints"
+    patient = True
 
     def __init__(self, pooled: Runner) -> None:
         self._pooled = pooled

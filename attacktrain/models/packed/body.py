@@ -69,16 +69,16 @@ class Body:
     def _through(
         self, layers: list[_Layer], rows: PackedTokens, shape: Shape, words: torch.Tensor | None
     ) -> torch.Tensor:
-        inputs, copies = self._inputs(rows), None
+        inputs, copies = self.inputs(rows), None
         if not layers:
-            return self._embed(inputs, words)
+            return self.embed(inputs, words)
         if words is None and self.device.type == "cpu":
             # Until the first attention a token's vector is the same in every text that has it at that position,
             # and a search's candidates differ in one word.
             keys = np.ravel_multi_index(inputs, [int(row.max()) + 1 for row in inputs])
             _, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
             inputs, copies = [row[distinct] for row in inputs], _filled(torch.from_numpy(inverse))
-        hidden = _filled(self._embed(inputs, words))
+        hidden = _filled(self.embed(inputs, words))
         projected = layers[0].project(hidden)
         if copies is not None:
             hidden, projected = hidden.index_select(0, copies), projected.index_select(0, copies)
@@ -87,7 +87,7 @@ class Body:
             hidden = layer.finish(hidden, attend(projected, layer.heads, shape))
         return hidden
 
-    def _inputs(self, rows: PackedTokens) -> list[np.ndarray]:
+    def inputs(self, rows: PackedTokens) -> list[np.ndarray]:
         """Each token's id and position; and its segment, unless all are in the first."""
         ids, lengths, segments = rows
         starts = np.repeat((lengths.cumsum() - lengths).astype(ids.dtype), lengths)
@@ -99,7 +99,8 @@ class Body:
             positions = (counted - (counted - real)[starts]) * real + pad_id
         return [ids, positions] if segments is None or not self.takes_type_ids else [ids, positions, segments]
 
-    def _embed(self, inputs: list[np.ndarray], words: torch.Tensor | None) -> torch.Tensor:
+    def embed(self, inputs: list[np.ndarray], words: torch.Tensor | None = None) -> torch.Tensor:
+        """What the first layer reads, for the tokens that `inputs` describes."""
         tables = self.embeddings
         ids, positions, *segments = (torch.from_numpy(row).to(self.device, non_blocking=True) for row in inputs)
         by_position = tables.position_embeddings.weight

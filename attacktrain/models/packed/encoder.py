@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from attacktrain.models.networks.network import Network
 from attacktrain.models.packed.anatomy import Anatomy, anatomy_of, is_hooked
 from attacktrain.models.packed.body import Body
 from attacktrain.models.packed.linears import LinearMaker, differentiable, prepared
+from attacktrain.models.packed.swaps import Trace
 from attacktrain.models.precision import half_precision
 from attacktrain.models.tokens.splicing import PackedTokens, TokenRows, Tokens
 from attacktrain.text import Content
@@ -121,9 +123,19 @@ class PackedEncoder:
         pooled = self._pooled(rows, self._prepared(precision) if words is None else differentiable(precision), words)
         return self.network.class_logits(self.anatomy.head(pooled)) if self.anatomy.head else pooled
 
-    def _pooled(self, rows: PackedTokens, make: LinearMaker | None, words: torch.Tensor | None = None) -> torch.Tensor:
+    def trace(self, rows: PackedTokens, precision: str, objective: Callable[[torch.Tensor], torch.Tensor]) -> Trace:
+        """A classifier's pass from which the effects of swaps are estimated. `objective` is given the logits."""
+        head, network = self.anatomy.head, self.network
+        assert head is not None
+        body = self._body(differentiable(precision))
+        return Trace(body, rows, lambda first: objective(network.class_logits(head(first))))
+
+    def _body(self, make: LinearMaker | None) -> Body:
         assert make is not None
         if make not in self._bodies:
             self._bodies[make] = Body(self.anatomy, make, self.network.takes_type_ids)
-        body = self._bodies[make]
+        return self._bodies[make]
+
+    def _pooled(self, rows: PackedTokens, make: LinearMaker | None, words: torch.Tensor | None = None) -> torch.Tensor:
+        body = self._body(make)
         return body.first_vectors(rows, words) if self.anatomy.head else body.mean_vectors(rows)

@@ -16,6 +16,7 @@ from attacktrain.models.networks.network import Network, to_device, weight_of
 from attacktrain.models.packed import PackedEncoder
 from attacktrain.models.precision import autocast
 from attacktrain.models.tokens.splicing import TokenRows, Tokens
+from attacktrain.models.victims.swap_effects import swap_effects
 from attacktrain.text import Text
 
 __all__ = ["GradientQuery", "GradientRunner", "PackedGradientRunner", "WordGradients"]
@@ -28,6 +29,10 @@ class GradientQuery(NamedTuple):
     text: Text
     label: Any
     edits: Sequence[tuple[int, str]] = ()
+    followed: int = 0
+    """If any, only `effects` are wanted, and this many of the best edits get a closer estimate where there is one."""
+    descends: bool = False
+    """The best edits are those that lower the objective."""
 
 
 class WordGradients(NamedTuple):
@@ -189,6 +194,14 @@ class PackedGradientRunner(GradientRunner):
     def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
         self.batcher.packed = self.packed.refresh()
         return super().__call__(queries)
+
+    def _run(self, queries: list[GradientQuery], aligned: list[tuple[Tokens, list[int]]]) -> list[WordGradients]:
+        if not self.batcher.packed or not all(query.followed for query in queries):
+            return super()._run(queries, aligned)
+        labels, rows = [query.label for query in queries], TokenRows(row for row, _ in aligned).packed()
+        trace = self.packed.trace(rows, self.precision, lambda logits: self.of_logits(logits, labels))
+        effects = swap_effects(trace, self.network, queries, [slots for _, slots in aligned])
+        return [WordGradients(value, np.zeros(0), changes) for value, changes in zip(trace.values.tolist(), effects)]
 
     def _token_gradients(self, rows: list[Tokens], labels: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
         if not self.batcher.packed:
