@@ -15,7 +15,6 @@ import numpy as np
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, evaluate, load_victim
 from attacktrain.data import load_examples
-from attacktrain.evaluation.filter_figures import flagged
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 RECIPES = {"clean": None, "hardened": "disguise"}
@@ -82,7 +81,7 @@ def measure(args: argparse.Namespace, name: str) -> dict[str, Any]:
         sides = {"spam": test.keep_labels(["spam"]), "ham": test.keep_labels(["ham"]).sample(args.harmless_rows, SEED)}
         texts = {side: [text for text, _ in rows] for side, rows in sides.items()}
         return {
-            kind: {side: float(flagged(victim, point, own).mean()) for side, own in made.items()}
+            kind: {side: float(point.flags(victim.logits(own)).mean()) for side, own in made.items()}
             for kind, made in kept(args.out / "augly.json", lambda: by_augly(texts)).items()
         }
 

@@ -19,7 +19,7 @@ from results_cells import CELLS, DATA, MODELS, QUERY_BUDGET, STORE, Cell
 from attacktrain import Attack, EvalArgs, Trainer, TrainingArgs, build_attack, evaluate, load_victim
 from attacktrain.attacks.searches.exhaustive import with_second_search
 from attacktrain.data import load_examples
-from attacktrain.evaluation.statistics import interval
+from attacktrain.measures.statistics import interval
 from attacktrain.reporting.files import write_json
 from attacktrain.tasks.classification import is_robust
 from attacktrain.text.lexicon import Lexicon, load_lexicon

@@ -11,8 +11,7 @@ from attacktrain.cli import inputs, interactive, textattack_flags, textattack_pa
 from attacktrain.cli.flags import add_options, given
 from attacktrain.cli.served import add_served_options
 from attacktrain.evaluation.attack_args import AttackArgs
-
-_OF_A_FILTER = ("positive_class", "false_positive_rate", "threshold", "calibration_dataset")
+from attacktrain.filters import options as filter_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +28,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     model = inputs.model_arguments(args)
     logs: Any = textattack_flags.log_options(args)
     if args.interactive:
-        interactive.refuse_file_options(args, *logs, *_OF_A_FILTER)
+        interactive.refuse_file_options(args, *logs, *filter_options.NAMES)
     if logs:
         from attacktrain import compat
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -59,16 +58,17 @@ def _example(line: str, victim: Victim, goal: Goal) -> tuple[list[str], Any]:
 
 
 def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: dict[str, Any]) -> dict[str, Any]:
-    from attacktrain.attacks.goals import Evade, Untargeted
     from attacktrain.attacks.probe import Limits
     from attacktrain.attacks.runs import AttackRun
+    from attacktrain.filters.choosing import choose_measure
     from attacktrain.models.victims.loading import load_victim
     from attacktrain.reporting import terminal
     from attacktrain.reporting.results import Totals
+    from attacktrain.tasks import get_task
 
     victim = load_victim(**model, task=args.task, precision=settings.precision, device=settings.device)
-    point = victim.record.operating_point if isinstance(attack.goal, Untargeted) else None
-    attack = replace(attack, goal=Evade(point.positive, point.min_log_odds)) if point else attack
+    measure = choose_measure(settings, [victim], [attack]).bind(get_task(victim.task), victim)
+    attack = measure.aim(attack, victim.record, None)
     limits = Limits(settings.query_budget, settings.time_limit, settings.successes_per_example)
     named = [name.strip() for name in args.text_column.split(",")] if args.text_column else None
     ready = AttackRun(attack, victim, named or ("text",), settings.random_seed, limits)

@@ -16,19 +16,18 @@ from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import DataOptions, Examples
 from attacktrain.errors import UsageError, explaining_memory
-from attacktrain.evaluation import diagnostics, tables
+from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.attack_args import AttackArgs
-from attacktrain.evaluation.filter_rows import Filter, chosen_class
 from attacktrain.evaluation.lineage import Lineage
-from attacktrain.evaluation.operating_point import OperatingPoint, aim, point_figures, point_warnings
-from attacktrain.evaluation.statistics import share
 from attacktrain.evaluation.stored import stored_results
-from attacktrain.evaluation.victims import network_of, victim_and_examples
+from attacktrain.evaluation.victims import network_of, reader, victim_and_examples
+from attacktrain.filters.choosing import choose_measure
 from attacktrain.models.processes import Processes
 from attacktrain.recipes import as_attack
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.collected import INTERRUPTED, TOTALS, AttackSummary, Results
 from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.tasks import get_task
 
 __all__ = ["Attacker"]
 
@@ -78,12 +77,12 @@ class Attacker:
         if args.output:
             output = Path(args.output).expanduser()
             self.victim.keep_answers(output.with_name(f"{output.name}.answers"), not (args.resume or output.exists()))
-        self._point: OperatingPoint | None = None
-        if (positive := chosen_class(args, [self.victim], [attack])) is not None:
-            own = Filter.of(positive, self.victim, examples, args, data_options)
-            self._point = processes.on_main(lambda: own.point(own.harmless, args.random_seed))
-            attack, examples = aim(self._point, attack, own.harmless), own.harmful
-        self.examples = examples = _chosen(examples, args)
+        measure = choose_measure(args, [self.victim], [attack], read_rows=reader(data_options))
+        self._measure = measure = measure.bind(get_task(self.victim.task), self.victim)
+        attackable = measure.rows_to_attack(examples)
+        self._record = processes.on_main(lambda: measure.settle(self.victim, examples, args.random_seed))
+        attack = measure.aim(attack, self._record, examples)
+        self.examples = examples = _chosen(attackable, args)
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
         # A run that stops at a count wastes the rest of its last chunk.
@@ -100,7 +99,7 @@ class Attacker:
         self._verbose = processes.is_main and not args.silent
         training_rows = Lineage.of(self.victim.record).rows
         self._input_warnings = diagnostics.about_inputs(network_of(self.victim), examples, [attack], training_rows)
-        self._input_warnings += point_warnings(self._point) if self._point else ()
+        self._input_warnings += measure.about_record(self._record)
         for warning in self._input_warnings if processes.is_main else ():
             terminal.warn(warning)
 
@@ -171,12 +170,8 @@ class Attacker:
         totals = self._totals.to_dict() | {"seconds": round(self._seconds, 3), "dropped": dict(self.examples.dropped)}
         totals["warnings"] = diagnostics.listed(self._input_warnings, self._totals.warnings())
         totals |= {"usage": usage} if (usage := self.victim.usage()) else {}
-        if self._point:
-            held, rows = self._totals.statuses["failed"], self._totals.rows
-            totals |= point_figures(self._point) | share(
-                "clean_recall", held + self._totals.statuses["succeeded"], rows
-            )
-            totals |= share("robust_recall", held, rows)
+        if figures := self._measure.of_totals(self._record, self._totals):
+            totals |= figures.to_dict()
         return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())
 
     def report(self) -> str:
@@ -185,9 +180,8 @@ class Attacker:
         rows = [(key.replace("_", " "), summary[key]) for key in (*TOTALS, "seconds")]
         rows += [(f"answers: {reason.replace('_', ' ')}", count) for reason, count in summary["unanswered"].items()]
         rows += [(name.replace("_", " "), count) for name, count in summary.get("usage", {}).items()]
-        if self._point:
-            rows += [("positive class", summary["positive_class"]), ("threshold", f"{summary['threshold']:.6g}")]
-            rows += [(key.replace("_", " "), tables.shown(summary, key)) for key in ("clean_recall", "robust_recall")]
+        if figures := self._measure.of_totals(self._record, self._totals):
+            rows += figures.headline().items()
         rows += [(f"dropped: {reason}", count) for reason, count in summary["dropped"].items()]
         return "\n".join(
             [

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import Examples
-from attacktrain.evaluation.statistics import interval
 from attacktrain.evaluation.stored import stored_results
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult, Totals
@@ -82,7 +80,3 @@ class Cascade:
 
 def survived(run: AttackRun, result: AttackResult) -> bool:
     return is_robust(result) if spec_of(run.victim.task).has_classes else result.status == "failed"
-
-
-def accuracy(name: str, hits: int, rows: int, interval_name: str | None = None) -> dict[str, Any]:
-    return {f"{name}_accuracy": hits / rows, interval_name or f"{name}_interval": interval(hits, rows)}

@@ -15,7 +15,7 @@ from attacktrain.attacks.runs import other_language
 from attacktrain.data import Examples
 from attacktrain.data.copies import KnownRows
 from attacktrain.errors import in_callers_terms
-from attacktrain.evaluation.statistics import interval
+from attacktrain.measures.statistics import interval
 from attacktrain.models.networks.network import Network
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult, Totals
@@ -23,7 +23,6 @@ from attacktrain.reporting.results import AttackResult, Totals
 # Past these log-odds, a probability is exactly 1 in fp32.
 _SATURATED = 16.6
 _ROWS_ASKED_TWICE = 16
-_ROWS_TO_TELL_LEANING = 10
 _ROWS_MEASURED = 1000
 
 
@@ -81,14 +80,6 @@ def about_results(stages: Sequence[tuple[str, Totals]], untried: int) -> list[st
         own = totals.about_search(on_survivors=number > 0)
         found += [f"{name}: {warning}" for warning in own if "query budget" not in warning]
     return listed(found, stages[0][1].about_rows(untried) if stages else ())
-
-
-def leans_to_one_class(results: Sequence[AttackResult]) -> bool:
-    """Whether a classifier has gone over half of the way from the labels' balance to always giving one class."""
-    if len(results) < _ROWS_TO_TELL_LEANING:
-        return False
-    given, times = Counter(result.original_output for result in results).most_common(1)[0]
-    return times > (sum(result.label == given for result in results) + len(results)) / 2
 
 
 def about_model(victim: Victim, examples: Examples, results: Sequence[AttackResult]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from attacktrain.errors import UsageError
-from attacktrain.evaluation import filter_options
+from attacktrain.filters import options as filter_options
 from attacktrain.options import documented, option
 
 __all__ = ["EvalArgs"]

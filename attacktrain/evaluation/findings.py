@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.evaluation import report, tables
+from attacktrain.measures import Figures
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 
@@ -24,6 +25,7 @@ EVALUATION_FORMAT = 1
 class ModelFindings:
     figures: dict[str, Any]
     """This model's entry in `Evaluation.to_dict()["models"]`."""
+    measured: Figures
     results: Sequence[AttackResult]
     """The worst case of each row."""
     label_names: Sequence[str] | None = None
@@ -31,6 +33,11 @@ class ModelFindings:
     """By a result's `index`: the attack that it came from."""
     verdicts: Mapping[int, Verdict] = field(default_factory=dict)
     epochs: Sequence[Mapping[str, Any]] = ()
+    blends: Sequence[tables.Blend] = ()
+
+    @property
+    def gated_side(self) -> str:
+        return "robust" if self.figures["attacks"] else "clean"
 
 
 @dataclass(repr=False)
@@ -53,8 +60,7 @@ class Evaluation:
     def passed(self) -> bool:
         """Whether every model reaches `fail_under`: its robust figure, or its clean one if nothing attacked it."""
         least = self.settings.get("fail_under")
-        figures = [model.figures for model in self.models]
-        return least is None or all(f[tables.gated_figure(f)] >= least for f in figures)
+        return least is None or all((m.measured.main(m.gated_side).value or 0) >= least for m in self.models)
 
     def to_dict(self) -> dict[str, Any]:
         found = {"models": [model.figures for model in self.models], "comparisons": self.comparisons}
@@ -76,7 +82,7 @@ class Evaluation:
         notes = [*tables.notes(self), *(f"Warning: {warning}" for warning in tables.warnings(self))]
         notes += [terminal.describe_profile(self.profile)]
         if not self.passed:
-            figure = tables.gated_figure(self.models[0].figures).replace("_", " ")
+            figure = f"{self.models[0].gated_side} {self.models[0].measured.metric}".replace("_", " ")
             notes.append(f"Failed: a {figure} is under {self.settings['fail_under']}.")
         return "\n\n".join([*parts, "\n".join(map(terminal.cell, notes))])
 

@@ -43,10 +43,11 @@ def summary_html(evaluation: Evaluation) -> str:
 
 def write_report(evaluation: Evaluation, path: Path) -> None:
     models = evaluation.models
+    charts = [*_charts_of_the_measure(models), *_attack_charts(models), *_training_charts(models[0])]
     page = _render(
         "report.html",
         evaluation,
-        charts=list(filter(None, [_recall_chart(models), *_attack_charts(models), *_training_charts(models[0])])),
+        charts=list(filter(None, charts)),
         words={model.figures["model"]: breaking_words(model.results) for model in models},
         examples=[_example(model, r) for model in models if model.figures["attacks"] for r in _shown(model.results)],
         left_out=sum(max(0, len(model.results) - MOST_EXAMPLES) for model in models),
@@ -54,19 +55,18 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
     write_text(path, page, resumable=False)
 
 
-def _recall_chart(models: list[ModelFindings]) -> Any:
-    series = {
-        f"{model.figures['model']}, {side}": [(100 * rate, recall) for rate, recall in points]
-        for model in models
-        for side, points in model.figures.get("recall_curves", {}).items()
-    }
-    return chart("Recall against false positives", "harmless texts flagged, %", series, steps=True)
+def _charts_of_the_measure(models: list[ModelFindings]) -> list[Any]:
+    joined: defaultdict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    for model in models:
+        for title, x_title, lines in model.measured.curves():
+            joined[title, x_title] |= {f"{model.figures['model']}, {name}": line for name, line in lines.items()}
+    return [chart(*titles, lines, steps=True) for titles, lines in joined.items()]
 
 
 def _attack_charts(models: list[ModelFindings]) -> list[Any]:
     attacked = [model for model in models if model.figures["attacks"]]
-    subject = "Accuracy" if spec_of(models[0].figures["task"]).has_classes else "Share of rows unbroken"
-    subject = "Recall" if tables.is_filter(models[0].figures) else subject
+    classifies = spec_of(models[0].figures["task"]).has_classes
+    subject = models[0].measured.standing.capitalize() if classifies else "Share of rows unbroken"
     return [
         chart(
             f"{subject} against {name}",
@@ -82,10 +82,9 @@ def _training_charts(model: ModelFindings) -> list[Any]:
     def curves(*keys: str) -> dict[str, Any]:
         return {key.replace("_", " "): [(e["epoch"], e[key]) for e in model.epochs if key in e] for key in keys}
 
-    metric = model.figures.get("metric", "accuracy")
-    curve = (model.figures.get("trade_off") or {}).get("curve", ())
+    metric = model.measured.metric
     between = {
-        side: [(100 * point["share"], point[key]) for point in curve if (key := f"{side}_{metric}") in point]
+        side: [(100 * share, value) for _, share, at in model.blends if (value := at.main(side).value) is not None]
         for side in ("clean", "robust")
     }
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +36,10 @@ def examples_for(
     """The data set, read for the victim's task, with labels matched to its outputs."""
     examples = load_examples(dataset, replace(options or DataOptions(), task=victim.task), split)
     return get_task(victim.task).encode(examples, victim)
+
+
+def reader(options: DataOptions | None) -> Callable[[Victim, Any], Examples]:
+    return lambda victim, dataset: examples_for(victim, dataset, options)
 
 
 def network_of(victim: Victim) -> Network | None:

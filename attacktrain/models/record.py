@@ -64,6 +64,9 @@ class ModelRecord:
         point = self.operating_point
         return logits.argmax(1) if point is None else classes_at(logits, point.positive, point.min_log_odds)
 
+    def note_training(self, described: Mapping[str, Any]) -> None:
+        self.method, self.trained_against = described["method"], described["trained_against"]
+
     def without_head(self) -> ModelRecord:
         """For the same body under another head, whose scores the thresholds say nothing about."""
         return replace(self, task=None, label_names=None, prompt=None, label_thresholds=None, operating_point=None)

@@ -19,9 +19,6 @@ _DECISION: Any = object()
 class _Labelling(Pipeline):
     takes = ("top_k",)
 
-    def _logits(self, texts: list[Content]) -> np.ndarray:
-        return np.asarray(self.victim.exact_scores(texts))
-
     def _named(self, scores: np.ndarray, labels: list[list[int]]) -> list[list[Answer]]:
         names = self.network.label_names or [f"LABEL_{number}" for number in range(scores.shape[1])]
         return [
@@ -33,7 +30,7 @@ class Classifying(_Labelling):
     """The decision comes first. A filter's may have a probability under 0.5."""
 
     def _answers(self, texts: list[Content], top_k: int | None = _DECISION) -> list[Any]:
-        logits = self._logits(texts)
+        logits = self.victim.logits(texts)
         decisions, exact = self.record.classes(logits)[:, None], logits.astype(np.float64)
         scores = np.exp(exact - np.logaddexp.reduce(exact, axis=1, keepdims=True))
         if top_k is _DECISION:
@@ -49,7 +46,7 @@ class GivingLabels(_Labelling):
     """The labels that are above their thresholds, likeliest first."""
 
     def _answers(self, texts: list[Content], top_k: int | None = _DECISION) -> list[Any]:
-        logits = self._logits(texts)
+        logits = self.victim.logits(texts)
         ranked = np.argsort(-logits, axis=1, kind="stable")
         if top_k is not _DECISION:
             return self._named(sigmoid(logits), ranked[:, :top_k].tolist())
@@ -64,7 +61,7 @@ class Scoring(_Labelling):
     columns = ("prediction",)
 
     def _answers(self, texts: list[Content], top_k: int | None = _DECISION) -> list[Any]:
-        answers = self._named(self._logits(texts), [[0]] * len(texts))
+        answers = self._named(self.victim.logits(texts), [[0]] * len(texts))
         return [answer for (answer,) in answers] if top_k is _DECISION else answers
 
     def cells(self, answer: Answer) -> tuple[Any, ...]:

@@ -48,6 +48,13 @@ class Classification(Task):
         # An output that is no number predicts no class, where argmax would say the first.
         return Forward(self.losses(logits, to_device(targets, logits.device)), classes.masked_fill(best.isnan(), -1))
 
+    def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
+        """At the threshold in the model's record, if it has one."""
+        if network.record.operating_point is None:
+            return super().predict(network, texts, targets)
+        logits = network.logits(self.inputs(network, texts)).detach().float().cpu()
+        return torch.from_numpy(network.record.classes(logits.numpy())).masked_fill(logits.isnan().any(1), -1), targets
+
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Each row's loss: the cross-entropy."""
         return functional.cross_entropy(logits, targets, reduction="none")

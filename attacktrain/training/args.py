@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from attacktrain.errors import UsageError, unknown_name
-from attacktrain.evaluation import filter_options
+from attacktrain.filters import options as filter_options
 from attacktrain.options import documented, option
 
 __all__ = ["TrainingArgs"]
@@ -145,7 +145,7 @@ class TrainingArgs:
     tb_log_dir: str | None = option(None, "TensorBoard's folder (default: tensorboard/ in the run's)", metavar="DIR")
     silent: bool = option(False, "show no progress bars and no summary")
 
-    positive_class: int | str | None = filter_options.positive_class(saved=False)
+    positive_class: int | str | None = filter_options.positive_class()
     false_positive_rate: float | None = filter_options.false_positive_rate()
     fold_characters: bool | None = option(
         None, "undo disguised spelling inside the saved tokenizer (default: on with the recipe disguise)"
@@ -153,8 +153,6 @@ class TrainingArgs:
 
     def __post_init__(self) -> None:
         filter_options.check(self)
-        if self.false_positive_rate is not None and self.positive_class is None:
-            raise UsageError("--false-positive-rate is for a filter. Name what it catches with --positive-class.")
         self._require(
             _AT_LEAST_ONE.split(), lambda value: isinstance(value, int) and value >= 1, "a whole number from 1"
         )

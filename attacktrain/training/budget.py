@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from attacktrain.tasks import Task
+from attacktrain.measures import Measure
 from attacktrain.training.job import Job
 from attacktrain.training.scoring import Scores
 
@@ -19,12 +19,12 @@ _MEASURED = (0.25, 0.5, 0.75)
 _RESAMPLES = 200
 
 
-def can_be_kept(job: Job) -> bool:
+def has_baseline(job: Job) -> bool:
     return job.task.has_points and len(job.validation) >= ROWS_FOR_A_BASELINE
 
 
 def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:
-    """The two parted after the clean epochs, so the models on the line between them are good ones too."""
+    """Linear interpolation of the weights, as in WiSE-FT (Wortsman et al. 2022)."""
     if share in (0, 1):
         return hardened if share else baseline
     return {
@@ -33,27 +33,27 @@ def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:
     }
 
 
-def _points(task: Task, scores: Scores, samples: np.ndarray | None = None) -> np.ndarray:
+def _points(measure: Measure, scores: Scores, samples: np.ndarray | None = None) -> np.ndarray:
     """On all the rows, or on each sample of them."""
     predictions, targets = scores.predicted
     samples = np.arange(len(targets))[None] if samples is None else samples
-    return 100 * np.array(task.resampled(predictions, targets, samples))
+    return 100 * np.array(measure.resampled(predictions, targets, samples))
 
 
-def drop_of(task: Task, baseline: Scores, scores: Scores) -> tuple[float, list[float]]:
+def drop_of(measure: Measure, baseline: Scores, scores: Scores) -> tuple[float, list[float]]:
     """The points lost on clean rows, and their 95% interval by a paired bootstrap."""
     rows = len(baseline.predicted[0])
     samples = np.random.default_rng(0).integers(rows, size=(_RESAMPLES, rows))
-    drops = _points(task, baseline, samples) - _points(task, scores, samples)
-    return float((_points(task, baseline) - _points(task, scores))[0]), np.percentile(drops, [2.5, 97.5]).tolist()
+    drops = _points(measure, baseline, samples) - _points(measure, scores, samples)
+    return float((_points(measure, baseline) - _points(measure, scores))[0]), np.percentile(drops, [2.5, 97.5]).tolist()
 
 
-def choose_share(task: Task, budget: float, clean_at: Callable[[float], Scores]) -> float:
+def choose_share(measure: Measure, budget: float, clean_at: Callable[[float], Scores]) -> float:
     """The hardened model's share of the weights. A parabola through the measured drops evens out their noise."""
     baseline = clean_at(0.0)
 
     def measured(share: float) -> float:
-        drop, interval = drop_of(task, baseline, clean_at(share))
+        drop, interval = drop_of(measure, baseline, clean_at(share))
         return drop if len(baseline.predicted[0]) >= ROWS_TO_CHOOSE else interval[0]
 
     if (at_most := measured(1.0)) <= budget + 1e-9:

@@ -14,6 +14,7 @@ from transformers import TrainerCallback
 from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions, Examples, load_examples
 from attacktrain.errors import UsageError, unknown_name
+from attacktrain.filters.choosing import choose_measure
 from attacktrain.imports import is_instance
 from attacktrain.models.processes import Processes
 from attacktrain.models.store.loading import wrap
@@ -26,13 +27,16 @@ from attacktrain.text import Content
 from attacktrain.training.adversaries.base import Supervisor, rows_attacked
 from attacktrain.training.adversaries.search import SearchAdversary
 from attacktrain.training.args import TrainingArgs
+from attacktrain.training.folding import fold_if_asked
 from attacktrain.training.job import Job
+from attacktrain.training.methods.simple import Plain
 
 __all__ = ["AdversarialCallback"]
 
 _SETTINGS = (
     *("num_clean_epochs", "attack_epoch_interval", "num_train_adv_examples", "train_search", "edit_share"),
     *("keep_worst", "label_guard", "query_budget_train", "precision"),
+    *("fold_characters", "positive_class", "false_positive_rate"),
 )
 _CHECKED_ROWS = 8
 
@@ -44,6 +48,8 @@ class _WithAttacked(torch.utils.data.Dataset):
         self.clean, self.tokenizer = clean, tokenizer
         self.rows: list[int] = []
         self.texts: dict[int, Content] = {}
+        self.retokenized: Examples | None = None
+        """The clean texts, if `tokenizer` is no longer the one that gave the rows their ids."""
         lengths, self.labels = set(), []
         for item in (clean[row] for row in range(len(clean))):
             label = item.get("labels", item.get("label"))
@@ -58,10 +64,13 @@ class _WithAttacked(torch.utils.data.Dataset):
         return len(self.clean) + len(self.rows)
 
     def __getitem__(self, index: int) -> Any:
-        if index < len(self.clean):
-            return self.clean[index]
-        row = self.rows[index - len(self.clean)]
-        return self.with_text(row, self.texts[row]) if row in self.texts else self.clean[row]
+        row = index if index < len(self.clean) else self.rows[index - len(self.clean)]
+        if index >= len(self.clean) and row in self.texts:
+            return self.with_text(row, self.texts[row])
+        if self.retokenized is None:
+            return self.clean[row]
+        fields = tuple(array[row].as_py() or "" for array in self.retokenized.text_arrays)
+        return self.with_text(row, fields)
 
     def with_text(self, row: int, text: Content) -> dict[str, Any]:
         item, fields = dict(self.clean[row]), (text,) if isinstance(text, str) else text
@@ -78,6 +87,7 @@ class _WithAttacked(torch.utils.data.Dataset):
 class AdversarialCallback(TrainerCallback):
     """Before each epoch, attacks training rows on the present weights, and adds what it finds to the epoch.
 
+    The model's record goes into its config, and so into each checkpoint. Folding replaces the trainer's tokenizer.
     It lengthens `trainer.train_dataset` by one row for each attacked row, so make it before `trainer.train()`.
     `texts` are the training rows' texts in their order, for a data set that no longer has them. `settings` are the
     fields of `TrainingArgs` that describe a round.
@@ -103,7 +113,7 @@ class AdversarialCallback(TrainerCallback):
     ) -> None:
         for name in sorted(settings.keys() - set(_SETTINGS)):
             raise unknown_name("setting", name, _SETTINGS)
-        self.trainer = trainer
+        self.trainer, self._has_attacked = trainer, False
         self.args = args = TrainingArgs(random_seed=trainer.args.seed, **settings)
         tokenizer = tokenizer or trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
         if tokenizer is None:
@@ -112,19 +122,51 @@ class AdversarialCallback(TrainerCallback):
             raise UsageError("Rows change between epochs: give a data set with a length, and no persistent workers.")
         if isinstance(trainer.train_dataset, _WithAttacked):
             raise UsageError("This trainer already has an AdversarialCallback. Build a new trainer.")
-        head = spec_of(wrap(trainer.model, tokenizer).task)
-        if trainer.model.can_generate() or head.has_lists:
+        self._saved = saved = wrap(trainer.model, tokenizer)  # As it will be served, with its own length limit.
+        if trainer.model.can_generate() or spec_of(saved.task).has_lists:
             raise UsageError("The callback is for classifiers and regressors. Use attacktrain.Trainer for this model.")
         self._dataset = dataset = _WithAttacked(trainer.train_dataset, tokenizer)
         examples = _texts_of(dataset, texts, text_columns)
-        network = wrap(trainer.model, tokenizer, dataset.max_length)
-        task = get_task(network.task or task_of_outputs(network.num_outputs))
-        processes, attacks = Processes.join(network.device.type), as_attacks(attack, device=str(network.device))
-        verbose, rows = processes.is_main and not trainer.args.disable_tqdm, _with_labels(examples, dataset.labels)
+        processes, attacks = Processes.join(saved.device.type), as_attacks(attack, device=str(saved.device))
+        fold_if_asked(saved, args, attacks)
+        task = get_task(saved.task or task_of_outputs(saved.num_outputs))
+        self._measure = measure = choose_measure(args, [saved], attacks).bind(task, saved)
+        rows = _with_labels(examples, dataset.labels)
+        self._validation = self._validation_rows(tokenizer, text_columns) if measure.sets_a_threshold else None
         self._adversary = SearchAdversary(args.train_search or "recipe")
-        self._adversary.setup(Job(args, network, task, rows, rows, None, attacks, None, processes, Profile(), verbose))
+        job = Job(
+            args=args,
+            network=wrap(trainer.model, saved.tokenizer, dataset.max_length),
+            task=task,
+            measure=measure,
+            train=rows,
+            validation=self._validation or rows,
+            test=None,
+            attacks=[measure.for_training(recipe, rows) for recipe in attacks],
+            eval_attack=None,
+            processes=processes,
+            profile=Profile(),
+            verbose=processes.is_main and not trainer.args.disable_tqdm,
+        )
+        for warning in job.checked_by_measure() if self._validation else ():
+            terminal.warn(warning)
+        self._adversary.setup(job)
+        if saved.tokenizer is not tokenizer:
+            dataset.tokenizer, dataset.retokenized = saved.tokenizer, examples
+            trainer.processing_class = saved.tokenizer
         dataset.rows = rows.row_ids[: rows_attacked(self._adversary.job)].tolist()
         trainer.train_dataset = dataset
+
+    def _validation_rows(self, tokenizer: Any, text_columns: Sequence[str] | str | None) -> Examples | None:
+        held_out = self.trainer.eval_dataset
+        if is_instance(held_out, "datasets", "Dataset") and _worded_columns(held_out):
+            rows = _WithAttacked(held_out, tokenizer)
+            return _with_labels(_texts_of(rows, None, text_columns), rows.labels)
+        needs = "A threshold is set on the trainer's eval_dataset, which must be a datasets.Dataset that has its texts."
+        if self.args.positive_class is not None or self.args.false_positive_rate is not None:
+            raise UsageError(needs)
+        terminal.warn(f"{needs} The model keeps its old one, which training may put off its rate.")
+        return None
 
     @property
     def adversarial_texts(self) -> dict[int, Content]:
@@ -140,6 +182,25 @@ class AdversarialCallback(TrainerCallback):
             terminal.warn("Every epoch is clean, so nothing adversarial is trained on. Lower num_clean_epochs.")
         self._adversary.round, self._dataset.texts = None, {}
 
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if control.should_save or control.should_evaluate:
+            self._attach_record()
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.on_step_end(args, state, control)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._attach_record()
+
+    def _attach_record(self) -> None:
+        """For the present weights, which the trainer is about to save."""
+        network, adversary = self._saved, self._adversary
+        if self._validation or not self._measure.sets_a_threshold:
+            network.record = self._measure.calibrate(network, adversary.job.validation)
+        against = adversary.provenance() if self._has_attacked else []
+        network.record.note_training({"method": Plain.name, "trained_against": against})
+        network.attach_record()
+
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         epoch, before = int((state.epoch or 0) + 1e-6) + 1, self._adversary.round
         if epoch <= self.args.num_clean_epochs:
@@ -148,6 +209,7 @@ class AdversarialCallback(TrainerCallback):
         if found is not None and found is not before:
             dataset.rows = found.clean.row_ids.tolist()
             dataset.texts = {dataset.rows[at]: found[at][0] for at in np.flatnonzero(found.found).tolist()}
+            self._has_attacked |= bool(dataset.texts)
             self.trainer.log({"attacked_rows": len(found), "adversarial_examples": len(dataset.texts)})
 
 
@@ -155,12 +217,15 @@ def _with_labels(examples: Examples, labels: list[Any]) -> Examples:
     return replace(examples, label_array=pa.array(labels))
 
 
+def _worded_columns(rows: Any) -> list[str]:
+    features = rows.features if is_instance(rows, "datasets", "Dataset") else {}
+    return [name for name, kind in features.items() if "string" in str(getattr(kind, "dtype", ""))]
+
+
 def _texts_of(dataset: _WithAttacked, texts: Any, columns: Any) -> Examples:
     clean = dataset.clean
     if texts is None:
-        features = clean.features if is_instance(clean, "datasets", "Dataset") else {}
-        worded = [name for name, kind in features.items() if "string" in str(getattr(kind, "dtype", ""))]
-        if not worded:
+        if not (worded := _worded_columns(clean)):
             raise UsageError("The trainer's train_dataset has no column of texts. Pass them, in its order, as texts=.")
         texts = clean.select_columns(worded)
     elif isinstance(texts, list | tuple) and texts and isinstance(texts[0], list | tuple):

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attacktrain.evaluation import tables
+from attacktrain.measures import Figure, Measure
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
+from attacktrain.training.records import blends_of
 from attacktrain.training.report import SummaryFields
 
 __all__ = ["TrainingSummary"]
@@ -34,10 +36,12 @@ class TrainingSummary(dict[str, Any], SummaryFields):
     def __init__(
         self,
         summary: Mapping[str, object],
+        measure: Measure,
         results: Sequence[AttackResult] = (),
         label_names: Sequence[str] | None = None,
     ) -> None:
         super().__init__(summary)
+        self._figures, self._blends = measure.read(summary), blends_of(summary, measure)
         self._successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
         self._label_names = label_names
 
@@ -55,7 +59,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         }
         best |= {key: self.get(key) for key in _columns(self)}
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
-        lines += describe_filter(self)
+        lines += self._figures.notes("The best model")
         if self["scored_by"]:
             lines.append(describe_robustness(self))
         lines.append(f"Method: {self['method']}. Saved in {self['output_dir']}.")
@@ -64,45 +68,30 @@ class TrainingSummary(dict[str, Any], SummaryFields):
 
 
 def describe_epoch(record: Mapping[str, object], metric: str) -> str:
-    metric = "recall" if tables.is_filter(record) else metric
     shown = (key for key in ("loss", f"clean_{metric}", f"quick_{metric}", f"robust_{metric}") if key in record)
     return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
 
 
-def describe_robustness(summary: Mapping[str, Any]) -> str:
-    rows = f"{summary['attacked_rows']} of {summary['rows']} {summary['split']} rows"
-    if tables.is_filter(summary):
-        rows = f"{summary['attacked_rows']} of {summary['harmful_rows']} harmful {summary['split']} rows"
-    if bounds := summary.get("interval") or summary.get("robust_recall_interval"):
+def describe_robustness(summary: TrainingSummary) -> str:
+    figures = summary._figures
+    rows = f"{summary.attacked_rows} of {figures.attackable(summary['rows'])} {summary.split} rows"
+    if bounds := figures.main("robust").interval:
         rows += " (95% interval {:.3f} to {:.3f})".format(*bounds)
     return f"Robustness on {rows}: {terminal.describe_provenance(summary['scored_by'])}."
 
 
-def describe_filter(summary: Mapping[str, object]) -> list[str]:
-    if not tables.is_filter(summary):
-        return []
-    plain, disguised = (tables.shown(summary, f"{side}false_positive_rate") for side in ("", "disguised_"))
-    flagged = f"Harmless texts flagged: {f'{plain} as written, ' if plain else ''}{disguised} when disguised."
-    return [f"The best model {tables.describe_point(summary)}", *[flagged] * bool(disguised)]
-
-
-def describe_trade_off(summary: Mapping[str, Any]) -> list[str]:
+def describe_trade_off(summary: TrainingSummary) -> list[str]:
     """The baseline, the chosen model, and the models between them."""
     if not (found := summary.get("trade_off")):
         return []
     keys = [f"{side}_{summary['metric']}" for side in ("clean", "robust")]
-    shown = [key for key in keys if key in found["curve"][0]]
-    rows: list[list[Any]] = [["on validation rows", "hardened share", *(key.replace("_", " ") for key in shown)]]
-    for point in found["curve"]:
-        name = {1.0: "fully hardened", 0.0: "baseline", found["share"]: "chosen"}.get(point["share"], "")
-        rows.append([name, f"{point['share']:.2f}", *map(point.get, shown)])
     change, high, low = (0 - points for points in (found["clean_drop"], *found["clean_drop_interval"]))
     drop = f"{change:+.1f} clean points (95% interval {low:+.1f} to {high:+.1f}) on {found['rows']} rows"
     gains = [
         f"{k.replace('_', ' ')} {found['baseline'][k]:.3f} → {summary[k]:.3f}" for k in keys if k in found["baseline"]
     ]
     return [
-        terminal.table(rows),
+        terminal.table(tables.trade_off(summary._blends, "on validation rows")),
         "",
         f"The chosen model differs from the baseline by {drop}; --max-clean-drop is {found['max_clean_drop']:g}.",
         f"From the baseline, which trained as long, on {summary['split']} rows: {', '.join(gains)}.",
@@ -114,7 +103,7 @@ def _columns(summary: Mapping[str, Any]) -> list[str]:
     return [clean, quick, robust] if any(quick in record for record in summary["epochs"]) else [clean, robust]
 
 
-def describe(summary: Mapping[str, Any]) -> str:
+def describe(summary: TrainingSummary) -> str:
     keys = _columns(summary)
     rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", *(key.replace("_", " ") for key in keys)]]
     for record in summary["epochs"]:
@@ -129,10 +118,11 @@ def describe(summary: Mapping[str, Any]) -> str:
         *(f"Warning: {text}" for text in summary["warnings"]),
         "",
     ]
-    for name in (name for name in _FURTHER_METRICS if name != summary["metric"] and f"clean_{name}" in summary):
-        clean, robust = (terminal.cell(summary.get(f"{side}_{name}")) for side in ("clean", "robust"))
+    figures = summary._figures
+    for name in (name for name in _FURTHER_METRICS if name != figures.metric and name in figures.clean):
+        clean, robust = (terminal.cell(side.get(name, Figure()).value) for side in (figures.clean, figures.robust))
         lines.append(f"Best model's {name.replace('_', ' ')}: {clean} clean, {robust} attacked.")
-    lines += describe_trade_off(summary) + describe_filter(summary)
+    lines += describe_trade_off(summary) + figures.notes("The best model")
     made_by = _SEARCHES.get(summary["train_search"], f"the adversary `{summary['train_search']}`")
     if replaced := (summary.get("edit_table") or {}).get("replaced_by_fit"):
         made_by += f", with each swap's fit score in place of {' and '.join(replaced)}"
@@ -148,6 +138,8 @@ def describe(summary: Mapping[str, Any]) -> str:
     lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
     if summary["trained_against"]:
         model = shlex.quote(summary["output_dir"])
-        command = f"attacktrain eval --model {model} --dataset YOUR_ROWS" + " --suite guard" * tables.is_filter(summary)
-        lines.append(f"Next, test it against other attacks: {command}")
+        suite = f" --suite {figures.suite}" if figures.suite else ""
+        lines.append(
+            f"Next, test it against other attacks: attacktrain eval --model {model} --dataset YOUR_ROWS{suite}"
+        )
     return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

@@ -40,11 +40,12 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     split, share, trade_off = "validation" if job.test is None else "test", 1.0, None
     try:
         if "baseline" in session.kept:
-            share = budget.choose_share(job.task, args.max_clean_drop, lambda at: scores_at(at, attacked=False))
+            share = budget.choose_share(job.measure, args.max_clean_drop, lambda at: scores_at(at, attacked=False))
             curve = {at: scores_at(at, attacked=split == "validation").to_dict() for at in {0.0, share}}
             curve.setdefault(1.0, best_epoch)
-            drop = budget.drop_of(job.task, scores_at(0.0, attacked=False), scores_at(share, attacked=False))
-            trade_off = report.trade_off(job, share, drop, curve, scores_at(0.0, split))
+            drop = budget.drop_of(job.measure, scores_at(0.0, attacked=False), scores_at(share, attacked=False))
+            rows = len(scores_at(0.0, attacked=False).predicted[0])
+            trade_off = report.trade_off(job, share, drop, curve, scores_at(0.0, split), rows)
         was_quick = any(key.startswith("quick_") for key in best_epoch)
         final = scores_at(share, split) if job.test is not None or trade_off or was_quick else None
         if final:
@@ -58,13 +59,12 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     def write_up() -> dict[str, Any]:
         folder = session.folder.path
         lineage.write_rows(folder, inputs.training_rows)
-        point = job.network.record.operating_point  # Still the best model's.
         results = report.final_results(folder, split, state.best_epoch)
         about = described | {"precision": loop.stepper.precision, "step": loop.stepper.lean.description}
-        about |= {"scored_by": scorer.attack_run(point).made_by() if results else None, "trade_off": trade_off}
+        about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
         about |= {"fold_characters": folds(job.network.tokenizer)}
         summary = report.summarise(job, folder, state, about, final, results, inputs.warnings, plan.hardens)
-        evaluation = records.as_evaluation(summary, results, job.network.label_names)
+        evaluation = records.as_evaluation(summary, job.measure, results, job.network.label_names)
         evaluation.write_report(folder / records.REPORT_FILE)
         records.write_card(folder / "best_model", evaluation)
         session.trackers.numbers("best", summary | {"format_version": None}, state.steps)

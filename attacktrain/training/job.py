@@ -11,6 +11,7 @@ from torch import nn
 
 from attacktrain.attacks import Attack
 from attacktrain.data import Examples
+from attacktrain.measures import Measure
 from attacktrain.models.networks.network import Network
 from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
@@ -33,6 +34,16 @@ class Job:
     processes: Processes
     profile: Profile
     verbose: bool
+    measure: Measure
+
+    def checked_by_measure(self) -> list[str]:
+        """Refuses rows that it cannot work with, and gives its warnings."""
+        splits = {"training": self.train, "validation": self.validation, "test": self.test}
+        return self.measure.check_training({role: rows for role, rows in splits.items() if rows}, self.eval_attack)
+
+    def calibrate(self) -> None:
+        """Sets the thresholds in the model's record, for its present weights."""
+        self.network.record = self.measure.calibrate(self.network, self.validation)
 
 
 class Hooks(Protocol):

@@ -162,7 +162,7 @@ class Loop:
         state.history.append(session.log({"kind": "epoch", **record}))
         session.log_examples(scores.results if scores else [])
         if self.job.verbose:
-            print(describe_epoch(state.history[-1], self.job.task.metric), file=sys.stderr)
+            print(describe_epoch(state.history[-1], self.job.measure.metric), file=sys.stderr)
         if score is not None and (state.best_score is None or score > state.best_score):
             state.best_score, state.best_epoch = score, state.epoch
             session.kept["best"] = copy_weights(self.job.network.module)

@@ -9,7 +9,6 @@ from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.errors import NoGradients, UsageError, unknown_name
 from attacktrain.recipes import build_attack
 from attacktrain.reporting.terminal import warn
-from attacktrain.training import filters
 from attacktrain.training.adversaries import Adversary, SearchAdversary, TableAdversary
 from attacktrain.training.adversaries.balanced import Balanced, BalancedAdversary
 from attacktrain.training.adversaries.edit_table import NoTable
@@ -41,12 +40,12 @@ class Plan:
 
 
 def make_plan(job: Job, adversary: Adversary | None) -> Plan:
-    job = filters.checked(job)
+    job = replace(job, attacks=[job.measure.for_training(attack, job.train) for attack in job.attacks])
     args = job.args
     if not isinstance(adversary, Adversary | None):
         raise UsageError(f"An adversary is an instance of Adversary, not {adversary!r}.")
-    if adversary is None and _is_default_filter(job):
-        adversary = BalancedAdversary(filters.positive_of(job))
+    if adversary is None and job.measure.rare_class is not None and _samples_by_default(job):
+        adversary = BalancedAdversary(job.measure.rare_class)
         args = replace(args, method=Balanced(adversary))
     each_step = adversary.each_step if adversary else job.attacks and args.attack_epoch_interval == 1
     method = args.method or (job.task.default_method if each_step else "plain")
@@ -66,19 +65,20 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
         warn(f"All {args.num_epochs} epochs are clean, so nothing adversarial is trained on. Lower --num-clean-epochs.")
     if adversary:
         adversary.setup(job)
-    elif job.attacks:
+        return plan
+    if job.attacks:
         return _with_recipes(plan, job)
-    for name in () if adversary else ("attack_every", "train_search", "query_budget_train", "keep_worst"):
+    for name in ("attack_every", "train_search", "query_budget_train", "keep_worst"):
         if getattr(args, name):
             raise UsageError(f"--{name.replace('_', '-')} needs a recipe to attack with. Choose one, or leave it out.")
     return plan
 
 
-def _is_default_filter(job: Job) -> bool:
-    """Whether a filter trains on sampled edits, with no word from the user on how."""
+def _samples_by_default(job: Job) -> bool:
+    """Whether the run trains on sampled edits, with no word from the user on how."""
     args, sampled = job.args, [isinstance(attack.search, SamplingSearch) for attack in job.attacks]
     chosen = args.method or args.train_search or args.attack_every or args.attack_epoch_interval > 1
-    return args.positive_class is not None and bool(sampled) and all(sampled) and not chosen
+    return bool(sampled) and all(sampled) and not chosen
 
 
 def _with_recipes(plan: Plan, job: Job) -> Plan:

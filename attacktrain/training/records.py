@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from attacktrain.evaluation import tables
-from attacktrain.evaluation.filter_figures import OF_A_FILTER
 from attacktrain.evaluation.findings import Evaluation, ModelFindings
+from attacktrain.measures import Measure
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult, Totals
@@ -17,20 +17,28 @@ from attacktrain.reporting.results import AttackResult, Totals
 REPORT_FILE, CARD_FILE = "report.html", "README.md"
 
 
+def blends_of(summary: Mapping[str, Any], measure: Measure) -> list[tables.Blend]:
+    if not (found := summary.get("trade_off")):
+        return []
+    names = {1.0: "fully hardened", 0.0: "baseline", found["share"]: "chosen"}
+    return [tables.Blend(names.get(at["share"], ""), at["share"], measure.read(at)) for at in found["curve"]]
+
+
 def as_evaluation(
-    summary: Mapping[str, Any], results: Sequence[AttackResult], label_names: Sequence[str] | None
+    summary: Mapping[str, Any], measure: Measure, results: Sequence[AttackResult], label_names: Sequence[str] | None
 ) -> Evaluation:
     """The best model's figures, in the form that `evaluate` gives."""
-    figures = {key: value for key, value in summary.items() if key.startswith(("clean_", "robust_", *OF_A_FILTER))}
-    figures |= {key: summary.get(key) for key in ("model", "task", "metric", "method", "interval", "warnings")}
-    figures |= {"trained_against": summary["trained_against"], "attacks": []}
-    figures["trade_off"] = summary.get("trade_off")
+    measured = measure.read(summary)
+    figures = {key: summary[key] for key in ("model", "task", "method", "trained_against", "warnings")}
+    figures["attacks"] = []
     if made_by := summary["scored_by"]:
         seen = made_by["recipe"] in [attack["recipe"] for attack in summary["trained_against"]]
         stage = {"name": made_by["recipe"], "seen_in_training": seen, "made_by": made_by}
-        figures["attacks"] = [figures | Totals.of(results).to_dict() | stage]
+        figures["attacks"] = [measured.to_dict() | Totals.of(results).to_dict() | stage]
     settings = {key: summary[key] for key in ("split", "rows", "attacked_rows", "best_epoch")}
-    findings = ModelFindings(figures, results, label_names, epochs=summary["epochs"])
+    findings = ModelFindings(
+        figures, measured, results, label_names, epochs=summary["epochs"], blends=blends_of(summary, measure)
+    )
     return Evaluation([findings], [], settings, summary["profile"])
 
 

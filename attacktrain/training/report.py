@@ -9,15 +9,11 @@ from typing import Any, NamedTuple, TypedDict
 
 from attacktrain.data.copies import KnownRows
 from attacktrain.evaluation import diagnostics
-from attacktrain.evaluation.filter_figures import OF_A_FILTER
-from attacktrain.evaluation.statistics import interval
-from attacktrain.evaluation.tables import is_filter
 from attacktrain.models.networks.generation import GenerativeNetwork
 from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.seeds import derive_seed
-from attacktrain.training import filters
 from attacktrain.training.budget import ROWS_FOR_A_BASELINE, ROWS_TO_CHOOSE
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
@@ -81,6 +77,7 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "frozen_dtypes": sorted({str(p.dtype) for p in network.module.parameters() if not p.requires_grad}),
         "tokenizer": derive_seed(ids) if ids == again else None,  # Some tokenizers split at random.
         "task": job.task.spec.name,
+        "measure": [type(job.measure).__name__, job.measure.metric],
         "task_class": type(job.task).__name__,
         "adversary": plan.adversary and plan.adversary.name,
         "source_prefix": network.record.source_prefix if isinstance(network, GenerativeNetwork) else None,
@@ -102,12 +99,12 @@ class Inputs(NamedTuple):
     warnings: list[str]
 
     @classmethod
-    def of(cls, job: Job) -> Inputs:
+    def of(cls, job: Job, of_the_measure: list[str]) -> Inputs:
         known, attacks = KnownRows.of(job.train), [*filter(None, [job.eval_attack]), *job.attacks]
         held_out = ((role, rows) for role, rows in (("validation", job.validation), ("test", job.test)) if rows)
         found = [diagnostics.about_inputs(job.network, job.train, attacks, role="training")]
         found += [diagnostics.about_inputs(job.network, rows, (), known, role) for role, rows in held_out]
-        return cls(known, diagnostics.listed(*found, filters.warnings(job)))
+        return cls(known, diagnostics.listed(*found, of_the_measure))
 
 
 def results_file(split: str) -> str:
@@ -120,35 +117,27 @@ def final_results(folder: Path, split: str, best_epoch: int) -> list[AttackResul
     return next((list(read_results(folder / name)) for name in names if (folder / name).exists()), [])
 
 
-def _figures(record: Mapping[str, Any]) -> dict[str, Any]:
-    logged = ("clean_loss", "clean_rows")
-    found = {key: value for key, value in record.items() if key.startswith(("clean_", "robust_")) and key not in logged}
-    if is_filter(record):
-        found |= {key: value for key, value in record.items() if key.startswith(OF_A_FILTER)} | {"metric": "recall"}
-    for name, key, rows in (
-        ()
-        if is_filter(record)
-        else (
-            ("clean_interval", "clean_accuracy", "rows"),
-            ("interval", "robust_accuracy", "attacked_rows"),
-        )
-    ):
-        if key in record:
-            found[name] = interval(round(record[key] * record[rows]), record[rows])
-    return found | {"rows": record.get("rows"), "attacked_rows": record.get("attacked_rows")}
+def _figures(job: Job, record: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an epoch's record, without its losses and counts."""
+    return job.measure.read(record).to_dict() | {key: record.get(key) for key in ("rows", "attacked_rows")}
 
 
 def trade_off(
-    job: Job, share: float, drop: tuple[float, list[float]], curve: Mapping[float, Mapping[str, Any]], baseline: Scores
+    job: Job,
+    share: float,
+    drop: tuple[float, list[float]],
+    curve: Mapping[float, Mapping[str, Any]],
+    baseline: Scores,
+    rows: int,
 ) -> TradeOff:
     return TradeOff(
         max_clean_drop=job.args.max_clean_drop,
         share=share,
         clean_drop=drop[0],
         clean_drop_interval=drop[1],
-        rows=curve[1.0].get("harmful_rows", len(job.validation)),
-        curve=[{"share": at, **_figures(curve[at])} for at in sorted(curve)],
-        baseline=_figures(baseline.to_dict()),
+        rows=rows,
+        curve=[{"share": at, **_figures(job, curve[at])} for at in sorted(curve)],
+        baseline=_figures(job, baseline.to_dict()),
     )
 
 
@@ -184,7 +173,7 @@ def summarise(
     """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
     successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
     warnings = Totals.of(results).warnings()
-    if job.task.spec.has_classes and job.args.positive_class is None and diagnostics.leans_to_one_class(results):
+    if job.measure.leans_to_one_class(results):
         warnings.append(
             "The model gives one class to most rows, which inflates its robust accuracy. "
             "Raise --epochs, or lower --alpha."
@@ -194,11 +183,11 @@ def summarise(
         "output_dir": str(folder),
         "model": job.network.name,
         "task": job.task.spec.name,
-        "metric": job.task.metric,
+        "metric": job.measure.metric,
         "split": "validation" if job.test is None else "test",
         "clean_accuracy": None,
         "robust_accuracy": None,
-        **_figures(final.to_dict() if final else state.history[state.best_epoch - 1]),
+        **_figures(job, final.to_dict() if final else state.history[state.best_epoch - 1]),
         "best_epoch": state.best_epoch,
         "steps": state.steps,
         "adversarial_examples": state.adversarial_examples,

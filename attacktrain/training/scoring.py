@@ -12,53 +12,45 @@ import torch
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import Examples
-from attacktrain.decisions import OperatingPoint
-from attacktrain.evaluation.filter_figures import share_of, unattacked
-from attacktrain.evaluation.operating_point import aim, sides
+from attacktrain.measures import Figures, Trial
 from attacktrain.models.batching import evaluating
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
-from attacktrain.tasks.classification import is_robust
-from attacktrain.training import filters, quick
+from attacktrain.training import quick
 from attacktrain.training.batches import Batch, as_list
 from attacktrain.training.job import Hooks, Job
 
 # The sample is the same under every training seed, so that runs are compared on the same rows.
 _SAMPLE_SEED = 765
-_IGNORED = -100
-_TIE_BREAK = 1e-3
-"""A recall on few rows is often the same in two epochs."""
 
 
 class Scores(NamedTuple):
-    clean: dict[str, float]
-    robust: dict[str, float]
-    """Empty if nothing was attacked."""
+    figures: Figures
     custom: dict[str, Any]
     results: list[AttackResult]
     rows: int
-    predicted: tuple[list[Any], list[Any]] = ([], [])
-    """The predictions and targets of the clean rows that `--max-clean-drop` counts: of a filter, the harmful ones."""
-    of_filter: Mapping[str, Any] = {}
-    """A filter's threshold, and its figures there."""
-    quality: float | None = None
-    """What chooses the best epoch, if not the task's metric."""
+    predicted: tuple[list[Any], list[Any]]
+    """The predictions and targets of the clean rows that `--max-clean-drop` counts."""
     quick: Mapping[str, float] = {}
     """In place of `robust`, after one round of edits. That ranks epochs, and shows no row to be robust."""
 
     def as_quick(self) -> Scores:
-        figures = {key: value for key, value in self.of_filter.items() if not key.startswith("robust_")}
         edited = ("succeeded", "failed")
         rows = [replace(r, status="unverified", stop_reason="quick") if r.status in edited else r for r in self.results]
-        return self._replace(robust={}, quick=self.robust, results=rows, of_filter=figures)
+        return self._replace(figures=replace(self.figures, robust={}), quick=self.robust, results=rows)
+
+    @property
+    def clean(self) -> dict[str, Any]:
+        return {name: figure.value for name, figure in self.figures.clean.items()}
+
+    @property
+    def robust(self) -> dict[str, Any]:
+        """Empty if nothing was attacked."""
+        return {name: figure.value for name, figure in self.figures.robust.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        named = {
-            f"{side}_{name}": value
-            for side, metrics in (("clean", self.clean), ("robust", self.robust), ("quick", self.quick))
-            for name, value in metrics.items()
-        }
-        return {**self.custom, **named, **self.of_filter, "rows": self.rows, "attacked_rows": len(self.results)}
+        quick = {f"quick_{name}": value for name, value in self.quick.items()}
+        return {**self.custom, **self.figures.to_dict(), **quick, "rows": self.rows, "attacked_rows": len(self.results)}
 
 
 class Scorer:
@@ -70,13 +62,13 @@ class Scorer:
             ranks and attack is not None and quick.can_be_quick(attack, job.task.victim(job.network, "fp32"))
         )
 
-    def attack_run(self, point: OperatingPoint | None = None) -> AttackRun:
-        """At the model's own precision."""
+    def attack_run(self, aimed: bool = True) -> AttackRun:
+        """At the model's own precision. It is `aimed` at the thresholds in the model's record."""
         job = self.job
         assert job.eval_attack is not None
         attack, victim = job.eval_attack, job.task.victim(job.network, "fp32")
         attack = quick.one_round(attack) if self.is_quick else quick.in_full(attack, victim, job.args.query_budget)
-        attack = aim(point, attack, sides(job.train, point.positive)[1]) if point else attack
+        attack = job.measure.aim(attack, job.network.record, job.train) if aimed else attack
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
         return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)
 
@@ -84,20 +76,29 @@ class Scorer:
         """`pause` is called between pieces of work, where a run may be stopped."""
         job = self.job
         job.processes.broadcast(job.network.module.buffers())
-        job.task.calibrate(job.network, job.validation)
-        scores = self._clean(examples)
-        if job.args.positive_class is not None:
-            return self._as_filter(scores, examples, num_attacked, pause)
-        if not (results := self._attack(examples, num_attacked, pause)):
-            return scores
-        return scores._replace(robust=job.task.attacked_metrics(job.network, results), results=results)
+        job.network.record = job.processes.on_main(lambda: job.measure.calibrate(job.network, job.validation))
+        predictions, targets, custom = self._clean(examples)
+        results = self._attack(examples, num_attacked, pause)
+        trial = Trial(
+            victim=job.task.victim(job.network, "fp32"),
+            record=job.network.record,
+            rows=examples,
+            predictions=predictions,
+            targets=targets,
+            results=results,
+            attacked=bool(results),
+            seed=_SAMPLE_SEED,
+            pool=job.train,
+            calibrated_on_these=examples is job.validation,
+        )
+        figures = job.processes.on_main(lambda: job.measure.score(trial))
+        return Scores(figures, custom, results, len(examples), job.measure.budgeted(predictions, targets))
 
-    def _attack(
-        self, examples: Examples, count: int, pause: Callable[[], None], point: OperatingPoint | None = None
-    ) -> list[AttackResult]:
+    def _attack(self, examples: Examples, count: int, pause: Callable[[], None]) -> list[AttackResult]:
         if self.job.eval_attack is None or not count:
             return []
-        run, sample, results = self.attack_run(point), examples.sample(count, _SAMPLE_SEED), []
+        run, results = self.attack_run(), []
+        sample = self.job.measure.rows_to_attack(examples).sample(count, _SAMPLE_SEED)
         with terminal.progress(len(sample), f"scoring under {run.attack.name}", "row", self.job.verbose) as bar:
             for result in run.results(sample):
                 results.append(result)
@@ -105,28 +106,8 @@ class Scorer:
                 pause()
         return results
 
-    def _as_filter(self, scores: Scores, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
-        """The threshold is set anew for these weights. Flagging people who merely write oddly counts against them."""
-        job, victim = self.job, self.job.task.victim(self.job.network, "fp32")
-        point = job.processes.on_main(lambda: filters.operating_point(job))
-        harmful, harmless = sides(examples, point.positive)
-        found = job.processes.on_main(lambda: unattacked(victim, point, harmful, harmless, _SAMPLE_SEED))
-        figures, results = found.figures, self._attack(harmful, num_attacked, pause, point)
-        if examples is job.validation:  # These rows set the threshold, so they cannot test it.
-            figures |= share_of("false_positive_rate", [])
-        right = np.equal(found.classes, found.labels)
-        clean, robust = {"accuracy": float(right.mean()), "recall": figures["clean_recall"]}, {}
-        if results:
-            figures |= share_of("robust_recall", list(map(is_robust, results)))
-            held = figures["robust_recall"] * len(harmful) + right[len(harmful) :].sum()
-            robust = {"accuracy": float(held / len(right)), "recall": figures["robust_recall"]}
-        excess = (figures["disguised_false_positive_rate"] or 0) - (point.target_false_positive_rate or 0)
-        hard = robust.get("recall", figures["disguised_recall" if job.attacks else "clean_recall"])
-        quality = (clean["recall"] + hard) / 2 - max(0, excess) - _TIE_BREAK * found.brier_score
-        predicted = found.classes[: len(harmful)], found.labels[: len(harmful)]
-        return Scores(clean, robust, scores.custom, results, len(examples), predicted, figures, quality)
-
-    def _clean(self, examples: Examples) -> Scores:
+    def _clean(self, examples: Examples) -> tuple[list[Any], list[Any], dict[str, Any]]:
+        """The predictions, the targets, and what `compute_metrics` gives."""
         job, hooks, processes, network = self.job, self.hooks, self.job.processes, self.job.network
         outputs: list[Any] = []
         with evaluating(network.module):
@@ -144,7 +125,7 @@ class Scorer:
             logits, label_ids = (_joined([batch[2][side] for batch in outputs]) for side in (0, 1))
             found = hooks.compute_metrics(EvalPrediction(predictions=logits, label_ids=label_ids))
             custom = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in found.items()}
-        return Scores(job.task.metrics(predictions, targets), {}, custom, [], len(examples), (predictions, targets))
+        return predictions, targets, custom
 
     def _metric_inputs(self, batch: Batch) -> tuple[Any, Any]:
         logits, label_ids = self.job.task.metric_inputs(self.job.network, batch.texts, batch.targets)
@@ -164,16 +145,9 @@ def _as_arrays(value: object) -> Any:
 
 
 def _joined(batches: list[Any]) -> Any:
-    """Batches laid end to end, the narrower ones padded with -100, as transformers does."""
-    first = batches[0]
-    if isinstance(first, dict):
-        return {key: _joined([batch[key] for batch in batches]) for key in first}
-    if isinstance(first, tuple):
-        return tuple(_joined(list(parts)) for parts in zip(*batches))
-    if first is None or first.ndim < 2:
-        return first if first is None else np.concatenate([np.atleast_1d(batch) for batch in batches])
-    width = max(batch.shape[1] for batch in batches)
-    rest = [(0, 0)] * (first.ndim - 2)
-    return np.concatenate(
-        [np.pad(b, [(0, 0), (0, width - b.shape[1]), *rest], constant_values=_IGNORED) for b in batches]
-    )
+    """Batches laid end to end, the narrower ones padded with -100. By halves, since each join copies both sides."""
+    from transformers.trainer_pt_utils import nested_concat
+
+    if len(batches) == 1 or batches[0] is None:
+        return batches[0]
+    return nested_concat(_joined(batches[: len(batches) // 2]), _joined(batches[len(batches) // 2 :]))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from attacktrain.errors import in_callers_terms
 from attacktrain.training.adversaries.base import rows_attacked
 from attacktrain.training.args import DefaultCount, DefaultShare, TrainingArgs
-from attacktrain.training.budget import can_be_kept
+from attacktrain.training.budget import has_baseline
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
 
@@ -26,7 +26,7 @@ def lengthened(job: Job, plan: Plan) -> TrainingArgs:
     if not adversary or not isinstance(args.num_epochs, DefaultCount) or args.num_clean_epochs >= args.num_epochs:
         return args
     epochs = min(_MOST_EPOCHS, args.num_clean_epochs + math.ceil(adversary.rows_to_learn_from / rows))
-    if epochs <= args.num_epochs or not can_be_kept(job) or not rows_attacked(job):
+    if epochs <= args.num_epochs or not has_baseline(job) or not rows_attacked(job):
         return args
     args = replace(args, num_epochs=epochs, num_scored_epochs=args.num_scored_epochs or int(args.num_epochs))
     if isinstance(args.doubtful_share, DefaultShare):

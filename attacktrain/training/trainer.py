@@ -18,7 +18,9 @@ from torch import nn
 from attacktrain.attacks import Attack
 from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError, explaining_memory
-from attacktrain.evaluation.diagnostics import leans_to_one_class
+from attacktrain.filters.choosing import choose_measure
+from attacktrain.measures import Measure
+from attacktrain.models.folding import folds
 from attacktrain.models.networks.network import Network
 from attacktrain.models.processes import Processes
 from attacktrain.models.prompt import Prompt
@@ -29,11 +31,12 @@ from attacktrain.recipes import as_attack, as_attacks
 from attacktrain.reporting import terminal
 from attacktrain.reporting.trackers import refuse_missing
 from attacktrain.tasks import Task
-from attacktrain.training import batches, budget, filters, report
+from attacktrain.training import batches, budget, report
 from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.display import TrainingSummary, describe
 from attacktrain.training.finish import finish
+from attacktrain.training.folding import fold_if_asked
 from attacktrain.training.job import Job
 from attacktrain.training.loop import Loop
 from attacktrain.training.metrics import Metrics
@@ -83,6 +86,7 @@ class Trainer:
         label_words: Its answer for each class, in the classes' order.
         label_thresholds: For a multi-label model: one probability for every label, or some by name. By default each
             is tuned on the validation rows.
+        measure: Your own way to score the model, which then chooses the best epoch.
 
     Example:
         >>> from attacktrain import Trainer, TrainingArgs
@@ -116,6 +120,7 @@ class Trainer:
         prompt: str | None = None,
         label_words: Sequence[str] | str | None = None,
         label_thresholds: Thresholds | None = None,
+        measure: Measure | None = None,
     ) -> None:
         if not isinstance(task_type, Task | str | None):
             raise UsageError("The Trainer's second argument is a task or its name. Pass a tokenizer as tokenizer=.")
@@ -149,17 +154,26 @@ class Trainer:
                 label_thresholds=label_thresholds,
                 frozen_in_fp32=self.processes.on_main(lambda: began_without("frozen_dtypes", self.output_dir)),
             )
-            filters.fold_if_asked(self.network, args, self.attacks, tokenizer)
+            fold_if_asked(self.network, args, self.attacks)
+            if tokenizer is not None and folds(self.network.tokenizer) and not folds(tokenizer):
+                terminal.warn(
+                    "The model is trained with folding, which your tokenizer lacks. Go on with `trainer.tokenizer`."
+                )
+            if self.processes.on_main(lambda: began_without("measure", self.output_dir)):
+                self.network.record.operating_point = None
+            measure = choose_measure(args, [self.network], [*filter(None, [self.eval_attack])], measure)
+            self.measure = measure.bind(self.task, self.network)
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
             self.profile, self._metrics = Profile(), Metrics()
+            warnings = self._job().checked_by_measure()
             self.plan = make_plan(self._job(), adversary)
         keeps_its_length = self.processes.on_main(lambda: began_without("num_scored_epochs", self.output_dir))
         if not keeps_its_length and not self._overrides("evaluate"):
             self.args = self.training_args = lengthened(self._job(), self.plan)
         if self.eval_attack is not None:
-            Scorer(self._job(), self).attack_run()
-        self._inputs = report.Inputs.of(self._job())
+            Scorer(self._job(), self).attack_run(aimed=False)
+        self._inputs = report.Inputs.of(self._job(), warnings)
         for warning in self._inputs.warnings if self.processes.is_main else ():
             terminal.warn(warning)
         self.scores: Scores | None = None
@@ -195,17 +209,15 @@ class Trainer:
         if self.args.load_best_model_at_end:
             share = (summary.get("trade_off") or {"share": 1.0})["share"]
             put_weights(self.model, budget.blend(kept.get("baseline", {}), kept["best"], share))
-        filters.calibrate(job)
+        job.calibrate()
         described = summary if self.args.load_best_model_at_end else loop.describe_last()
-        self.network.record.method, self.network.record.trained_against = (
-            described["method"],
-            described["trained_against"],
-        )
+        self.network.record.note_training(described)
         self.network.attach_record()
+        results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])
+        summary = TrainingSummary(summary, self.measure, results, self.network.label_names)
         if self.verbose:
             print(describe(summary), file=sys.stderr)
-        results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])
-        return TrainingSummary(summary, results, self.network.label_names)
+        return summary
 
     @explaining_memory()
     def evaluate(self) -> float:
@@ -220,12 +232,7 @@ class Trainer:
     def _evaluate(self, scorer: Scorer) -> float:
         scores = scorer.score(self.eval_dataset, self.args.num_eval_adv_examples, self._pause)
         self.scores = scores.as_quick() if scorer.is_quick else scores
-        if scores.quality is not None:
-            return scores.quality
-        qualities = [self.task.quality(metrics) for metrics in (scores.clean, scores.robust) if metrics]
-        if self.task.spec.has_classes and leans_to_one_class(scores.results):
-            qualities[1] = 0.0  # No attack can move a constant model, which would otherwise be the best.
-        return sum(qualities) / len(qualities)
+        return self.measure.quality(scores.figures, scores.results, bool(self.attacks))
 
     def get_optimizer_and_scheduler(
         self, model: nn.Module, num_training_steps: int
@@ -302,28 +309,30 @@ class Trainer:
         texts, targets, _ = batches.Batch.of(batch)
         return self.task.predict(self._network(model, tokenizer), texts, targets)
 
-    @property
-    def speaks(self) -> bool:
-        """An older name of `verbose`."""
-        return self.verbose
-
-    @speaks.setter
-    def speaks(self, value: bool) -> None:
-        self.verbose = value
-
     def _job(self) -> Job:
         def aimed(attack: Attack) -> Attack:
             return replace(attack, goal=self.task.goal(attack.goal)).for_task(self.task.spec.name)
 
-        splits = (self.train_dataset, self.eval_dataset, self.test_dataset)
-        attacks = [*map(aimed, self.attacks)], self.eval_attack and aimed(self.eval_attack)
-        return Job(self.args, self.network, self.task, *splits, *attacks, self.processes, self.profile, self.verbose)
+        return Job(
+            args=self.args,
+            network=self.network,
+            task=self.task,
+            measure=self.measure,
+            train=self.train_dataset,
+            validation=self.eval_dataset,
+            test=self.test_dataset,
+            attacks=[*map(aimed, self.attacks)],
+            eval_attack=self.eval_attack and aimed(self.eval_attack),
+            processes=self.processes,
+            profile=self.profile,
+            verbose=self.verbose,
+        )
 
     def _overrides(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not _DEFAULTS[hook]
 
     def _wants_baseline(self) -> bool:
-        can_judge = budget.can_be_kept(self._job()) and not self._overrides("evaluate")
+        can_judge = budget.has_baseline(self._job()) and not self._overrides("evaluate")
         return self.args.baseline and self.plan.hardens and can_judge
 
     def _score_epoch(self, session: Session, is_scored: bool) -> tuple[float | None, Scores | None]:

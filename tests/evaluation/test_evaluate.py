@@ -16,7 +16,7 @@ from attacktrain.cli import main
 from attacktrain.engine import run_all
 from attacktrain.evaluation.suites import build_suite
 from attacktrain.evaluation.validity import Judges, Verdict, edited_passages, worst_fit
-from attacktrain.reporting import Change
+from attacktrain.reporting.results import Change
 from attacktrain.tasks.classification import is_robust
 from attacktrain.text.lexicon import Lexicon
 

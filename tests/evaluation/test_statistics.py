@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from attacktrain.evaluation.statistics import interval, paired_test
+from attacktrain.measures.statistics import interval, paired_test
 
 
 def test_the_interval_of_a_textbook_case():

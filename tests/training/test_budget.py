@@ -4,13 +4,14 @@ from stubs import demo_rows
 from toys import Bag, toy_trainer, trained_weights, weights_of
 
 from attacktrain import load_weights
+from attacktrain.measures import Figures
 from attacktrain.tasks import Classification
 from attacktrain.training import budget
 from attacktrain.training.scoring import Scores
 
 
 def scores_with(wrong, rows):
-    return Scores({}, {}, {}, [], rows, ([int(row >= wrong) for row in range(rows)], [1] * rows))
+    return Scores(Figures(metric="accuracy"), {}, [], rows, ([int(row >= wrong) for row in range(rows)], [1] * rows))
 
 
 @pytest.mark.parametrize(("limit", "share"), [(5, 1.0), (1.01, 0.5), (0.26, 0.25), (0, 0)])

@@ -3,7 +3,9 @@ import pytest
 import transformers
 from stubs import demo_rows
 
-from attacktrain import AdversarialCallback, UsageError
+from attacktrain import AdversarialCallback, UsageError, load_victim
+from attacktrain.decisions import OperatingPoint
+from attacktrain.models.record import ModelRecord
 from attacktrain.training.randomness import seeded_rng
 
 ROWS = demo_rows(count=8)
@@ -62,3 +64,24 @@ def test_a_mistake_is_refused_and_leaves_the_trainer_alone(script, options, mess
     with pytest.raises(UsageError, match=message):
         AdversarialCallback(trainer, "synonyms", **options)
     assert len(trainer.train_dataset) == len(ROWS)
+
+
+def test_a_filter_is_folded_and_saved_with_a_threshold_for_its_new_weights(script, tmp_path):
+    make, tokenizer = script
+    trainer, styled = make(), "ａ ｗｏｎｄｅｒｆｕｌ ｆｉｌｍ"
+    trainer.eval_dataset = trainer.train_dataset
+    trainer.train_dataset = trainer.train_dataset.add_item({"text": styled, "label": 1, **tokenizer(styled)})
+    trainer.args.save_strategy, trainer.args.learning_rate = "epoch", 1e-3
+    old = OperatingPoint("positive", 1, 99.0, "given", 0.3)
+    ModelRecord(operating_point=old).attach(trainer.model.config)
+    trainer.add_callback(AdversarialCallback(trainer, "disguise", query_budget_train=20))
+    assert trainer.train_dataset[8]["input_ids"] == tokenizer("a wonderful film").input_ids
+    steps = trainer.train().global_step
+    trainer.save_model(tmp_path / "saved")
+    for folder in (tmp_path / "saved", tmp_path / f"checkpoint-{steps}"):
+        victim = load_victim(folder)
+        point, harmless = victim.record.operating_point, victim.logits([text for text, label in ROWS if not label])
+        assert point.min_log_odds == pytest.approx(max(harmless[:, 1] - harmless[:, 0]) + 1e-3, abs=1e-4)
+        assert (point.target_false_positive_rate, victim.record.max_length) == (0.3, 512)
+        assert victim.record.trained_against[0]["recipe"] == "disguise"
+        assert transformers.AutoTokenizer.from_pretrained(folder).tokenize(styled) == ["a", "wonderful", "film"]

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from stubs import TINY_BERT, demo_rows
-from toys import lines_of, toy_trainer, trained_weights
+from toys import OwnEvaluateStep, lines_of, toy_trainer, trained_weights
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, evaluate, load_victim
 from attacktrain.cli import main
@@ -123,3 +123,23 @@ def test_sampled_recipes_train_and_repeat(attack, tmp_path):
 def test_rows_that_cannot_set_a_threshold_are_refused(tmp_path):
     with pytest.raises(UsageError, match="None of the validation rows is harmless"):
         toy_trainer(tmp_path, held_out=[("A good film", 1)], positive_class=1)
+
+
+def test_an_overridden_evaluate_step_gives_a_filters_clean_figures(tmp_path):
+    settings = {"positive_class": 1, "false_positive_rate": 0.5, "attack": None, "held_out": demo_rows(count=21)}
+    usual, flipped = (toy_trainer(tmp_path, kind=kind, **settings) for kind in (Trainer, OwnEvaluateStep))
+    usual.evaluate(), flipped.evaluate()
+    assert flipped.scores.clean["recall"] == pytest.approx(1 - usual.scores.clean["recall"]) != 0.5
+    victim, harmful = load_victim(usual.network), [text for text, label in demo_rows(count=21) if label]
+    assert usual.scores.clean["recall"] == victim.record.operating_point.flags(victim.logits(harmful)).mean()
+
+
+def test_a_filter_that_is_trained_further_stays_one_unless_told_otherwise(run, tmp_path):
+    def further(name, **options):
+        args = TrainingArgs(output_dir=tmp_path / name, **options, **QUICK | {"num_epochs": 1})
+        Trainer(run[0], None, None, TRAIN, HELD_OUT, args).train()
+        return load_victim(tmp_path / name).record.operating_point
+
+    point = further("kept")
+    assert (point.positive_class, point.target_false_positive_rate) == ("spam", 0.1)
+    assert point.threshold != run[1]["threshold"] and further("plain", positive_class="none") is None

@@ -156,7 +156,7 @@ def test_with_no_checkpoint_yet_resume_starts_afresh(tmp_path, unbroken):
 def test_a_finished_run_gives_its_summary_and_weights_without_training(tmp_path, capsys, caplog, unbroken):
     summary = trainer_in(tmp_path).train()
     again = trainer_in(tmp_path, resume=True)
-    again.speaks = True
+    again.verbose = True
     at_pass(again, 1, crash)
     assert again.train() == json.loads(json.dumps(summary))
     assert weights_of(again.model).tolist() == unbroken[0]

@@ -30,6 +30,7 @@ __all__ = ["FunctionVictim", "NetworkVictim", "Victim"]
 _WEIGHTS_FOR_HALF_PRECISION = 5_000_000
 # How far each class's probability may be off: it is rounded to two decimals at worst.
 _ROUNDING = 0.00501
+_TEXTS_ASKED_TOGETHER = 2048
 
 
 class Victim:
@@ -60,6 +61,12 @@ class Victim:
     @property
     def num_outputs(self) -> int:
         return len(self.exact_scores(["a short text"])[0])
+
+    def logits(self, texts: Sequence[Content]) -> np.ndarray:
+        """`exact_scores` for any number of texts. A row is NaN where the model gave no answer."""
+        starts = range(0, len(texts), _TEXTS_ASKED_TOGETHER)
+        parts = [np.asarray(self.exact_scores(list(texts[at : at + _TEXTS_ASKED_TOGETHER]))) for at in starts]
+        return np.concatenate(parts) if parts else np.empty((0, self.num_outputs))
 
     @property
     def gradients(self) -> Runner:

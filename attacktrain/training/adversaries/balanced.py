@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 import torch
 
-from attacktrain.evaluation.operating_point import sides
+from attacktrain.filters.threshold import sides
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content
 from attacktrain.training.adversaries.base import rows_attacked

@@ -21,7 +21,6 @@ from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult
 from attacktrain.reporting.trackers import TensorBoardTracker, Trackers, WandbTracker
-from attacktrain.training.filters import calibrate
 from attacktrain.training.job import Job
 from attacktrain.training.metrics import Metrics
 from attacktrain.training.run.checkpoints import Checkpoints, read_checkpoint
@@ -137,9 +136,8 @@ class Session:
 
     def export(self, name: str, plan: Mapping[str, Any]) -> None:
         def fill(folder: Path) -> None:
-            calibrate(self.job)
-            record = self.job.network.record
-            record.method, record.trained_against = plan["method"], plan["trained_against"]
+            self.job.calibrate()
+            self.job.network.record.note_training(plan)
             save_model(self.job.network, folder)
 
         self.processes.on_main(lambda: write_folder(self.folder.path / name, fill))

@@ -7,13 +7,14 @@ from typing import Any
 from attacktrain.errors import UsageError
 from attacktrain.options import option
 
+NAMES = ("positive_class", "false_positive_rate", "threshold", "calibration_dataset")
 DEFAULT_RATE = 0.01
 CALIBRATION_HELP = "set the threshold on the harmless rows of this data set (default: on some that are not scored)"
 
 
-def positive_class(saved: bool = True) -> Any:
-    default = " (default: the one saved with the model; none to ignore that)" * saved
-    return option(None, f"measure the model as a filter that is to catch this class{default}", str, "CLASS")
+def positive_class() -> Any:
+    default = "the one saved with the model; none to ignore that"
+    return option(None, f"measure the model as a filter that is to catch this class (default: {default})", str, "CLASS")
 
 
 def false_positive_rate() -> Any:
