@@ -48,6 +48,7 @@ def _best_followed(trace: Trace, swaps: Swaps, row_of: np.ndarray, signs: np.nda
     chosen = _ranks(promise, row_of) < room[row_of]
     followed = swaps.take(chosen)
     count("tokens", len(followed.ids))
+    count("cells", len(followed.ids))
     # The others keep their order, and are scaled so that they do not crowd out those that are known better.
     left = np.full(len(room), 1e-9)
     np.maximum.at(left, row_of[~chosen], gains[~chosen])
