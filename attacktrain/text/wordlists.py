@@ -11,10 +11,12 @@ from attacktrain.text.tables import FOLDER, shipped_table
 
 __all__ = ["are_antonyms", "is_negation", "load_stopwords", "looks_english"]
 
-_NEGATIONS = re.compile(
-    r"no|not|never|none|nor|neither|nothing|nobody|nowhere|noone|no-one|without|cannot|hardly|scarcely|barely|\w*n't"
-    r"|(?:ai|are|ca|could|did|do|does|had|has|have|is|must|need|should|was|were|wo|would)nt"
+_NEGATED_VERBS = "ai are ca could did do does had has have is must need should was were wo would"
+_NEGATING_WORDS = (
+    "no not never none nor neither nothing nobody nowhere noone no-one without cannot hardly scarcely barely"
 )
+NEGATIONS = frozenset([*_NEGATING_WORDS.split(), *(f"{verb}nt" for verb in _NEGATED_VERBS.split())])
+"""Those that are written with no apostrophe."""
 _NEGATING_PREFIXES = ("un", "non", "non-", "dis", "in", "im", "il", "ir", "mis", "anti", "anti-")
 # Words that only look negated.
 _FALSE_NEGATIVES = frozenset(
@@ -55,7 +57,7 @@ def _english_stopwords() -> frozenset[str]:
 @lru_cache(maxsize=1 << 16)
 def is_negation(word: str) -> bool:
     """Whether the word negates what follows it: not, never, without, isn't, n't and the like."""
-    return _NEGATIONS.fullmatch(_normalised(word)) is not None
+    return (plain := _normalised(word)) in NEGATIONS or re.fullmatch(r"\w*n't", plain) is not None
 
 
 def _negates_by_affix(negative: str, positive: str) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 import regex
 
 from attacktrain.attacks.parts import WordSwap
+from attacktrain.text.keyboard import TOUCHING_KEYS
 
 _LONGEST_WORD = 100
 """A longer run of letters is a hash or a blob, and its variants would fill the memory."""
-_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
 
 @dataclass(frozen=True)
@@ -117,19 +117,6 @@ class InsertSpace(CharacterEdit):
         return [" "]
 
 
-def _touching_keys() -> dict[str, str]:
-    # Each row of a keyboard lies half a key to the right of the one above.
-    places = {key: (row, column + row / 2) for row, keys in enumerate(_KEY_ROWS) for column, key in enumerate(keys)}
-    touching = {
-        key: "".join(other for other, (r, x) in places.items() if other != key and max(abs(r - row), abs(x - at)) <= 1)
-        for key, (row, at) in places.items()
-    }
-    return touching | {key.upper(): others.upper() for key, others in touching.items()}
-
-
-_TOUCHING_KEYS = _touching_keys()
-
-
 class KeyboardTypo(CharacterEdit):
     """Puts a key that touches it on a QWERTY keyboard in place of a letter.
 
@@ -139,4 +126,4 @@ class KeyboardTypo(CharacterEdit):
     """
 
     def spellings(self, old: Sequence[str], rng: np.random.Generator) -> Iterable[str]:
-        return _TOUCHING_KEYS.get(old[0], "")
+        return TOUCHING_KEYS.get(old[0], "")
