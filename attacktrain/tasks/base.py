@@ -27,12 +27,14 @@ class Forward(NamedTuple):
     Args:
         losses: Each row's loss.
         predictions: Each row's prediction.
+        logits: The model's output. Without them, a method that needs them catches the model's call.
     """
 
     losses: torch.Tensor
     """Each row's loss, summed over its targets. Dividing by `Task.size` gives the mean."""
     predictions: Any
     """Detached. They stay on the device, since training throws them away."""
+    logits: torch.Tensor | None = None
 
 
 class Pass(NamedTuple):
@@ -62,7 +64,7 @@ class Task(ABC):
     """What trains against a recipe, unless `--method` says otherwise."""
     takes_ids = True
     """Whether `forward` reads its texts only through `inputs`, so that the edit table can hand it spliced ids."""
-    has_points = True
+    metric_is_a_fraction = True
     """Whether `metric` is at most 1, so that `--max-clean-drop` can count in hundredths of it."""
 
     @abstractmethod

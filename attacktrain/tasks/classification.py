@@ -46,7 +46,8 @@ class Classification(Task):
         logits = network.logits(self.inputs(network, texts)).float()
         best, classes = logits.detach().max(1)
         # An output that is no number predicts no class, where argmax would say the first.
-        return Forward(self.losses(logits, to_device(targets, logits.device)), classes.masked_fill(best.isnan(), -1))
+        classes = classes.masked_fill(best.isnan(), -1)
+        return Forward(self.losses(logits, to_device(targets, logits.device)), classes, logits)
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
         """At the threshold in the model's record, if it has one."""

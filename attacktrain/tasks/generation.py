@@ -35,7 +35,7 @@ class Prediction(NamedTuple):
 
 
 class Generation(Task):
-    takes_ids = has_points = False
+    takes_ids = metric_is_a_fraction = False
 
     def _generative(self, network: Any) -> GenerativeNetwork:
         return as_generative(network, self.spec.name)
@@ -58,8 +58,8 @@ class Generation(Task):
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
         model = self._generative(network)
         pairs = model.pairs(texts, targets)
-        losses = model.losses(pairs)
-        return Forward(losses, [Prediction(loss, pair.size) for loss, pair in zip(losses.tolist(), pairs)])
+        losses, logits = model.losses_and_logits(pairs)
+        return Forward(losses, [Prediction(loss, pair.size) for loss, pair in zip(losses.tolist(), pairs)], logits)
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
         model = self._generative(network)

@@ -47,7 +47,7 @@ class MultiLabel(Task):
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
         logits = network.logits(self.inputs(network, texts)).float()
         given = logits.detach() > to_device(cutoffs(network.record.label_thresholds, logits.shape[1]), logits.device)
-        return Forward(self.losses(logits, to_device(targets, logits.device)), given.long())
+        return Forward(self.losses(logits, to_device(targets, logits.device)), given.long(), logits)
 
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Each row's loss: the mean binary cross-entropy of its labels."""

@@ -36,7 +36,7 @@ class Regression(Task):
 
     def forward(self, network: Network, texts: Sequence[Content], targets: Any) -> Forward:
         outputs = network.logits(self.inputs(network, texts)).float()
-        return Forward(self.losses(outputs, to_device(targets, outputs.device)), outputs.detach())
+        return Forward(self.losses(outputs, to_device(targets, outputs.device)), outputs.detach(), outputs)
 
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Each row's loss: the squared error."""

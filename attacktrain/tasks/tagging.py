@@ -71,7 +71,7 @@ class Tagging(Task):
         inputs, labels = self.token_labels(network, texts, targets)
         logits = network.logits(inputs).float()
         losses = functional.cross_entropy(logits.transpose(1, 2), labels, ignore_index=IGNORED, reduction="none")
-        return Forward(losses.sum(1), logits.detach().argmax(2))
+        return Forward(losses.sum(1), logits.detach().argmax(2), logits)
 
     def predict(self, network: Network, texts: Sequence[Content], targets: Any) -> tuple[Any, Any]:
         tagger = as_tagger(network)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from attacktrain.errors import UsageError, unknown_name
@@ -14,6 +14,8 @@ from attacktrain.options import documented, option
 
 __all__ = ["TrainingArgs"]
 
+_DEFAULT_EPOCHS = 3
+_DEFAULT_DOUBTFUL_SHARE = 0.25
 SEARCHES = ("gradient", "swift", "recipe", "random")
 _CHOICES = {
     "optimizer": ("adamw", "adafactor"),
@@ -40,14 +42,6 @@ FREE_ON_RESUME = frozenset(
 """Settings that do not affect the weights, so that a resumed run may change them."""
 
 
-class DefaultCount(int):
-    """A count that the user did not choose, so that a run on few rows may raise it. It reads as the plain number."""
-
-
-class DefaultShare(float):
-    """The same for a fraction."""
-
-
 @documented
 @dataclass(kw_only=True)
 class TrainingArgs:
@@ -56,10 +50,8 @@ class TrainingArgs:
     Where a setting is a count or a fraction, an int is the count and a float is the fraction.
     """
 
-    num_epochs: int = option(
-        DefaultCount(3),
-        "passes over the training rows; if not given, a small data set may get up to 10",
-        aliases=("--epochs",),
+    num_epochs: int | None = option(
+        None, "passes over the training rows (default: 3, and up to 10 for a small data set)", aliases=("--epochs",)
     )
     num_clean_epochs: int = option(1, "first epochs, with no attack")
     method: Any = option(
@@ -86,10 +78,10 @@ class TrainingArgs:
     )
     edit_share: float = option(0.3, "the most words that the gradient and random searches edit, as a fraction")
     edit_table: bool = option(True, "list each row's edits once, and edit token ids; if off, strings at each step")
-    doubtful_share: float = option(
-        DefaultShare(0.25),
-        "under textfooler, the share of rows that may get swaps that fit badly too; if not given, a run that got more "
-        "epochs gets a larger share",
+    doubtful_share: float | None = option(
+        None,
+        "under textfooler, the share of rows that may get swaps that fit badly too (default: 0.25, and more in a run "
+        "that got more epochs)",
     )
     judge_every_edit: bool = option(False, "run textfooler's sentence encoder on the table, in place of the fit score")
     keep_worst: bool = option(False, "train on the worst text found even when the attack failed")
@@ -188,9 +180,16 @@ class TrainingArgs:
             if value is not None and not (isinstance(value, int | float) and holds(value)):
                 raise UsageError(f"--{name.replace('_', '-')} must be {what}, not {value!r}.")
 
+    def with_defaults(self) -> TrainingArgs:
+        share = _DEFAULT_DOUBTFUL_SHARE if self.doubtful_share is None else float(self.doubtful_share)
+        return replace(self, num_epochs=self.epochs, doubtful_share=share)
+
+    @property
+    def epochs(self) -> int:
+        return self.num_epochs or _DEFAULT_EPOCHS
+
     def to_dict(self) -> dict[str, Any]:
         settings = {part.name: getattr(self, part.name) for part in fields(self)}
-        settings |= {"num_epochs": int(self.num_epochs), "doubtful_share": float(self.doubtful_share)}
         return settings | {"method": self.method if isinstance(self.method, str | None) else self.method.spec()}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -32,9 +32,28 @@ class EncodedTexts(Sequence[Content]):
 
 
 class Texts(list[Content]):
-    """A list of texts that remembers its token ids, since a step may run one batch several times."""
+    """A list of texts that remembers its token ids, since a step may run one batch several times.
 
+    It also carries its rows' numbers, since hooks unpack a `Batch` into three.
+    """
+
+    rows: np.ndarray | None = None
+    """Each text's position among the training rows; None where a user's loader made or changed the texts."""
+    places: np.ndarray | None = None
+    """Each text's position among all those of its optimizer step."""
+    _of_rows: list[Content] | None = None
     _encoded: tuple[Network, list[Content], dict[str, torch.Tensor]] | None = None
+
+    @classmethod
+    def of_rows(cls, texts: Sequence[Content], rows: np.ndarray | None) -> Texts:
+        made = cls(texts)
+        made.rows, made._of_rows = rows, list(texts)
+        return made
+
+    def take(self, positions: list[int]) -> Texts:
+        taken = Texts(self[at] for at in positions)
+        taken.rows, taken.places = (None if ids is None else ids[positions] for ids in (self.rows, self.places))
+        return taken
 
     def inputs_for(self, network: Network) -> dict[str, torch.Tensor]:
         if self._encoded is None or self._encoded[0] is not network or self._encoded[1] != self:
@@ -67,6 +86,17 @@ class Batch(NamedTuple):
         return as_list(self.targets)
 
     @property
+    def rows(self) -> np.ndarray | None:
+        """Each row's position among the training rows, where that is known."""
+        return getattr(self.texts, "rows", None)
+
+    @property
+    def places(self) -> list[int]:
+        """Each row's position in its optimizer step, whichever batch and process it fell to."""
+        assert isinstance(self.texts, Texts) and self.texts.places is not None
+        return self.texts.places.tolist()
+
+    @property
     def counted(self) -> torch.Tensor | None:
         """For a batch from `as_adversarial`: the rows that were really edited."""
         return getattr(self.texts, "edited", None)
@@ -75,7 +105,8 @@ class Batch(NamedTuple):
         """The rows at these positions."""
         at = list(positions)
         targets = self.targets[at] if hasattr(self.targets, "shape") else [self.targets[i] for i in at]
-        return Batch(Texts(self.texts[i] for i in at), targets, self.is_adversarial[at])
+        texts = self.texts if isinstance(self.texts, Texts) else Texts(self.texts)
+        return Batch(texts.take(at), targets, self.is_adversarial[at])
 
     def as_adversarial(self, texts: Sequence[Content]) -> Batch:
         """These rows' targets with an adversarial text for each."""
@@ -93,14 +124,6 @@ class Batch(NamedTuple):
         both.is_adversarial[len(self.texts) :] = True
         return both._replace(texts=Texts([*self.texts, *(texts[i] for i in edited)]))
 
-    def as_twins(self, texts: Sequence[Content]) -> Batch:
-        """An older name of `as_adversarial`."""
-        return self.as_adversarial(texts)
-
-    def with_twins(self, twins: Sequence[Content]) -> Batch:
-        """An older name of `with_adversarial`."""
-        return self.with_adversarial(twins)
-
     def rendered(self) -> Batch:
         """With a real list of strings, for a user's hook."""
         if not isinstance(self.texts, EncodedTexts):
@@ -108,6 +131,17 @@ class Batch(NamedTuple):
         texts = AdversarialTexts(self.texts)
         texts.edited = self.texts.edited
         return self._replace(texts=texts)
+
+
+def batches_of_a_step(loaded: Iterable[Sequence[Any]]) -> list[Batch]:
+    batches, start = [], 0
+    for batch in map(Batch.of, loaded):
+        # A loader that wraps ours may have changed the texts in place, and may yield one batch twice.
+        is_unchanged = isinstance(batch.texts, Texts) and batch.texts._of_rows == batch.texts
+        texts = Texts.of_rows(batch.texts, batch.rows if is_unchanged else None)
+        texts.places = np.arange(start, start := start + len(texts))
+        batches.append(batch._replace(texts=texts))
+    return batches
 
 
 def as_list(values: Any) -> list[Any]:
@@ -157,7 +191,7 @@ def token_counts(network: Network, rows: Examples) -> np.ndarray:
 
 
 class _Rows:
-    """The clean rows and then the adversarial ones, as (text, label, is_adversarial)."""
+    """The clean rows and then the adversarial ones, as (text, label, is_adversarial, position)."""
 
     def __init__(self, clean: Sequence[Any], adversarial: Sequence[Any]) -> None:
         self.clean, self.adversarial = clean, adversarial
@@ -169,8 +203,8 @@ class _Rows:
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         position = int(index) - len(self.clean)
         if position < 0:
-            return (*self.clean[int(index)], False)
-        return (*self.adversarial[position], self.found is None or bool(self.found[position]))
+            return (*self.clean[int(index)], False, index)
+        return (*self.adversarial[position], self.found is None or bool(self.found[position]), index)
 
 
 def training_loader(
@@ -180,10 +214,12 @@ def training_loader(
     batch_size: int,
     step_size: int,
     tokens: np.ndarray | None = None,
+    is_train: bool = False,
 ) -> DataLoader:
     """Shuffled by torch's global stream, with rows of like length in one optimizer step.
 
     Given each row's `tokens`, that leaves next to no padding. Otherwise lengths are counted in characters.
+    `is_train` says that `clean` is the run's training set, so that batches may carry their rows' positions.
     """
     lengths = np.concatenate([text_lengths(clean), text_lengths(adversarial)]) if tokens is None else tokens
     order = torch.randperm(len(lengths)).numpy()
@@ -192,9 +228,10 @@ def training_loader(
     steps = order[np.lexsort((lengths[order[:whole]], pools))].reshape(-1, step_size)
     order[:whole] = steps[torch.randperm(len(steps)).numpy()].ravel()
 
-    def collate(rows: list[tuple[Content, Any, bool]]) -> Batch:
-        texts, labels, flags = zip(*rows)
-        return Batch(list(texts), task.targets(labels), torch.tensor(flags))
+    def collate(rows: list[tuple[Content, Any, bool, int]]) -> Batch:
+        texts, labels, flags, positions = zip(*rows)
+        known = np.array(positions) if is_train and max(positions) < len(clean) else None
+        return Batch(Texts.of_rows(texts, known), task.targets(labels), torch.tensor(flags))
 
     return DataLoader(cast(Dataset, _Rows(clean, adversarial)), batch_size, sampler=order, collate_fn=collate)
 

@@ -20,7 +20,7 @@ _RESAMPLES = 200
 
 
 def has_baseline(job: Job) -> bool:
-    return job.task.has_points and len(job.validation) >= ROWS_FOR_A_BASELINE
+    return job.task.metric_is_a_fraction and len(job.validation) >= ROWS_FOR_A_BASELINE
 
 
 def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:

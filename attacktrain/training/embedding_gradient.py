@@ -12,6 +12,8 @@ from attacktrain.models.networks.network import Network
 
 __all__ = ["EmbeddingGradient"]
 
+Pass = Callable[[], tuple[torch.Tensor, torch.Tensor | None]]
+
 
 class EmbeddingGradient:
     """Call it for the gradient, shaped as the embedding layer's output. Its scale is arbitrary.
@@ -20,15 +22,13 @@ class EmbeddingGradient:
     `own_loss` if nothing was recorded. The weights' gradients are never touched.
     """
 
-    def __init__(
-        self, network: Network, own_loss: Callable[[], torch.Tensor], scaled: Callable[[torch.Tensor], torch.Tensor]
-    ) -> None:
+    def __init__(self, network: Network, own_loss: Pass, scaled: Callable[[torch.Tensor], torch.Tensor]) -> None:
         self.network, self.own_loss, self.scaled = network, own_loss, scaled
         self._recorded: tuple[torch.Tensor, torch.Tensor] | None = None
         self._gradient: torch.Tensor | None = None
 
-    def record(self, forward: Callable[[], torch.Tensor]) -> torch.Tensor:
-        """Runs `forward`, and returns its loss."""
+    def record(self, forward: Pass) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Runs `forward`, and returns its loss and logits."""
         outputs: list[torch.Tensor] = []
 
         def keep(_: nn.Module, __: object, output: torch.Tensor) -> torch.Tensor | None:
@@ -38,10 +38,10 @@ class EmbeddingGradient:
             return outputs[0].clone()  # Some models add their position embeddings in place.
 
         with self.network.embedding.register_forward_hook(keep):
-            loss = forward()
+            loss, logits = forward()
         if outputs:
             self._recorded = loss, outputs[0]
-        return loss
+        return loss, logits
 
     def before_backward(self, loss: torch.Tensor) -> None:
         if self._recorded and loss is self._recorded[0]:

@@ -34,7 +34,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         )
         assert rows is not None
         with session.stoppable("eval"):
-            return scorer.score(rows, count * attacked, lambda: session.pause(may_save=False))
+            return scorer.score(rows, count if attacked else 0, lambda: session.pause(may_save=False))
 
     best_epoch = state.history[state.best_epoch - 1]
     split, share, trade_off = "validation" if job.test is None else "test", 1.0, None

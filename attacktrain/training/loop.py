@@ -11,7 +11,7 @@ from typing import Any
 
 from attacktrain.reporting import terminal
 from attacktrain.training.adversaries.base import Adversary, Supervisor
-from attacktrain.training.batches import Batch
+from attacktrain.training.batches import Batch, batches_of_a_step
 from attacktrain.training.display import describe_epoch
 from attacktrain.training.job import Hooks, Job
 from attacktrain.training.methods.base import Method
@@ -36,9 +36,7 @@ class Loop:
         self._stand_ins = plan.adversary.added_rows() if plan.adversary else None
         clean = self._count_steps(None)
         later = clean if self._stand_ins is None else self._count_steps(self._stand_ins)
-        self.step_counts = [
-            later if epoch >= job.args.num_clean_epochs else clean for epoch in range(job.args.num_epochs)
-        ]
+        self.step_counts = [later if epoch >= job.args.num_clean_epochs else clean for epoch in range(job.args.epochs)]
         self.stepper = stepper = Stepper(job, hooks, own_step, session.metrics, sum(self.step_counts))
         seed_globals(job.args.random_seed, "setup")
         plan.method.setup(job.network.module)
@@ -57,7 +55,7 @@ class Loop:
 
     @property
     def _unscored_epochs(self) -> int:
-        return self.args.num_epochs - (self.args.num_scored_epochs or self.args.num_epochs)
+        return self.args.epochs - (self.args.num_scored_epochs or self.args.epochs)
 
     @property
     def is_scored(self) -> bool:
@@ -71,7 +69,7 @@ class Loop:
         patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
         # Patience starts with the attacks, or a run could stop before it has made any.
         since = max(self.state.best_epoch, self.args.num_clean_epochs * self.plan.hardens, self._unscored_epochs)
-        return self.state.in_baseline or (done < self.args.num_epochs and (not patience or done - since < patience))
+        return self.state.in_baseline or (done < self.args.epochs and (not patience or done - since < patience))
 
     def _loader(self, epoch: int, added: Sequence[object] | None) -> Iterable[Any]:
         seed_globals(self.args.random_seed, "loader", epoch)
@@ -89,7 +87,7 @@ class Loop:
         loader = iter(self._loader(self.state.epoch, added))
         for number in count():
             seed_globals(self.args.random_seed, "batch", self.state.epoch, number)
-            if not (group := [Batch.of(batch) for batch in islice(loader, self.args.gradient_accumulation_steps)]):
+            if not (group := batches_of_a_step(islice(loader, self.args.gradient_accumulation_steps))):
                 return
             yield group
 
@@ -102,7 +100,7 @@ class Loop:
                 return
             session.kept["fork"] = copy_to_cpu(session.contents()) | {"place": [state.epoch, state.steps]}
             state.in_baseline = True
-        while state.epoch <= self.args.num_epochs:
+        while state.epoch <= self.args.epochs:
             self._train("baseline, epoch", Plain(), None, self._stand_ins)
             state.epoch, state.steps_in_epoch = state.epoch + 1, 0
         session.read_metrics()
@@ -117,7 +115,7 @@ class Loop:
         return Supervisor(partial(self.session.stoppable, "attack"), self.session.record, pause)
 
     def prepare(self) -> None:
-        if self.plan.adversary and self.epochs_remain() and self.args.num_epochs > self.args.num_clean_epochs:
+        if self.plan.adversary and self.epochs_remain() and self.args.epochs > self.args.num_clean_epochs:
             seed_globals(self.args.random_seed, "prepare")
             self.plan.adversary.prepare(self._supervisor())
 
@@ -133,7 +131,7 @@ class Loop:
         rows_a_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * self.job.processes.count
         steps = islice(self._steps(added), state.steps_in_epoch, None)
         self.job.network.module.train()
-        title = f"{title} {state.epoch}/{args.num_epochs}"
+        title = f"{title} {state.epoch}/{args.epochs}"
         with terminal.progress(total, title, "step", self.job.verbose, state.steps_in_epoch) as bar:
             for upcoming in _with_lookahead(steps, adversary.lookahead if adversary else 0):
                 seed_globals(args.random_seed, "step", state.steps, self.job.processes.rank)

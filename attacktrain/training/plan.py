@@ -61,8 +61,8 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
     if method.perturbs_embeddings or (method.search and not job.attacks and not adversary):
         _ = job.network.embedding
     plan = Plan(method, method.spec(), adversary)
-    if (job.attacks or plan.hardens) and args.num_clean_epochs >= args.num_epochs:
-        warn(f"All {args.num_epochs} epochs are clean, so nothing adversarial is trained on. Lower --num-clean-epochs.")
+    if (job.attacks or plan.hardens) and args.num_clean_epochs >= args.epochs:
+        warn(f"All {args.epochs} epochs are clean, so nothing adversarial is trained on. Lower --num-clean-epochs.")
     if adversary:
         adversary.setup(job)
         return plan

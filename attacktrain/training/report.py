@@ -151,7 +151,7 @@ def _warnings(job: Job, state: RunState, about: Mapping[str, Any], hardens: bool
         yield "No hardened model is within --max-clean-drop, so the best model is the baseline. Raise that limit."
     elif found and found["clean_drop"] > args.max_clean_drop and rows < ROWS_TO_CHOOSE:
         yield f"The clean drop may be over --max-clean-drop: {rows} validation rows cannot tell. Give {ROWS_TO_CHOOSE}."
-    elif hardened and not found and args.baseline and job.task.has_points and rows < ROWS_FOR_A_BASELINE:
+    elif hardened and not found and args.baseline and job.task.metric_is_a_fraction and rows < ROWS_FOR_A_BASELINE:
         yield f"--max-clean-drop was not kept: it takes {ROWS_FOR_A_BASELINE} validation rows, and there are {rows}."
     if hardened and state.best_epoch <= args.num_clean_epochs:
         shaper = "an attack" if state.attacked_rows else about["method"]

@@ -33,6 +33,7 @@ from attacktrain.task_specs import CLASSIFICATION, REGRESSION, spec_of
 from attacktrain.tasks import Task, get_task, infer_task
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.checks import checked_classes, ready_weights
+from attacktrain.training.run.migrations import Conventions
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
@@ -63,16 +64,11 @@ def set_up(
     args: TrainingArgs,
     device: str | None,
     model_options: dict[str, Any],
-    source_prefix: str | None = None,
-    format_1: bool = False,
-    label_thresholds: Thresholds | None = None,
-    frozen_in_fp32: bool = False,
+    source_prefix: str | None,
+    label_thresholds: Thresholds | None,
+    conventions: Conventions,
 ) -> Setup:
-    """`sources` are the training, validation and test data, of which only the first is needed.
-
-    A run of `format_1` is set up as it began: its held-out rows leave their near copies behind, a plain module keeps
-    its wrapper, and a one-output head is replaced for classification.
-    """
+    """`sources` are the training, validation and test data, of which only the first is needed."""
     network, by_name = None, isinstance(model, str | os.PathLike)
     prompt = model_options.get("prompt")
     if by_name:
@@ -82,7 +78,7 @@ def set_up(
         network = as_network(model, tokenizer, **model_options)
         if network is None:
             raise UsageError(f"Cannot train a {type(model).__name__}. Give a model's name or a torch module.")
-        if format_1 and isinstance(network, PlainNetwork) and isinstance(model, nn.Module):
+        if not conventions.unwraps_plain_modules and isinstance(network, PlainNetwork) and isinstance(model, nn.Module):
             network.module, network.name = model, type(model).__name__
         if args.new_head:
             raise UsageError("--new-head needs a model's name or folder. Give an object its head yourself.")
@@ -115,9 +111,9 @@ def set_up(
                 f"Every row of {splits.train.name} has the label {next(iter(labels))!r}. Training needs two classes."
             )
         corpus = (text if isinstance(text, str) else " ¶ ".join(text) for text, _ in splits.train)
-        new_head = args.new_head or (format_1 and undecided and task.spec.has_classes)
+        new_head = args.new_head or (undecided and task.spec.has_classes and not conventions.keeps_a_one_output_head)
         max_length = model_options["max_length"]
-        frozen = args.precision if args.lora_rank and not frozen_in_fp32 else "fp32"
+        frozen = args.precision if args.lora_rank and conventions.freezes_in_half_precision else "fp32"
         network = new_network(model, task.spec.name, names, corpus, max_length, device, new_head, prompt, frozen)
     else:
         _place(network, device)
@@ -130,6 +126,8 @@ def set_up(
     ready_weights(network)
     set_source_prefix(network, source_prefix)
     set_thresholds(network, label_thresholds, task.spec.name)
+    if not conventions.takes_the_models_threshold:
+        network.record.operating_point = None
     network.tunes_thresholds = label_thresholds is None
     try:
         train = task.encode(splits.train, network)
@@ -141,7 +139,7 @@ def set_up(
         validation, test = (part and checked_classes(train, part) for part in (validation, test))
     if validation is None:
         held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
-        split = Examples.split if format_1 else split_apart
+        split = split_apart if conventions.holds_out_copies_together else Examples.split
         train, validation = split(train, held_out, args.random_seed, task.spec.has_classes)
     return Setup(network, task, train, validation, test)
 

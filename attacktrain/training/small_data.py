@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from attacktrain.errors import in_callers_terms
 from attacktrain.training.adversaries.base import rows_attacked
-from attacktrain.training.args import DefaultCount, DefaultShare, TrainingArgs
+from attacktrain.training.args import TrainingArgs
 from attacktrain.training.budget import has_baseline
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
@@ -17,21 +17,21 @@ _MOST_EPOCHS = 10
 _ROWS_WITH_DOUBTFUL_SWAPS = 1000
 
 
-def lengthened(job: Job, plan: Plan) -> TrainingArgs:
+def lengthened(job: Job, plan: Plan, asked: TrainingArgs) -> TrainingArgs:
     """The run's settings, with more epochs if it has few rows, and enough validation rows to show what that costs.
 
     No more epochs are attacked in scoring than would have been, since scoring takes longer than so small an epoch.
     """
     args, adversary, rows = job.args, plan.adversary, len(job.train)
-    if not adversary or not isinstance(args.num_epochs, DefaultCount) or args.num_clean_epochs >= args.num_epochs:
+    if not adversary or asked.num_epochs is not None or args.num_clean_epochs >= args.epochs:
         return args
     epochs = min(_MOST_EPOCHS, args.num_clean_epochs + math.ceil(adversary.rows_to_learn_from / rows))
-    if epochs <= args.num_epochs or not has_baseline(job) or not rows_attacked(job):
+    if epochs <= args.epochs or not has_baseline(job) or not rows_attacked(job):
         return args
-    args = replace(args, num_epochs=epochs, num_scored_epochs=args.num_scored_epochs or int(args.num_epochs))
-    if isinstance(args.doubtful_share, DefaultShare):
+    args = replace(args, num_epochs=epochs, num_scored_epochs=args.num_scored_epochs or args.epochs)
+    if asked.doubtful_share is None:
         share = min(1.0, round(_ROWS_WITH_DOUBTFUL_SWAPS / rows, 2))
-        args = replace(args, doubtful_share=max(share, float(args.doubtful_share)))
+        args = replace(args, doubtful_share=max(share, args.doubtful_share or 0))
     adversary.job = replace(adversary.job, args=args)
     if job.verbose:
         notice = f"With only {rows:,} training rows, this run takes {epochs} epochs. Choose otherwise with --epochs."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from attacktrain.models.precision import HALF_TYPES, autocast
 from attacktrain.models.victims.victims import automatic_precision
 from attacktrain.reporting.terminal import warn
 from attacktrain.seeds import derive_seed
-from attacktrain.tasks import Task
+from attacktrain.tasks import Forward, Task
 from attacktrain.training.adversaries.base import Adversary
 from attacktrain.training.batches import Batch
 from attacktrain.training.embedding_gradient import EmbeddingGradient
@@ -40,15 +39,19 @@ class _Scaler(torch.amp.GradScaler):
 
 def weighted_loss(
     network: Network, task: Task, batch: Batch, alpha: float, metrics: Metrics
-) -> tuple[torch.Tensor, object]:
-    """The default `training_step`: the mean loss, with adversarial rows weighted by `alpha`, and the predictions."""
-    losses, predictions = task.forward(network, batch.texts, batch.targets)
+) -> tuple[torch.Tensor, Forward]:
+    """The default `training_step`: the mean loss, with adversarial rows weighted by `alpha`, and the task's pass."""
+    losses = (passed := task.forward(network, batch.texts, batch.targets)).losses
     sizes = task.sizes(network, batch.texts, batch.targets)
     flags, counts = to_device(batch.is_adversarial, losses.device), to_device(sizes, losses.device)
     for name, chosen in (("clean_loss", ~flags), ("adversarial_loss", flags)):
         counted = chosen if batch.counted is None else chosen & to_device(batch.counted, losses.device)
         metrics.note(name, (losses.detach() * counted).sum(), (counts * counted).sum())
-    return (losses * torch.where(flags, alpha, 1.0)).sum() / max(1, sum(sizes)), predictions
+    return (losses * torch.where(flags, alpha, 1.0)).sum() / max(1, sum(sizes)), passed
+
+
+def _is_ours(code: Any) -> bool:
+    return code.__module__.startswith("attacktrain.")
 
 
 def _chosen_precision(network: Network) -> str:
@@ -86,7 +89,7 @@ class Stepper:
         self.metrics.current = noted = StepMetrics([], [])
         try:
             shards = [batch.take(at) for batch in batches if (at := job.processes.shard(range(len(batch.texts))))]
-            steps = [self._lend(shard, method, adversary, adversarial, progress) for shard in shards]
+            steps = [self._make_step(shard, adversary, adversarial, progress) for shard in shards]
             # A method with a search pairs each row with its adversarial row; any other adds those as further rows.
             adds_rows = not method.search and adversary is not None and adversary.each_step
             sizes = [self._size(step.rows if adds_rows else step.batch) for step in steps]
@@ -103,19 +106,25 @@ class Stepper:
     def _size(self, batch: Batch) -> int:
         return self.job.task.size(self.job.network, batch.texts, batch.targets)
 
-    def _lend(
-        self, batch: Batch, method: Method, adversary: Adversary | None, adversarial: bool, progress: float
-    ) -> Step:
+    def _make_step(self, batch: Batch, adversary: Adversary | None, adversarial: bool, progress: float) -> Step:
         job = self.job
-        direct = type(method).__module__.startswith("attacktrain.")
-        forward = partial(self._loss, lean=direct)
-        seed = derive_seed(job.args.random_seed, "method", progress)  # No two steps have the same progress.
-        settings = (job.network, job.task, job.args.alpha, adversarial, progress, self.metrics.note, seed)
-        step = Step(batch, None, forward, *settings, direct=direct, attacked=adversary is not None)
+        step = Step(
+            batch=batch,
+            forward=self._forward,
+            network=job.network,
+            task=job.task,
+            alpha=job.args.alpha,
+            adversarial=adversarial,
+            progress=progress,
+            note=self.metrics.note,
+            seed=derive_seed(job.args.random_seed, "method", progress),  # No two steps have the same progress.
+            attacked=adversary is not None,
+            gives_logits=not self.own_step and _is_ours(type(job.task).forward),
+        )
         if adversary is not None and adversary.each_step:
             gradient = EmbeddingGradient(job.network, partial(self._own_loss, batch), lambda loss: step.scaled(loss))
             if adversary.needs_gradients and not self.own_step:
-                step.loss = lambda given: gradient.record(partial(forward, given)) if given is batch else forward(given)
+                step.forward = partial(self._forward_for_edits, batch, gradient)
                 step.before_backward = gradient.before_backward
             step.perturb = partial(self._perturb, adversary, batch, gradient)
         return step
@@ -129,26 +138,35 @@ class Stepper:
         adversary.note(batch, edited, self.metrics.current)
         return edited
 
-    def _own_loss(self, batch: Batch) -> torch.Tensor:
+    def _own_loss(self, batch: Batch) -> tuple[torch.Tensor, None]:
         network = self.job.network
         with autocast(network.device, "fp32" if self.precision == "fp16" else self.precision):
-            return self.job.task.forward(network, batch.texts, batch.targets).losses.sum()
+            return self.job.task.forward(network, batch.texts, batch.targets).losses.sum(), None
 
-    def _loss(self, batch: Batch, lean: bool) -> torch.Tensor:
+    def _forward(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor | None]:
         job, network = self.job, self.job.network
         with autocast(network.device, self.precision):
             if self.own_step:
-                return self.hooks.training_step(network.module, network.tokenizer, batch.rendered())[0]
-            with self.lean.applied() if lean else nullcontext():
-                return weighted_loss(network, job.task, batch, job.args.alpha, self.metrics)[0]
+                return self.hooks.training_step(network.module, network.tokenizer, batch.rendered())[0], None
+            with self.lean.applied():
+                loss, passed = weighted_loss(network, job.task, batch, job.args.alpha, self.metrics)
+        return loss, passed.logits
+
+    def _forward_for_edits(
+        self, clean: Batch, gradient: EmbeddingGradient, batch: Batch
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The clean rows' pass leaves the gradient that chooses their edits."""
+        return gradient.record(partial(self._forward, batch)) if batch is clean else self._forward(batch)
 
     def _backward(self, method: Method, step: Step, weight: float, is_last_batch: bool) -> None:
         note = self.metrics.note
         step.note = lambda name, mean: note(name, mean * weight, weight)
         step.scaled = lambda loss: self.scaler.scale(loss * weight)
+        # A user's method may yield more after the loss that a built-in one, inside it, marked as its last.
+        may_overlap = is_last_batch and _is_ours(type(method))
         for loss in method.losses(step):
             step.before_backward(loss)
-            with self.gradient_sum.overlapping(is_last_batch and step.direct and step.is_last_loss):
+            with self.gradient_sum.overlapping(may_overlap and step.is_last_loss):
                 step.scaled(loss).backward()
             note("loss", loss * weight, 0)
         adversarial = sum(step.batch.is_adversarial.numpy().tolist())

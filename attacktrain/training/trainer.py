@@ -43,7 +43,8 @@ from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
 from attacktrain.training.plan import make_plan
 from attacktrain.training.randomness import seed_globals, seeded_rng
-from attacktrain.training.run.folder import began_in_format_1, began_without, refuse_used_folder
+from attacktrain.training.run import migrations
+from attacktrain.training.run.folder import refuse_used_folder
 from attacktrain.training.run.session import Session
 from attacktrain.training.run.weights import put_weights
 from attacktrain.training.scoring import Scorer, Scores
@@ -129,9 +130,9 @@ class Trainer:
         self.processes = Processes.join(args.device)
         self.verbose = self.processes.is_main and not args.silent
         self.output_dir = Path(self.processes.on_main(lambda: _choose_folder(args)))
-        # Such a run goes on as it began: with its order of rows, a search over strings, and no baseline.
-        self._of_format_1 = self.processes.on_main(lambda: began_in_format_1(self.output_dir))
-        self.args = self.training_args = replace(args, edit_table=False, baseline=False) if self._of_format_1 else args
+        changes, self._conventions = self.processes.on_main(lambda: migrations.resumed(args, self.output_dir))
+        asked = replace(args, **changes)
+        self.args = self.training_args = args = asked.with_defaults()
         device = self.processes.device_name(args.device)
         self.attacks = [] if attack is None or attack == "none" else as_attacks(attack, device=device)
         self.attack = self.attacks[0] if self.attacks else None
@@ -150,17 +151,14 @@ class Trainer:
                 device,
                 options,
                 source_prefix,
-                format_1=self._of_format_1,
-                label_thresholds=label_thresholds,
-                frozen_in_fp32=self.processes.on_main(lambda: began_without("frozen_dtypes", self.output_dir)),
+                label_thresholds,
+                self._conventions,
             )
             fold_if_asked(self.network, args, self.attacks)
             if tokenizer is not None and folds(self.network.tokenizer) and not folds(tokenizer):
                 terminal.warn(
                     "The model is trained with folding, which your tokenizer lacks. Go on with `trainer.tokenizer`."
                 )
-            if self.processes.on_main(lambda: began_without("measure", self.output_dir)):
-                self.network.record.operating_point = None
             measure = choose_measure(args, [self.network], [*filter(None, [self.eval_attack])], measure)
             self.measure = measure.bind(self.task, self.network)
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
@@ -168,9 +166,8 @@ class Trainer:
             self.profile, self._metrics = Profile(), Metrics()
             warnings = self._job().checked_by_measure()
             self.plan = make_plan(self._job(), adversary)
-        keeps_its_length = self.processes.on_main(lambda: began_without("num_scored_epochs", self.output_dir))
-        if not keeps_its_length and not self._overrides("evaluate"):
-            self.args = self.training_args = lengthened(self._job(), self.plan)
+        if not self._overrides("evaluate"):
+            self.args = self.training_args = lengthened(self._job(), self.plan, asked)
         if self.eval_attack is not None:
             Scorer(self._job(), self).attack_run(aimed=False)
         self._inputs = report.Inputs.of(self._job(), warnings)
@@ -263,8 +260,9 @@ class Trainer:
             Batches of (texts, targets, is_adversarial).
         """
         step_size = batch_size * self.args.gradient_accumulation_steps
-        tokens = self._token_counts if dataset is self.train_dataset and not adv_dataset else None
-        return batches.training_loader(self.task, dataset, adv_dataset or (), batch_size, step_size, tokens)
+        is_train = dataset is self.train_dataset
+        tokens = self._token_counts if is_train and not adv_dataset else None
+        return batches.training_loader(self.task, dataset, adv_dataset or (), batch_size, step_size, tokens, is_train)
 
     def get_eval_dataloader(self, dataset: Sequence[Any], batch_size: int) -> Iterable[Any]:
         """A hook, called for each evaluation.
@@ -290,7 +288,7 @@ class Trainer:
             The mean loss, the predictions and the targets.
         """
         batch = batches.Batch.of(batch)
-        loss, predictions = weighted_loss(
+        loss, (_, predictions, _) = weighted_loss(
             self._network(model, tokenizer), self.task, batch, self.args.alpha, self._metrics
         )
         return loss, predictions.cpu() if isinstance(predictions, torch.Tensor) else predictions, batch.targets
@@ -351,8 +349,10 @@ class Trainer:
 
     @cached_property
     def _token_counts(self) -> np.ndarray | None:
+        if not self._conventions.sorts_by_tokens:
+            return None
         with seeded_rng(self.args.random_seed, "lengths"):
-            return None if self._of_format_1 else batches.token_counts(self.network, self.train_dataset)
+            return batches.token_counts(self.network, self.train_dataset)
 
     @cached_property
     def _other_networks(self) -> dict[tuple[int, int], Network]:

@@ -13,7 +13,8 @@ from toys import Bag, hashed_ids, lines_of, logged, toy_trainer, trained_weights
 
 from attacktrain import Trainer, UsageError, load_weights
 from attacktrain.cli import main
-from attacktrain.training.methods import PGD, Method
+from attacktrain.tasks import Classification, Forward
+from attacktrain.training.methods import PGD, Consistency, Method
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PARTS = {
@@ -50,28 +51,26 @@ def test_each_example_is_short_changes_the_run_and_resumes_bit_for_bit(tmp_path,
     assert lines_of(tmp_path / "run/attack-train-2.jsonl") == lines_of(tmp_path / "unbroken/attack-train-2.jsonl")
 
 
-class OnTwins(Method):
-    """As the first release had methods written."""
-
+class OnRows(Method):
     search = "gradient"
 
     def losses(self, step):
-        assert step.twins is None or type(step.twins) is list
+        assert step.adversarial_texts is None or type(step.adversarial_texts) is list
         yield step.loss(step.rows)
 
 
 def test_a_method_that_saves_no_state_is_warned_of_on_resume(tmp_path, caplog):
-    crash_in_pass(toy_trainer(tmp_path, method=OnTwins()), 6)
-    assert toy_trainer(tmp_path, method=OnTwins(), resume=True).train()["adversarial_examples"] > 24
-    assert "OnTwins has no state_dict" in caplog.text
+    crash_in_pass(toy_trainer(tmp_path, method=OnRows()), 6)
+    assert toy_trainer(tmp_path, method=OnRows(), resume=True).train()["adversarial_examples"] > 24
+    assert "OnRows has no state_dict" in caplog.text
 
 
 def test_state_that_cannot_be_stored_and_an_unknown_search_are_refused_before_training(tmp_path):
-    holds_module = type("Holds", (OnTwins,), {"state_dict": lambda self: {"teacher": Bag()}})
+    holds_module = type("Holds", (OnRows,), {"state_dict": lambda self: {"teacher": Bag()}})
     with pytest.raises(UsageError, match="cannot store"):
         toy_trainer(tmp_path / "a", method=holds_module()).train()
     with pytest.raises(UsageError, match="greedy"):
-        toy_trainer(tmp_path / "b", method=type("Odd", (OnTwins,), {"search": "greedy"})())
+        toy_trainer(tmp_path / "b", method=type("Odd", (OnRows,), {"search": "greedy"})())
 
 
 def test_a_run_with_a_method_from_a_file_is_repeated_by_its_config(tmp_path, monkeypatch):
@@ -181,3 +180,42 @@ def test_a_run_of_the_first_formats_default_method_resumes_to_the_weights_that_i
     trainer = Trainer(stored.Toy(), None, *data, tokenizer=stored.tokenize)
     assert trainer.train()["steps"] == 12
     torch.testing.assert_close(weights_of(trainer.model), weights_of(load_weights(stored.Toy(), "last_model")))
+
+
+@pytest.mark.parametrize("settings", [{"method": "random"}, {"method": "random", "edit_table": False}])
+def test_copies_of_a_row_keep_their_indexes_and_get_their_own_edits(tmp_path, settings):
+    seen = set()
+
+    class Watching(Trainer):
+        def training_step(self, model, tokenizer, batch):
+            seen.update(batch.texts)
+            return super().training_step(model, tokenizer, batch)
+
+    rows = [("a good film with a fine plot and a great cast", at % 2) for at in range(8)]
+    toy_trainer(tmp_path, kind=Watching, rows=rows, **settings).train()
+    lines = lines_of(tmp_path / "attack-train-2.jsonl")
+    assert sorted((line["index"], line["label"]) for line in lines) == [(at, at % 2) for at in range(8)]
+    assert seen == {rows[0][0]} | {line["perturbed"] for line in lines} and len(seen) > 4
+
+
+def test_a_loader_that_changes_our_texts_in_place_gets_edits_of_its_own_texts(tmp_path):
+    class Reversing(Trainer):
+        def get_train_dataloader(self, dataset, adv_dataset, batch_size):
+            for batch in super().get_train_dataloader(dataset, adv_dataset, batch_size):
+                batch.texts.reverse()
+                yield batch.texts, batch.targets.flip(0)
+
+    toy_trainer(tmp_path, kind=Reversing).train()
+    lines, rows = lines_of(tmp_path / "attack-train-2.jsonl"), demo_rows("train", 32)
+    assert sorted((line["index"], line["original"]) for line in lines) == [(at, row[0]) for at, row in enumerate(rows)]
+
+
+def test_a_users_method_and_a_task_without_logits_train_as_ours_do(tmp_path):
+    class WithoutLogits(Classification):
+        def forward(self, network, texts, targets):
+            return Forward(*super().forward(network, texts, targets)[:2])
+
+    settings = {"model": TINY_BERT, "rows": demo_rows("train", 16), "num_eval_adv_examples": 0}
+    ours = trained_weights(tmp_path / "ours", **settings)
+    users = {"method": type("Users", (Consistency,), {})(), "keywords": {"task_type": WithoutLogits()}}
+    assert torch.equal(trained_weights(tmp_path / "users", **settings, **users), ours)

@@ -14,6 +14,7 @@ from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Goal, Scored
 from attacktrain.decisions import classes_at, log_odds
 from attacktrain.errors import UsageError
+from attacktrain.label_names import output_called
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
 
@@ -25,13 +26,9 @@ if TYPE_CHECKING:
 
 def class_number(victim: Victim | Network, given: int | str) -> int:
     """Of a class that is given by its name, in any case, or by its number."""
-    numbers = [str(number) for number in range(victim.num_outputs)]
-    names = [name.casefold() for name in victim.label_names or ()]
-    wanted = str(given).strip().casefold()
-    for known in (names, numbers) if isinstance(given, str) else (numbers,):
-        if wanted in known:
-            return known.index(wanted)
-    classes = ", ".join(victim.label_names or numbers)
+    if (number := output_called(given, victim.label_names, victim.num_outputs)) is not None:
+        return number
+    classes = ", ".join(victim.label_names or map(str, range(victim.num_outputs)))
     raise UsageError(f"The model has no class {given!r} to aim for. Its classes are: {classes}.")
 
 

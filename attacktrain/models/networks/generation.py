@@ -125,13 +125,16 @@ class GenerativeNetwork(HuggingFaceNetwork):
 
     def losses(self, pairs: Sequence[Pair]) -> torch.Tensor:
         """Each row's teacher-forced loss, summed over its tokens. One forward pass."""
+        return self.losses_and_logits(pairs)[0]
+
+    def losses_and_logits(self, pairs: Sequence[Pair]) -> tuple[torch.Tensor, torch.Tensor]:
         batch, labels = self.labelled_batch(pairs)
         wanted = self._next_tokens(labels)
         scored = wanted != IGNORED
         with self._head_only_at(None if "labels" in batch else scored):
             logits = self.scored_logits(self.logits(batch), pairs)
         losses = functional.cross_entropy(logits.float(), wanted[scored], reduction="none")
-        return losses.new_zeros(scored.shape).masked_scatter(scored, losses).sum(1)
+        return losses.new_zeros(scored.shape).masked_scatter(scored, losses).sum(1), logits[None]
 
     @contextmanager
     def _head_only_at(self, scored: torch.Tensor | None) -> Iterator[None]:

@@ -19,7 +19,7 @@ from attacktrain.models.victims.gradients import GradientQuery, GradientRunner, 
 from attacktrain.models.victims.victims import NetworkVictim, Victim
 from attacktrain.text import Content
 
-__all__ = ["FunctionWriter", "GenerativeFunctionVictim", "GenerativeVictim", "TextGenerator"]
+__all__ = ["GenerativeFunctionVictim", "GenerativeVictim", "TextGenerator"]
 
 
 class TextGenerator(Victim):
@@ -102,6 +102,3 @@ class GenerativeFunctionVictim(TextGenerator):
         if wrong := [text for text in written if not isinstance(text, str)]:
             raise UsageError(f"{self.name} must return one string for each text, not a {type(wrong[0]).__name__}.")
         return written
-
-
-FunctionWriter = GenerativeFunctionVictim

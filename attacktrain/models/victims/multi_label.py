@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from attacktrain.decisions import DEFAULT_THRESHOLD, cutoffs
 from attacktrain.errors import UsageError
-from attacktrain.label_names import label_key
+from attacktrain.label_names import output_called
 from attacktrain.messages import listing
 from attacktrain.models.networks.network import Network
 from attacktrain.models.victims.victims import NetworkVictim, Victim
@@ -43,13 +43,10 @@ class MultiLabelVictim(NetworkVictim):
 
 def label_index(label: int | str, model: Network | Victim) -> int:
     """The output of a label, given by its name or number."""
-    numbers = [str(number) for number in range(model.num_outputs)]
-    for known in ([*map(label_key, model.label_names or ())] if isinstance(label, str) else [], numbers):
-        if label_key(label) in known:
-            return known.index(label_key(label))
-    raise UsageError(
-        f"{model.name} has no label {label!r}. Its labels are {listing(model.label_names or numbers, 30)}."
-    )
+    if (number := output_called(label, model.label_names, model.num_outputs)) is not None:
+        return number
+    labels = listing(model.label_names or map(str, range(model.num_outputs)), 30)
+    raise UsageError(f"{model.name} has no label {label!r}. Its labels are {labels}.")
 
 
 def set_thresholds(model: Network | Victim, given: Thresholds | None, task: str) -> None:

@@ -29,7 +29,7 @@ class BalancedAdversary(SearchAdversary):
     def __init__(self, positive: int) -> None:
         super().__init__("random", window=1)
         self.positive = positive
-        self._labels: dict[Content, int] = {}
+        self._labels: dict[int, int] = {}
 
     def setup(self, job: Job) -> None:
         super().setup(job)
@@ -47,16 +47,16 @@ class BalancedAdversary(SearchAdversary):
         results = self._attack([(i, *row) for i, row in enumerate(chain(*drawn))], ("step", step))
         for result, index in zip(results, chain(*(rows.row_ids.tolist() for rows in drawn))):
             result.index = index
-        self._now, self._labels = dict(zip(places, places)), {}
-        for at, text, result in zip(rng.permutation(len(places)), self._record(results), results):
+        self._now, self._labels = places, {}
+        for at, text, result in zip(rng.permutation(len(places)).tolist(), self._record(results), results):
             if text is not None:
-                self._now[places[at]], self._labels[places[at]] = text, result.label
+                self._now[at], self._labels[at] = text, result.label
 
     def rows_of(self, step: Step) -> tuple[list[Content], list[int]]:
         """The disguised texts that fall to a batch, and their labels."""
         edited = step.adversarial_batch()
-        pairs = zip(step.batch.texts, edited.texts) if edited else ()
-        rows = [(new, self._labels[old]) for old, new in pairs if new != old]
+        pairs = zip(step.batch.places, edited.texts) if edited else ()
+        rows = [(text, self._labels[place]) for place, text in pairs if place in self._labels]
         return [text for text, _ in rows], [label for _, label in rows]
 
 

@@ -114,22 +114,40 @@ class Adversary:
         """Counts and logs what `perturb` gave."""
         assert edited.counted is not None
         metrics.values.append(("filled_share", edited.counted.sum(), len(batch.texts)))
-        rows = zip(self.source_rows(batch.texts), batch.texts, edited.texts, batch.labels)
+        rows = zip(self.source_rows(batch), batch.texts, edited.texts, batch.labels)
         results = [AttackResult(index, "unverified", self.name, old, new, label) for index, old, new, label in rows]
         metrics.rows.append(lambda: results)
 
     @cached_property
-    def _sorted_hashes(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.unique(text_hashes(text for text, _ in self.job.train), return_index=True)
+    def _hashes(self) -> np.ndarray:
+        return text_hashes(text for text, _ in self.job.train)
 
-    def positions(self, hashes: np.ndarray) -> np.ndarray:
-        """Where each text first is among the training rows; -1 for one that a user's loader made up."""
-        known, first = self._sorted_hashes
+    @cached_property
+    def _first_copies(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self._hashes, return_index=True)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        """A row's hash; for a later copy of a text, mixed with its position."""
+        keys = self._hashes ^ (np.arange(len(self._hashes), dtype=np.uint64) << np.uint64(32))
+        hashes, first = self._first_copies
+        keys[first] = hashes
+        return keys
+
+    def positions(self, batch: Batch) -> np.ndarray:
+        """Among the training rows. Those of a user's own loader are found by their text, or else are -1."""
+        if batch.rows is not None:
+            return batch.rows
+        hashes, (known, first) = text_hashes(batch.texts), self._first_copies
         at = np.searchsorted(known, hashes).clip(max=len(known) - 1)
         return np.where(known[at] == hashes, first[at], -1)
 
-    def source_rows(self, texts: Sequence[Content]) -> list[int]:
-        positions = self.positions(text_hashes(texts))
+    def keys(self, batch: Batch) -> np.ndarray:
+        """A number for each row to draw its random choices from, which its batch does not change."""
+        return text_hashes(batch.texts) if batch.rows is None else self._keys[batch.rows]
+
+    def source_rows(self, batch: Batch) -> list[int]:
+        positions = self.positions(batch)
         return np.where(positions < 0, -1, self.job.train.row_ids[positions]).tolist()
 
 

@@ -35,7 +35,7 @@ class EditBatch:
         arrays = (limits, edits, self.rows, np.concatenate([*pieces, [0]]), owners)
         self.limits, self._edits, self._rows, self.pieces, self._owners = (to_device(a, device).long() for a in arrays)
 
-    def evened(self, gradient: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    def summed_over_rows(self, gradient: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
         """In the marked rows, each token's gradient becomes the sum over the row.
 
         A typo's pieces are unlike the word's, and draw none of its attention: they count as any token there would.

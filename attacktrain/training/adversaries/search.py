@@ -106,21 +106,22 @@ class SearchAdversary(Adversary):
             draws = np.random.default_rng(derive_seed(self.job.args.random_seed, "step", step)).random(len(rows))
             chosen = np.flatnonzero(draws < rows_attacked(self.job) / len(self.job.train)).tolist()
             results = self._attack([(i, *rows[i]) for i in chosen], ("step", step))
-            for result, index in zip(results, self.source_rows([rows[i][0] for i in chosen])):
-                result.index = index
+            indexes = [index for batch in chain(*upcoming) for index in self.source_rows(batch)]
+            for result, at in zip(results, chosen):
+                result.index = indexes[at]
             found = dict(zip(chosen, self._record(results)))
             texts = (text if found.get(i) is None else found[i] for i, (text, _) in enumerate(rows))
             self._waiting = [[list(islice(texts, len(batch.texts))) for batch in group] for group in upcoming]
-        self._now = dict(zip(chain(*(batch.texts for batch in upcoming[0])), chain(*self._waiting.pop(0))))
+        self._now = list(chain(*self._waiting.pop(0)))
 
     def perturb(self, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Sequence[Content]:
-        return [self._now[text] for text in batch.texts]
+        return [self._now[place] for place in batch.places]
 
     def note(self, batch: Batch, edited: Batch, metrics: StepMetrics) -> None:
         """The rows were recorded when they were attacked."""
 
     def _record(self, results: list[AttackResult]) -> list[Content | None]:
-        kept = ("succeeded", "unverified", *["failed"] * self.job.args.keep_worst)
+        kept = ("succeeded", "unverified", "failed") if self.job.args.keep_worst else ("succeeded", "unverified")
         texts = [result.perturbed if result.status in kept and result.words_changed else None for result in results]
         self._supervisor.record(results, sum(text is not None for text in texts))
         return texts

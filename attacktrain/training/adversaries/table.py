@@ -22,7 +22,7 @@ from attacktrain.reporting.results import AttackResult
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content, Text
 from attacktrain.training.adversaries import edit_table as table
-from attacktrain.training.adversaries.base import Adversary, Supervisor, rows_attacked, text_hashes, training_attacks
+from attacktrain.training.adversaries.base import Adversary, Supervisor, rows_attacked, training_attacks
 from attacktrain.training.adversaries.choosing import EditBatch
 from attacktrain.training.adversaries.edit_table import EditTable, Entry, NoTable
 from attacktrain.training.adversaries.search import unverified_result
@@ -180,11 +180,11 @@ class TableAdversary(Adversary):
             trim_tables(path.parent, path)
 
     def perturb(self, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Sequence[Content]:
-        job, network, hashes = self.job, self.job.network, text_hashes(batch.texts)
+        job, network, keys = self.job, self.job.network, self.keys(batch)
         here = (job.args.random_seed, self.epoch)
-        sources = [self.tables[int(draw * len(self.tables))] for draw in uniform(hashes, *here, "recipe")]
-        rows = [(t, text, t.entry(at, text)) for t, text, at in zip(sources, batch.texts, self.positions(hashes))]
-        self._attacked = uniform(hashes, *here, "attacked") < rows_attacked(job) / len(job.train)
+        sources = [self.tables[int(draw * len(self.tables))] for draw in uniform(keys, *here, "recipe")]
+        rows = [(t, text, t.entry(at, text)) for t, text, at in zip(sources, batch.texts, self.positions(batch))]
+        self._attacked = uniform(keys, *here, "attacked") < rows_attacked(job) / len(job.train)
         counts = np.ceil(job.args.edit_share * np.array([entry.numbers[table.NUM_WORDS] for *_, entry in rows]))
         edits = EditBatch([entry for *_, entry in rows], counts * self._attacked, network.device)
         inputs = job.task.inputs(network, batch.texts)
@@ -192,13 +192,13 @@ class TableAdversary(Adversary):
             ids, found = inputs["input_ids"], gradient().transpose(0, 1) if self._time_first else gradient()
             found = torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - found.shape[1]))
             if job.task.spec.has_classes and any(typos := [own.makes_typos for own in sources]):
-                found = edits.evened(found, to_device(typos, network.device))
+                found = edits.summed_over_rows(found, to_device(typos, network.device))
             gains = edits.gains(found, ids, weight_of(network.embedding).detach())
         else:
             numbers = np.arange(len(edits.rows)) - np.searchsorted(edits.rows, edits.rows)
-            draws = uniform(hashes[edits.rows] + numbers.astype(np.uint64), *here)
+            draws = uniform(keys[edits.rows] + numbers.astype(np.uint64), *here)
             gains = to_device(draws.astype(np.float32), network.device)
-        loose = uniform(hashes, *here, "doubtful") < job.args.doubtful_share
+        loose = uniform(keys, *here, "doubtful") < (job.args.doubtful_share or 0)
         usable = loose[edits.rows] | (edits.edits[:-1, table.FIT] > 0)
         trims = self.trims and network.device.type == "cpu"
         return self._spliced(rows, inputs, edits, gains * to_device(usable, network.device), trims)
@@ -229,7 +229,7 @@ class TableAdversary(Adversary):
         metrics.values.append(("filled_share", made.edited.sum(), len(attacked)))
 
         def results() -> list[AttackResult]:
-            rows = list(zip(self.source_rows(batch.texts), made.texts(), batch.labels))
+            rows = list(zip(self.source_rows(batch), made.texts(), batch.labels))
             return [unverified_result(rows[at][0], self.name, *rows[at][1:]) for at in attacked]
 
         metrics.rows.append(results)

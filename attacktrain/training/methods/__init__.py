@@ -24,42 +24,23 @@ if TYPE_CHECKING:
     from attacktrain.training.methods.simple import Plain as Plain
     from attacktrain.training.methods.simple import RandomSubstitution as RandomSubstitution
 
-METHODS = {
-    "consistency": "a loss between the outputs of each row and of its adversarial row, attacked at every step",
-    "fgm": "one gradient step on the embeddings, beside the clean loss",
-    "flooding": "keeps the training loss from falling below a level",
-    "freelb": "several gradient steps on the embeddings, training on each",
-    "freelb++": "FreeLB with many more steps",
-    "paired": "the task's loss on each row and on its adversarial row, attacked at every step",
-    "pgd": "several projected gradient steps on the embeddings, training on the last",
-    "plain": "the task's loss on clean and adversarial rows: TextAttack's scheme",
-    "random": "trains on rows with random edits in place of the clean ones",
+_METHODS = {
+    "consistency": (
+        "consistency.Consistency",
+        "a loss between the outputs of each row and of its adversarial row, attacked at every step",
+    ),
+    "fgm": ("embedding.FGM", "one gradient step on the embeddings, beside the clean loss"),
+    "flooding": ("simple.Flooding", "keeps the training loss from falling below a level"),
+    "freelb": ("embedding.FreeLB", "several gradient steps on the embeddings, training on each"),
+    "freelb++": ("embedding.FreeLBPlus", "FreeLB with many more steps"),
+    "paired": ("simple.Paired", "the task's loss on each row and on its adversarial row, attacked at every step"),
+    "pgd": ("embedding.PGD", "several projected gradient steps on the embeddings, training on the last"),
+    "plain": ("simple.Plain", "the task's loss on clean and adversarial rows: TextAttack's scheme"),
+    "random": ("simple.RandomSubstitution", "trains on rows with random edits in place of the clean ones"),
 }
-_CLASSES = {
-    "consistency": "consistency.Consistency",
-    "fgm": "embedding.FGM",
-    "flooding": "simple.Flooding",
-    "freelb": "embedding.FreeLB",
-    "freelb++": "embedding.FreeLBPlus",
-    "paired": "simple.Paired",
-    "pgd": "embedding.PGD",
-    "plain": "simple.Plain",
-    "random": "simple.RandomSubstitution",
-}
-_HOMES = dict(path.split(".")[::-1] for path in (*_CLASSES.values(), "base.Method", "base.Step"))
-__all__ = [
-    "FGM",
-    "PGD",
-    "Consistency",
-    "Flooding",
-    "FreeLB",
-    "FreeLBPlus",
-    "Method",
-    "Paired",
-    "Plain",
-    "RandomSubstitution",
-    "Step",
-]
+METHODS = {name: purpose for name, (_, purpose) in _METHODS.items()}
+_HOMES = dict(path.split(".")[::-1] for path in (*(path for path, _ in _METHODS.values()), "base.Method", "base.Step"))
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -73,7 +54,7 @@ def build_method(spec: str) -> Method:
     name = spec.partition("^")[0].strip()
     if ".py:" not in name and (name := name.lower()) not in METHODS:
         raise unknown_name("method", name, METHODS)
-    kind = _from_file(*name.rsplit(":", 1)) if ".py:" in name else __getattr__(_CLASSES[name].split(".")[1])
+    kind = _from_file(*name.rsplit(":", 1)) if ".py:" in name else __getattr__(_METHODS[name][0].split(".")[1])
     try:
         _, unnamed, named = name_and_arguments(spec)
         return kind(*unnamed, **named)

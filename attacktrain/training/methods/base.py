@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -23,27 +23,13 @@ from attacktrain.training.batches import Batch
 __all__ = ["Method", "Step"]
 
 
-class _AdversarialTexts:
-    """`Step.twins`: as given, or else rendered from the adversary's batch when first read."""
-
-    def __get__(self, step: Step | None, _: type) -> Sequence[Content] | None:
-        if step is None:
-            return None
-        given = vars(step)["twins"]
-        return list(edited.texts) if given is None and (edited := step.adversarial_batch()) else given
-
-    def __set__(self, step: Step, value: Sequence[Content] | None) -> None:
-        vars(step)["twins"] = value
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Step:
     """What a method gets for one batch.
 
     Attributes:
         batch: This process's rows: `texts`, `targets` and `is_adversarial`.
-        twins: An older name of `adversarial_texts`.
-        loss: Runs a batch through the `training_step` hook, and gives its mean loss.
+        forward: Runs a batch through the `training_step` hook. Gives its mean loss and, if it has them, the logits.
         network: The model and its tokenizer.
         task: Its `divergence` compares two passes.
         alpha: The weight that the user gave to the adversarial part of the loss.
@@ -52,13 +38,12 @@ class Step:
         note: Logs the mean of a value under a name.
         seed: New at each optimizer step and, unlike the global random streams, the same on every process.
         attacked: Whether the run has an adversary, whose rows `loss` already weights by `alpha`.
-        direct: The Trainer takes the losses straight from a built-in method, which may then split them.
+        gives_logits: Whether `forward` surely has the logits.
         perturb: Makes what `adversarial_batch` gives.
     """
 
     batch: Batch
-    twins: Sequence[Content] | None
-    loss: Callable[[Batch], torch.Tensor]
+    forward: Callable[[Batch], tuple[torch.Tensor, torch.Tensor | None]]
     network: Network
     task: Task
     alpha: float
@@ -67,7 +52,7 @@ class Step:
     note: Callable[[str, torch.Tensor], None]
     seed: int = 0
     attacked: bool = False
-    direct: bool = False
+    gives_logits: bool = False
     perturb: Callable[[], Batch] | None = None
 
     def __post_init__(self) -> None:
@@ -80,52 +65,60 @@ class Step:
     @property
     def is_perturbed(self) -> bool:
         """Whether `adversarial_batch` has a batch to give. Asking this makes none."""
-        return self.perturb is not None or vars(self)["twins"] is not None
+        return self.perturb is not None
 
     def adversarial_batch(self) -> Batch | None:
         """An adversarial text for each row, made once; None unless rows are attacked step by step.
 
         Ask after the clean rows' pass, whose gradient the edit table then shares.
         """
-        if (given := vars(self)["twins"]) is not None:
-            return self.batch.as_adversarial(given)
         self._edited = self._edited or (self.perturb() if self.perturb else None)
         return self._edited
 
     @property
     def adversarial_texts(self) -> Sequence[Content] | None:
         """The texts of `adversarial_batch()` as strings, or None. Reading them waits for the device."""
-        return self.twins
+        return list(edited.texts) if (edited := self.adversarial_batch()) else None
 
     @property
     def rows(self) -> Batch:
         """The batch, with any adversarial texts as further rows."""
-        return self.batch.with_adversarial(self.twins or ()) if self.is_perturbed else self.batch
+        return self.batch.with_adversarial(self.adversarial_texts or ()) if self.is_perturbed else self.batch
 
     def last(self, loss: torch.Tensor) -> torch.Tensor:
         """Marks a method's last loss, during whose backward pass processes can begin to sum their gradients."""
         self.is_last_loss = True
         return loss
 
+    def loss(self, batch: Batch) -> torch.Tensor:
+        """Runs a batch through the `training_step` hook, and gives its mean loss."""
+        return self.forward(batch)[0]
+
     def loss_and_pass(self, batch: Batch) -> tuple[torch.Tensor, Pass]:
         """`loss`, and the logits that the hook got from the model."""
-        outputs = []
-        with forward_hook(self.network.module, lambda _, __, output: outputs.append(output)):
-            loss = self.loss(batch)
-        if not outputs:
-            raise UsageError("This method reads the model's output, so `training_step` must call `model(...)`.")
-        return loss, Pass(batch.texts, self.network.read_output(outputs[0]))
+        with self._outputs_of(self.network.module) as outputs:
+            loss, logits = self.forward(batch)
+        return loss, self._pass(batch, logits, outputs)
 
     def pass_of(self, model: nn.Module, batch: Batch) -> Pass:
         """The logits of another model of the same kind, such as a teacher, without gradients."""
-        network, outputs = copy(self.network), []
+        network = copy(self.network)
         network.module = model
-        with torch.no_grad(), forward_hook(model, lambda _, __, output: outputs.append(output)):
-            self.task.forward(network, batch.texts, batch.targets)
-        return Pass(batch.texts, self.network.read_output(outputs[0]))
+        with torch.no_grad(), self._outputs_of(model) as outputs:
+            logits = self.task.forward(network, batch.texts, batch.targets).logits
+        return self._pass(batch, logits, outputs)
 
+    @contextmanager
+    def _outputs_of(self, model: nn.Module) -> Iterator[list[Any]]:
+        """A user's `training_step` or `Task.forward` may return no logits. Then the model's calls are caught."""
+        outputs: list[Any] = []
+        with nullcontext() if self.gives_logits else forward_hook(model, lambda _, __, output: outputs.append(output)):
+            yield outputs
 
-Step.twins = _AdversarialTexts()  # type: ignore[assignment]
+    def _pass(self, batch: Batch, logits: torch.Tensor | None, outputs: list[Any]) -> Pass:
+        if logits is None and not outputs:
+            raise UsageError("This method reads the model's output, so `training_step` must call `model(...)`.")
+        return Pass(batch.texts, self.network.read_output(outputs[0]) if logits is None else logits)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ class Consistency(Method):
             return
         if step.is_perturbed:
             loss, clean = step.loss_and_pass(step.batch)
-            if self.anchor and step.direct:  # This backward pass also gives the gradient that chooses the edits.
+            if self.anchor:  # This backward pass also gives the gradient that chooses the edits.
                 yield loss
                 loss = torch.zeros_like(loss)
             edited = step.loss_and_pass(step.adversarial_batch() or step.batch)[1]

@@ -9,8 +9,6 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.feather
 import torch
 from safetensors.torch import load_file, save_file
 
@@ -18,6 +16,7 @@ from attacktrain.errors import UsageError
 from attacktrain.reporting.files import write_folder
 from attacktrain.reporting.terminal import warn
 from attacktrain.training.run.flattening import flatten, unflatten, unshared
+from attacktrain.training.run.migrations import checkpoint_contents
 
 CHECKPOINT_FORMAT = 2
 _NAME = re.compile(r"checkpoint-(\d+)-step-\d+")
@@ -88,12 +87,5 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
     # Copied out of the file's memory map, so that the file can be deleted and the tensors are aligned as new ones are.
     tensors = {key: tensor.clone() for key, tensor in load_file(folder / "tensors.safetensors").items()}
     contents = unflatten(stored, tensors)
-    is_first = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))["format_version"] == 1
-    return _from_format_1(contents, folder / "adversarial.arrow") if is_first else contents
-
-
-def _from_format_1(contents: dict[str, Any], rows: Path) -> dict[str, Any]:
-    """It kept the search's state in the run's own, and a round's texts in a file."""
-    state, texts = contents["state"], pa.feather.read_table(rows, memory_map=False)["fields"] if rows.exists() else None
-    adversary = {"round_epoch": state.pop("round_epoch"), "waiting": state.pop("twins"), "texts": texts}
-    return contents | {"adversary": adversary, "kept": {"best": contents["best"]}}
+    version = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))["format_version"]
+    return checkpoint_contents(contents, version, folder)

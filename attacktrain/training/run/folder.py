@@ -43,15 +43,6 @@ def read_stored(path: Path) -> dict[str, Any]:
     return read_json(path, RUN_FORMAT)
 
 
-def began_in_format_1(path: Path) -> bool:
-    return (path / SETTINGS_FILE).exists() and read_stored(path / SETTINGS_FILE)["format_version"] == 1
-
-
-def began_without(setting: str, path: Path) -> bool:
-    """Whether the run is from a release that lacked this setting."""
-    return (path / SETTINGS_FILE).exists() and setting not in read_stored(path / SETTINGS_FILE)
-
-
 class RunFolder:
     """Only the first process of a run writes."""
 

@@ -1,0 +1,55 @@
+"""Turns a run or a checkpoint of an earlier release into today's settings, so that it goes on as it began."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow.feather
+
+from attacktrain.training.args import TrainingArgs
+from attacktrain.training.run.folder import SETTINGS_FILE, read_stored
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """Settings that have no flag, since only an older run differs in them."""
+
+    holds_out_copies_together: bool = True
+    sorts_by_tokens: bool = True
+    unwraps_plain_modules: bool = True
+    keeps_a_one_output_head: bool = True
+    freezes_in_half_precision: bool = True
+    takes_the_models_threshold: bool = True
+
+
+def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventions]:
+    """What to change in `args`, and the conventions, for the run in `folder`. A new run gets no changes."""
+    changes, conventions = dict[str, Any](), Conventions()
+    if not (folder / SETTINGS_FILE).exists():
+        return changes, conventions
+    stored = read_stored(folder / SETTINGS_FILE)
+    if stored["format_version"] == 1:
+        changes |= {"edit_table": False, "baseline": False}
+        conventions = Conventions(
+            holds_out_copies_together=False,
+            sorts_by_tokens=False,
+            unwraps_plain_modules=False,
+            keeps_a_one_output_head=False,
+        )
+    if "num_scored_epochs" not in stored:  # Few rows got no more epochs then.
+        changes["num_epochs"] = args.epochs
+    return changes, replace(
+        conventions, freezes_in_half_precision="frozen_dtypes" in stored, takes_the_models_threshold="measure" in stored
+    )
+
+
+def checkpoint_contents(contents: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
+    """Format 1 kept the search's state in the run's own, and a round's texts in a file."""
+    if version > 1:
+        return contents
+    state, rows = contents["state"], folder / "adversarial.arrow"
+    texts = pyarrow.feather.read_table(rows, memory_map=False)["fields"] if rows.exists() else None
+    adversary = {"round_epoch": state.pop("round_epoch"), "waiting": state.pop("twins"), "texts": texts}
+    return contents | {"adversary": adversary, "kept": {"best": contents["best"]}}
