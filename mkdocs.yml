@@ -23,6 +23,7 @@ nav:
       - Resume and track runs: runs.md
       - Attack: attacking.md
       - Evaluate: evaluation.md
+      - Serve a model: serving.md
       - Harden a filter: guards.md
       - Use a prompted model: prompted.md
       - Attack an endpoint: served.md
@@ -31,7 +32,7 @@ nav:
       - Regression: regression.md
       - Generative models: generation.md
       - Augment data: augmentation.md
-      - Write a method, adversary or task: own-parts.md
+      - Write a method, adversary, task or measure: own-parts.md
       - Write an attack: extending.md
       - Use adapters: adapters.md
       - Change a vocabulary: vocabulary.md

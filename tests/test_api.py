@@ -4,11 +4,11 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-import surface
-
 import attacktrain
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+SUBMODULES = re.findall(r"^\| `(attacktrain\.[\w.]+)` \| (`.*) \|$", PAGE, re.MULTILINE)
+PARTS = [f"attacktrain.attacks.{kind}" for kind in ("goals", "constraints", "transformations", "searches")]
 
 
 def test_every_top_level_name_exists_and_is_on_the_api_page():
@@ -17,14 +17,22 @@ def test_every_top_level_name_exists_and_is_on_the_api_page():
 
 
 def test_every_name_that_the_page_promises_from_a_submodule_is_exported():
-    rows = re.findall(r"^\| `(attacktrain\.[\w.]+)` \| (`.*) \|$", PAGE, re.MULTILINE)
-    assert len(rows) > 8
-    for module, names in rows:
+    assert len(SUBMODULES) > 8
+    for module, names in SUBMODULES:
         assert set(re.findall(r"`(\w+)`", names)) <= set(import_module(module).__all__), module
 
 
+def parameters(value):
+    try:
+        return list(inspect.signature(value).parameters)
+    except ValueError:  # An exception's class.
+        return []
+
+
 def public_objects():
-    found = {name: getattr(import_module(module), name) for module, name in surface.documented_names()}
+    names = [(module, name) for module, cell in SUBMODULES for name in re.findall(r"`(\w+)`", cell)]
+    names += [(module, name) for module in ("attacktrain", *PARTS) for name in import_module(module).__all__]
+    found = {name: getattr(import_module(module), name) for module, name in names}
     return {name: value for name, value in found.items() if callable(value)}
 
 
@@ -32,7 +40,7 @@ def test_every_public_name_has_a_docstring_that_names_its_arguments():
     missing = [
         (name, parameter)
         for name, value in public_objects().items()
-        for parameter, *_ in [[""], *(surface.parameters(value) or ())]
+        for parameter in ["", *parameters(value)]
         if not re.search(rf"\b{parameter}\b", inspect.getdoc(value) or "")
     ]
     assert missing == []
