@@ -7,9 +7,11 @@ from typing import Any
 
 from attacktrain.evaluation import lineage
 from attacktrain.models.folding import folds
-from attacktrain.training import budget, records, report
+from attacktrain.training import budget
 from attacktrain.training.loop import Loop
 from attacktrain.training.randomness import seed_globals
+from attacktrain.training.report import card
+from attacktrain.training.report import summary as report
 from attacktrain.training.run.weights import copy_weights, put_weights
 from attacktrain.training.scoring import Scorer, Scores
 
@@ -64,9 +66,9 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
         about |= {"fold_characters": folds(job.network.tokenizer)}
         summary = report.summarise(job, folder, state, about, final, results, inputs.warnings, plan.hardens)
-        evaluation = records.as_evaluation(summary, job.measure, results, job.network.label_names)
-        evaluation.write_report(folder / records.REPORT_FILE)
-        records.write_card(folder / "best_model", evaluation)
+        evaluation = card.as_evaluation(summary, job.measure, results, job.network.label_names)
+        evaluation.write_report(folder / card.REPORT_FILE)
+        card.write_card(folder / "best_model", evaluation)
         session.trackers.numbers("best", summary | {"format_version": None}, state.steps)
         session.folder.finish(summary)
         return summary

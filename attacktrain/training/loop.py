@@ -12,12 +12,12 @@ from typing import Any
 from attacktrain.reporting import terminal
 from attacktrain.training.adversaries.base import Adversary, Supervisor
 from attacktrain.training.batches import Batch, batches_of_a_step
-from attacktrain.training.display import describe_epoch
 from attacktrain.training.job import Hooks, Job
 from attacktrain.training.methods.base import Method
 from attacktrain.training.methods.simple import Plain
 from attacktrain.training.plan import Plan
 from attacktrain.training.randomness import seed_globals
+from attacktrain.training.report.display import describe_epoch
 from attacktrain.training.run.flattening import refuse_unstorable
 from attacktrain.training.run.session import Session
 from attacktrain.training.run.weights import copy_to_cpu, copy_weights

@@ -31,10 +31,9 @@ from attacktrain.recipes import as_attack, as_attacks
 from attacktrain.reporting import terminal
 from attacktrain.reporting.trackers import refuse_missing
 from attacktrain.tasks import Task
-from attacktrain.training import batches, budget, report
+from attacktrain.training import batches, budget
 from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
-from attacktrain.training.display import TrainingSummary, describe
 from attacktrain.training.finish import finish
 from attacktrain.training.folding import fold_if_asked
 from attacktrain.training.job import Job
@@ -43,6 +42,8 @@ from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
 from attacktrain.training.plan import make_plan
 from attacktrain.training.randomness import seed_globals, seeded_rng
+from attacktrain.training.report import summary as report
+from attacktrain.training.report.display import TrainingSummary, describe
 from attacktrain.training.run import migrations
 from attacktrain.training.run.folder import refuse_used_folder
 from attacktrain.training.run.session import Session

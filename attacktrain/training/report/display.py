@@ -10,8 +10,8 @@ from attacktrain.evaluation import tables
 from attacktrain.measures import Figure, Measure
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
-from attacktrain.training.records import blends_of
-from attacktrain.training.report import SummaryFields
+from attacktrain.training.report.card import blends_of
+from attacktrain.training.report.summary import SummaryFields
 
 __all__ = ["TrainingSummary"]
 
