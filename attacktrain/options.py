@@ -22,8 +22,11 @@ def option(
 
 def documented(settings: type[T]) -> type[T]:
     """Adds each option's help to a dataclass's docstring, so that `--help` and `help()` say the same."""
-    options = (own for own in fields(settings) if "help" in own.metadata)  # type: ignore[arg-type]
-    lines = (textwrap.fill(f"{own.name}: {own.metadata['help']}", 112, subsequent_indent="    ") for own in options)
+    options = (setting for setting in fields(settings) if "help" in setting.metadata)  # type: ignore[arg-type]
+    lines = (
+        textwrap.fill(f"{setting.name}: {setting.metadata['help']}", 112, subsequent_indent="    ")
+        for setting in options
+    )
     settings.__doc__ = f"{inspect.getdoc(settings)}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
     return settings
 

@@ -57,9 +57,9 @@ def launch(command: Sequence[str], processes: int) -> int:
         status, failed_at = 0, 0.0
         while True:
             statuses = [worker.poll() for worker in workers]
-            if not status and (failures := [own for own in statuses if own]):
+            if not status and (failures := [code for code in statuses if code]):
                 # A worker that has only lost its peer exits 1, so any other status is nearer the cause.
-                status, failed_at = max(failures, key=lambda own: own != 1), time.monotonic()
+                status, failed_at = max(failures, key=lambda code: code != 1), time.monotonic()
             if None not in statuses:
                 return status if status >= 0 else 128 - status
             if status not in (0, 130) and time.monotonic() > failed_at + _SECONDS_TO_NOTICE:

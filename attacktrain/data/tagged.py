@@ -66,7 +66,7 @@ def looks_tagged(table: Table, options: DataOptions) -> bool:
     if rows and all(isinstance(words, list) and isinstance(labels, list) for words, labels in rows):
         return True
     labels = [_items(labels) or [] for _, labels in rows]
-    return any(len(own) > 1 and OUTSIDE in own for own in labels) and all(map(is_tag, chain(*labels)))
+    return any(len(row_tags) > 1 and OUTSIDE in row_tags for row_tags in labels) and all(map(is_tag, chain(*labels)))
 
 
 def tagged_examples(table: Table, options: DataOptions) -> Examples:

@@ -77,8 +77,8 @@ def about_results(stages: Sequence[tuple[str, Totals]], untried: int) -> list[st
         failed, cut_short = totals.statuses["failed"], totals.cut_short
         if cut_short > failed / 2:
             found.append(f"{name}: the budget ended {cut_short} of {failed} failed searches; a larger may break more.")
-        own = totals.about_search(on_survivors=number > 0)
-        found += [f"{name}: {warning}" for warning in own if "query budget" not in warning]
+        of_search = totals.about_search(on_survivors=number > 0)
+        found += [f"{name}: {warning}" for warning in of_search if "query budget" not in warning]
     return listed(found, stages[0][1].about_rows(untried) if stages else ())
 
 

@@ -116,7 +116,9 @@ class Subject:
             self.input_warnings,
             diagnostics.about_model(self.victim, self.examples, results) if self.classifies else (),
             measured.warnings(),
-            diagnostics.about_results([(run.attack.name, own) for run, own, _ in stages], rows - len(cascade.tried)),
+            diagnostics.about_results(
+                [(run.attack.name, counts) for run, counts, _ in stages], rows - len(cascade.tried)
+            ),
         )
         if self.loose_runs:
             figures["loose"] = self._loose(measured, self._cascade(folder and folder / "loose"))

@@ -115,8 +115,8 @@ def notes(evaluation: Evaluation) -> Iterator[str]:
     first = evaluation.models[0].figures
     yield f"Measured on: {describe_provenance(evaluation.settings)}."
     for stage in (*first["attacks"], *first.get("loose", {}).get("attacks", ())):
-        own = {key: value for key, value in stage["made_by"].items() if key not in ("model", "recipe", "seed")}
-        yield f"{stage['name']}: {describe_provenance(own)}."
+        settings = {key: value for key, value in stage["made_by"].items() if key not in ("model", "recipe", "seed")}
+        yield f"{stage['name']}: {describe_provenance(settings)}."
     if "validity" in first:
         yield f"Validity: {describe_provenance(first['validity']['judged_by'])}."
     for model, measured in ((model.figures, model.measured) for model in evaluation.models):

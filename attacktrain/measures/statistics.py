@@ -29,14 +29,14 @@ def by_class(
     held = Counter(compress(labels, robust or ()))
     return [
         {
-            "name": names[own] if names else str(own),
-            "rows": rows[own],
-            "precision": right[own] / said[own] if said[own] else None,
-            "f1": 2 * right[own] / (rows[own] + said[own]),
-            **share("clean_recall", right[own], rows[own]),
-            **share("robust_recall", held[own], rows[own] if robust else 0),
+            "name": names[number] if names else str(number),
+            "rows": rows[number],
+            "precision": right[number] / said[number] if said[number] else None,
+            "f1": 2 * right[number] / (rows[number] + said[number]),
+            **share("clean_recall", right[number], rows[number]),
+            **share("robust_recall", held[number], rows[number] if robust else 0),
         }
-        for own in sorted(answer for answer in {*rows, *said} if answer is not None)
+        for number in sorted(answer for answer in {*rows, *said} if answer is not None)
     ]
 
 

@@ -45,10 +45,10 @@ def fold_characters(tokenizer: PreTrainedTokenizerBase) -> Any:
     if folds(tokenizer):
         return tokenizer
     backend = copy.deepcopy(tokenizer.backend_tokenizer)
-    own = backend.normalizer
-    keep_accents = own is None or own.normalize_str("é").strip("▁ ") != "e"
+    original = backend.normalizer
+    keep_accents = original is None or original.normalize_str("é").strip("▁ ") != "e"
     steps = [normalizers.Replace(Regex(pattern), new) for pattern, new in folding.rules(keep_accents)]
-    backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *steps, *([] if own is None else [own])])
+    backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *steps, *([] if original is None else [original])])
     # A model's own tokenizer class builds its normalizer anew on loading, and drops ours in silence.
     settings = {name: getattr(tokenizer, name) for name in _KEPT_SETTINGS.split()}
     return PreTrainedTokenizerFast(tokenizer_object=backend, **tokenizer.special_tokens_map, **settings)

@@ -73,7 +73,7 @@ class Results(list[AttackResult]):
             return datasets.Dataset.from_dict({"tokens": tokens, "tags": tags})
         if found and isinstance(labels[0], list):
             known = self.label_names or [str(at) for at in range(len(labels[0]))]
-            return datasets.Dataset.from_dict({**columns, "labels": [list(compress(known, own)) for own in labels]})
+            return datasets.Dataset.from_dict({**columns, "labels": [list(compress(known, marks)) for marks in labels]})
         dataset = datasets.Dataset.from_dict({**columns, "label": labels})
         if self.label_names and found:
             return dataset.cast_column("label", datasets.ClassLabel(names=list(self.label_names)))

@@ -85,12 +85,12 @@ class Generation(Task):
         pairs = [model.pairs(side.texts, targets) for side in (clean, adversarial)]
         shared = [min(len(one.targets), len(other.targets)) for one, other in zip(*pairs)]
 
-        def log_probabilities(side: Pass, own: list[Pair]) -> torch.Tensor:
+        def log_probabilities(side: Pass, rows: list[Pair]) -> torch.Tensor:
             places, end = list[int](), 0
-            for pair, count in zip(own, shared):
+            for pair, count in zip(rows, shared):
                 end += pair.size
                 places += range(end - len(pair.targets), end - len(pair.targets) + count)
-            logits = model.scored_logits(side.logits, own)
+            logits = model.scored_logits(side.logits, rows)
             return (logits if len(places) == end else logits[places]).float().log_softmax(-1)
 
         log_clean, log_adversarial = map(

@@ -78,13 +78,13 @@ class MultiLabel(Task):
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
         """A failed attack leaves its row as it was, and a row whose attack crashed is given no label."""
         outputs = [r.perturbed_output if r.status == "succeeded" else r.original_output for r in results]
-        outputs = [[0] * len(r.label) if r.status == "errored" else own for r, own in zip(results, outputs)]
+        outputs = [[0] * len(r.label) if r.status == "errored" else output for r, output in zip(results, outputs)]
         return self.metrics(outputs, [result.label for result in results])
 
     def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
         """KL(clean ‖ adversarial) of each label's yes or no."""
         logits = (side.logits.float() for side in (clean, adversarial))
-        log_clean, log_adversarial = (functional.logsigmoid(torch.stack([own, -own])) for own in logits)
+        log_clean, log_adversarial = (functional.logsigmoid(torch.stack([margins, -margins])) for margins in logits)
         return functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="none").sum(0).mean()
 
 

@@ -62,7 +62,9 @@ class Tagging(Task):
         """The inputs, and the labels as transformers takes them: a tag at each word's first token, else -100."""
         tagger, inputs = as_tagger(network), self.inputs(network, texts)
         rows = zip(targets, self._origins(network, texts, targets))
-        tags = [[IGNORED, *tagger.tag_ids(follow(entities_in(tagged), own), len(own))] for tagged, own in rows]
+        tags = [
+            [IGNORED, *tagger.tag_ids(follow(entities_in(tagged), sources), len(sources))] for tagged, sources in rows
+        ]
         numbers = inputs[WORD_NUMBERS]
         return inputs, pad(tags, IGNORED, numbers.device).gather(1, numbers * first_tokens(numbers))
 
@@ -96,7 +98,7 @@ class Tagging(Task):
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
         """A failed attack leaves its row as it was, and a row whose attack crashed is given no entity."""
         outputs = [r.perturbed_output if r.status == "succeeded" else r.original_output for r in results]
-        outputs = [[] if r.status == "errored" else own for r, own in zip(results, outputs)]
+        outputs = [[] if r.status == "errored" else output for r, output in zip(results, outputs)]
         return self.metrics(outputs, [r.perturbed_label if r.status == "succeeded" else r.label for r in results])
 
     def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
@@ -113,7 +115,7 @@ class Tagging(Task):
         rows, width = numbers.shape
         if side.logits.shape[:2] != numbers.shape:
             raise UsageError("This method compares each word's tags, so `training_step` must pad to the longest text.")
-        origins = [[0, *(origin + 1 for origin in own)] for own in self._origins(network, side.texts, targets)]
+        origins = [[0, *(origin + 1 for origin in sources)] for sources in self._origins(network, side.texts, targets)]
         words = pad(origins, 0, numbers.device).gather(1, numbers)
         # As floats, since a Mac's GPU finds no minimum of integers.
         positions = torch.arange(width, device=numbers.device).float().expand(rows, width)

@@ -40,11 +40,11 @@ class Loop:
         self.stepper = stepper = Stepper(job, hooks, own_step, session.metrics, sum(self.step_counts))
         seed_globals(job.args.random_seed, "setup")
         plan.method.setup(job.network.module)
-        own = {"method": plan.method, "adversary": plan.adversary}
-        for part in filter(None, own.values()):
+        parts = {"method": plan.method, "adversary": plan.adversary}
+        for part in filter(None, parts.values()):
             refuse_unstorable(part.state_dict(), type(part).__name__)
         session.restore(
-            {"optimizer": stepper.optimizer, "scheduler": stepper.scheduler, "scaler": stepper.scaler, **own}
+            {"optimizer": stepper.optimizer, "scheduler": stepper.scheduler, "scaler": stepper.scaler, **parts}
         )
         if self.state.steps and session.summary is None:
             plan.method.warn_of_lost_state()

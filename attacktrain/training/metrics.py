@@ -39,7 +39,7 @@ class Metrics:
         def number(value: Number) -> float:
             return next(numbers) if isinstance(value, torch.Tensor) else value
 
-        own = [
+        local = [
             (
                 [(name, number(a), number(b)) for name, a, b in step.values],
                 [row for make in step.rows for row in make()],
@@ -47,7 +47,7 @@ class Metrics:
             for step in steps
         ]
         values, rows = [], []
-        for shards in zip(*processes.gather(own)):
+        for shards in zip(*processes.gather(local)):
             values += [entry for entries, _ in shards for entry in entries]
             rows += sorted((row for _, found in shards for row in found), key=lambda row: row.index)
         return values, rows

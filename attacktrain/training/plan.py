@@ -34,9 +34,13 @@ class Plan:
     def describe(self, attacked: bool) -> dict[str, Any]:
         """A model that met no adversarial row has not been `attacked`, whatever the run did later."""
         adversary = self.adversary
-        own = {"train_search": None, "attack_every": None, "edit_table": None, "no_edit_table": self.no_table}
-        own |= adversary.describe() if adversary else {}
-        return {"method": self.spec, **own, "trained_against": adversary.provenance() if adversary and attacked else []}
+        of_adversary = {"train_search": None, "attack_every": None, "edit_table": None, "no_edit_table": self.no_table}
+        of_adversary |= adversary.describe() if adversary else {}
+        return {
+            "method": self.spec,
+            **of_adversary,
+            "trained_against": adversary.provenance() if adversary and attacked else [],
+        }
 
 
 def make_plan(job: Job, adversary: Adversary | None) -> Plan:

@@ -91,8 +91,8 @@ class ChangeSpans(TaggingGoal):
         scores, flags = [], []
         for output, text in zip(outputs, texts):
             origins = _origins(text, probe)
-            own = _once(tags, origins)[:, None]
-            others = (own != _IGNORED) & (own != np.arange(output.log_probabilities.shape[1]))
+            by_origin = _once(tags, origins)[:, None]
+            others = (by_origin != _IGNORED) & (by_origin != np.arange(output.log_probabilities.shape[1]))
             scores.append(np.logaddexp.reduce(output.log_probabilities[others], initial=_HOPELESS))
             flags.append(len(set(follow(true, origins)) ^ set(output.entities)) > errors)
         return scores, flags

@@ -246,8 +246,8 @@ class CausalNetwork(GenerativeNetwork):
         end = [] if self.tokenizer.eos_token_id is None else [self.tokenizer.eos_token_id]
         completions: dict[str | None, list[int]] = dict(zip(distinct, encoded))
         for target, text in self._spelling_special(distinct).items():
-            own = self.encoder([str(target) if self.plain_text else text])[0].ids
-            completions[target] = own[self._opening : len(own) - self._closing]
+            spelt = self.encoder([str(target) if self.plain_text else text])[0].ids
+            completions[target] = spelt[self._opening : len(spelt) - self._closing]
         pairs, limit = [], self.max_length
         for content, (ids, _), target in zip(contents, self.encode(contents), targets, strict=True):
             completion = completions.get(target, [])

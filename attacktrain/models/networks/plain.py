@@ -206,11 +206,15 @@ class PlainNetwork(Network):
         for (_, slots), pieces in zip(chunks, self.pieces([chunk for chunk, _ in chunks])):
             owners = [slots[0] if slots else -1] * len(pieces)
             cursor = 0
-            for slot, own in zip(slots, self.pieces([text.words[slot] for slot in slots])):
-                at = next((n for n in range(cursor, len(pieces)) if own and pieces[n : n + len(own)] == own), None)
+            for slot, alone in zip(slots, self.pieces([text.words[slot] for slot in slots])):
+                at = next(
+                    (n for n in range(cursor, len(pieces)) if alone and pieces[n : n + len(alone)] == alone), None
+                )
                 if at is not None:  # The word stands apart from the punctuation or the words beside it.
-                    owners[cursor:] = [-1] * (at - cursor) + [slot] * len(own) + [-1] * (len(pieces) - at - len(own))
-                    cursor = at + len(own)
+                    owners[cursor:] = (
+                        [-1] * (at - cursor) + [slot] * len(alone) + [-1] * (len(pieces) - at - len(alone))
+                    )
+                    cursor = at + len(alone)
             expected += zip(pieces, owners)
         real = [position for position, token in enumerate(ids) if token != self.pad_id]
         real = real[: len(real) - len(self._frame[1])]

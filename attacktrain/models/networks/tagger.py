@@ -109,9 +109,11 @@ class TaggerNetwork(HuggingFaceNetwork):
             for at, values in zip(positions, logits.float().log_softmax(-1).cpu().numpy()):
                 words = str(texts[at]).split()
                 numbers, firsts = np.unique(rows[at][1], return_index=True)
-                own = np.tile(certain, (len(words), 1))
-                own[numbers[numbers > 0] - 1] = values[firsts[numbers > 0]]
-                answers.append(WordTags(words, own, entities_of([names[tag] for tag in own.argmax(1).tolist()])))
+                by_word = np.tile(certain, (len(words), 1))
+                by_word[numbers[numbers > 0] - 1] = values[firsts[numbers > 0]]
+                answers.append(
+                    WordTags(words, by_word, entities_of([names[tag] for tag in by_word.argmax(1).tolist()]))
+                )
             return answers
 
         with evaluating(self.module):

@@ -68,13 +68,13 @@ def save_module(module: nn.Module, path: Path) -> None:
 
 def load_module(module: nn.Module, path: Path) -> None:
     """Raises `RuntimeError` unless the stored weights and the module's are the same set, wrappers' prefixes aside."""
-    own, stored = module.state_dict(), load_file(path)
-    names = {_WRAPPERS.sub("", name): name for name in own}
+    held, stored = module.state_dict(), load_file(path)
+    names = {_WRAPPERS.sub("", name): name for name in held}
     stored = {
-        name if name in own else names.get(_WRAPPERS.sub("", name), name): value for name, value in stored.items()
+        name if name in held else names.get(_WRAPPERS.sub("", name), name): value for name, value in stored.items()
     }
-    filled = {_identity(own[name]) for name in stored if name in own}
-    missing = [name for name, tensor in own.items() if _identity(tensor) not in filled]
-    if unknown := sorted(stored.keys() - own.keys()) or missing:
+    filled = {_identity(held[name]) for name in stored if name in held}
+    missing = [name for name, tensor in held.items() if _identity(tensor) not in filled]
+    if unknown := sorted(stored.keys() - held.keys()) or missing:
         raise RuntimeError(f"{unknown[0]} is {'stored but unknown' if unknown[0] in stored else 'missing'}")
     module.load_state_dict(stored, strict=False)

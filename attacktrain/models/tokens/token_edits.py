@@ -102,13 +102,13 @@ class TokenEditor:
             gap = string[max(0, opening - 4) : opening]
             before = "a" + (gap[len(gap.rstrip()) :] or " ") + before
         old, *new = self._ids([before + word + after for word in (text.words[slot], *words)])
-        own, found = ids[start:end], list[tuple[int, int, list[int]] | None]()
-        places = [at for at in range(len(old)) if old[at : at + len(own)] == own]
+        old_ids, found = ids[start:end], list[tuple[int, int, list[int]] | None]()
+        places = [at for at in range(len(old)) if old[at : at + len(old_ids)] == old_ids]
         for tokens in new:
             head = min(_shared(old, tokens), len(old) - 1, len(tokens) - 1)
             tail = min(_shared(old[::-1], tokens[::-1]), len(old) - head - 1, len(tokens) - head - 1)
-            at = next((at for at in places if head < at + len(own) and at < len(old) - tail), None)
-            if at is None and (at := next((at for at in places if at + len(own) == head), None)) is not None:
+            at = next((at for at in places if head < at + len(old_ids) and at < len(old) - tail), None)
+            if at is None and (at := next((at for at in places if at + len(old_ids) == head), None)) is not None:
                 head, tail = head - 1, min(_shared(old[::-1], tokens[::-1]), len(old) - head, len(tokens) - head)
             low, high = (0, 0) if at is None else (start + head - at, start + len(old) - tail - at)
             exact = tokens != old and low < high and ids[max(low, 0) : high] == old[head : len(old) - tail]

@@ -52,7 +52,7 @@ def _token_tensors(model: PreTrainedModel, rows: int) -> Iterator[tuple[Any, str
     shared = {id(module.weight) for module in embeddings.modules() if isinstance(module, nn.Embedding)}
     in_head = set(head.modules()) if head is not None else set()
     for path, module in model.named_modules():
-        own = dict(module.named_parameters(recurse=False))
+        parameters = dict(module.named_parameters(recurse=False))
         if "trainable_tokens_delta" in path:
             raise UsageError("This adapter trains chosen token rows. Change the vocabulary before adding it.")
         if isinstance(module, nn.Embedding):
@@ -61,10 +61,10 @@ def _token_tensors(model: PreTrainedModel, rows: int) -> Iterator[tuple[Any, str
                 yield module, "weight", 0
         elif isinstance(module, nn.Linear):
             if module in in_head and module.out_features == rows and "lora_A" not in path:
-                yield from ((module, name, 0) for name in own)
+                yield from ((module, name, 0) for name in parameters)
         elif path.endswith("lora_embedding_A"):
-            yield from ((module, name, 1) for name, value in own.items() if value.shape[1] == rows)
-        elif "bias" in own and own["bias"].shape == (rows,) and head in module.children():
+            yield from ((module, name, 1) for name, value in parameters.items() if value.shape[1] == rows)
+        elif "bias" in parameters and parameters["bias"].shape == (rows,) and head in module.children():
             yield module, "bias", 0
         if "final_logits_bias" in dict(module.named_buffers(recurse=False)):
             yield module, "final_logits_bias", 1

@@ -135,7 +135,7 @@ class SearchAdversary(Adversary):
         results, errors = list[AttackResult](), 0
         with self._supervisor.attacking():
             shares = ([row for row, draw in zip(rows, draws) if draw == number] for number in range(len(self.runs)))
-            streams = [self._results(run, own, seed) for run, own in zip(self.runs, shares)]
+            streams = [self._results(run, share, seed) for run, share in zip(self.runs, shares)]
             for draw in draws:
                 results.append(last := next(streams[draw]))
                 after_each()

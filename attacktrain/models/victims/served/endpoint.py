@@ -115,8 +115,12 @@ class Endpoint:
                 "text": text,
                 "refused": bool(message.get("refusal")) or choice.get("finish_reason") == "content_filter",
                 "tokens": [
-                    [own["token"], own["logprob"], [[r["token"], r["logprob"]] for r in own.get("top_logprobs") or ()]]
-                    for own in tokens
+                    [
+                        entry["token"],
+                        entry["logprob"],
+                        [[r["token"], r["logprob"]] for r in entry.get("top_logprobs") or ()],
+                    ]
+                    for entry in tokens
                 ]
                 if tokens and text == message["content"]  # They would spell out a quoted key.
                 else None,
