@@ -40,7 +40,7 @@ def test_a_flag_that_the_manual_shows_exists():
     known = {flag for parser in commands.values() for action in parser._actions for flag in action.option_strings}
     scripts = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("[bs]*/*.py"))
     pages = (text for name, text in PAGES.items() if name != "textattack")  # It also names flags that are gone.
-    shown = {flag for text in pages for flag in re.findall(r"`(--[a-z][a-z-]*)", text)}
+    shown = {flag for text in pages for flag in re.findall(r"`(--[a-z][a-z-]*)", text)} - {"--node-rank"}  # torchrun's
     assert len(shown) > 80 and {flag for flag in shown - known if f'"{flag}"' not in scripts} == set()
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map
 
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
@@ -122,7 +123,7 @@ class Scorer:
         if hooks.compute_metrics:
             from transformers import EvalPrediction
 
-            logits, label_ids = (_joined([batch[2][side] for batch in outputs]) for side in (0, 1))
+            logits, label_ids = (tree_map(_joined, *(batch[2][side] for batch in outputs)) for side in (0, 1))
             found = hooks.compute_metrics(EvalPrediction(predictions=logits, label_ids=label_ids))
             custom = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in found.items()}
         return predictions, targets, custom
@@ -144,10 +145,10 @@ def _as_arrays(value: object) -> Any:
     return value if value is None else np.asarray(value)
 
 
-def _joined(batches: list[Any]) -> Any:
+def _joined(*batches: Any) -> Any:
     """Batches laid end to end, the narrower ones padded with -100. By halves, since each join copies both sides."""
     from transformers.trainer_pt_utils import nested_concat
 
     if len(batches) == 1 or batches[0] is None:
         return batches[0]
-    return nested_concat(_joined(batches[: len(batches) // 2]), _joined(batches[len(batches) // 2 :]))
+    return nested_concat(_joined(*batches[: len(batches) // 2]), _joined(*batches[len(batches) // 2 :]))

@@ -126,7 +126,7 @@ def test_each_method_trains_and_reports_the_perplexity_that_a_plain_loop_measure
     assert summary["adversarial_examples"] > 0 and not summary["epochs"][0]["errored_rows"]
     assert summary["clean_perplexity"] == pytest.approx(own_perplexity(model, tokenizer, as_tuples), rel=1e-4)
     assert summary["clean_perplexity"] < before
-    assert {row["status"] for row in lines_of(tmp_path / "attack-eval-1.jsonl")} <= {"succeeded", "failed"}
+    assert {row["status"] for row in lines_of(tmp_path / "attack-validation.jsonl")} <= {"succeeded", "failed"}
     assert (load_victim(tmp_path).exact_scores(PAIRS) == load_victim(model, tokenizer).exact_scores(PAIRS)).all()
 
 

@@ -55,12 +55,12 @@ def test_other_runs_keep_three_epochs(tmp_path, settings):
     assert trainer_of(tmp_path, **settings).args.num_epochs == 3
 
 
-def test_the_default_reads_as_three_and_survives_a_copy(tmp_path, capsys):
+def test_the_default_is_settled_by_the_run_and_survives_a_copy(tmp_path, capsys):
     args = pickle.loads(pickle.dumps(replace(TrainingArgs(), output_dir=str(tmp_path))))
-    assert f"{args.num_epochs} {args.doubtful_share!r}" == "3 0.25"
+    assert (args.with_defaults().num_epochs, args.with_defaults().doubtful_share) == (3, 0.25)
     assert yaml.safe_load(yaml.safe_dump(args.to_dict())) == args.to_dict()
     trainer = Trainer(Bag(), None, "synonyms", demo_rows("train", 32), demo_rows(count=100), args, tokenizer=hashed_ids)
-    assert (trainer.args.num_epochs, args.num_epochs) == (10, 3)
+    assert (trainer.args.num_epochs, args.num_epochs) == (10, None)
     assert "takes 10 epochs. Choose otherwise with `num_epochs`" in capsys.readouterr().err
 
 
