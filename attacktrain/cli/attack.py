@@ -16,6 +16,7 @@ from attacktrain.filters import options as filter_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_model_options(parser)
+    inputs.add_repair_option(parser)
     add_served_options(parser)
     inputs.add_data_options(parser)
     inputs.add_recipe_options(parser)

@@ -14,6 +14,7 @@ from attacktrain.recipes.options import RecipeOptions
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_model_options(parser, action="append", help="a hub name or a folder; repeat it to compare models")
+    inputs.add_repair_option(parser)
     add_served_options(parser)
     inputs.add_data_options(parser)
     add = parser.add_argument

@@ -102,6 +102,12 @@ def add_model_options(parser: argparse.ArgumentParser, **model_flag: Any) -> Non
     group.add_argument("--parallel", action="store_true", help="start one process for each GPU")
 
 
+def add_repair_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-repair-spelling", action="store_true", help="use the weights alone, as plain transformers loads them"
+    )
+
+
 def run_file(path: str, required: str) -> dict[str, Any]:
     """Runs a Python file that the user named for the purpose, and returns its variables."""
     path = os.path.expanduser(path)
@@ -125,6 +131,8 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     shared |= {name: value for name in _OF_SOME_MODELS if (value := getattr(args, name)) is not None}
     if args.prompt:
         shared["prompt"] = args.prompt.replace("\\n", "\n")  # A shell leaves it as two characters.
+    if getattr(args, "no_repair_spelling", False):
+        shared["repair_spelling"] = False
     if "model_batch_size" in args:
         shared["batch_size"] = args.model_batch_size
     if args.model_from_file:
@@ -143,9 +151,11 @@ def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_recipe_options(
-    parser: argparse.ArgumentParser, help: str = "the attack; see `attacktrain list recipes`"
+    parser: argparse.ArgumentParser,
+    help: str = "the attack; see `attacktrain list recipes`",
+    default: str = "textfooler",
 ) -> None:
-    parser.add_argument("--recipe", "-r", default="textfooler", help=f"{help} (default: textfooler)")
+    parser.add_argument("--recipe", "-r", default=default, help=f"{help} (default: {default})")
     add_options(parser, "recipe", RecipeOptions)
 
 

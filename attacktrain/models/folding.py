@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.errors import UsageError
@@ -37,7 +38,7 @@ def fold_characters(tokenizer: PreTrainedTokenizerBase) -> Any:
         >>> tokenizer.tokenize("Ｆｒｅｅ p.r.i.z.e")
         ['free', 'prize']
     """
-    from tokenizers import Regex, normalizers
+    from tokenizers import normalizers
     from transformers import PreTrainedTokenizerFast
 
     if not can_fold(tokenizer):
@@ -47,11 +48,24 @@ def fold_characters(tokenizer: PreTrainedTokenizerBase) -> Any:
     backend = copy.deepcopy(tokenizer.backend_tokenizer)
     original = backend.normalizer
     keep_accents = original is None or original.normalize_str("é").strip("▁ ") != "e"
-    steps = [normalizers.Replace(Regex(pattern), new) for pattern, new in folding.rules(keep_accents)]
-    backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *steps, *([] if original is None else [original])])
+    backend.normalizer = normalizers.Sequence([*_steps(keep_accents), *([] if original is None else [original])])
     # A model's own tokenizer class builds its normalizer anew on loading, and drops ours in silence.
     settings = {name: getattr(tokenizer, name) for name in _KEPT_SETTINGS.split()}
     return PreTrainedTokenizerFast(tokenizer_object=backend, **tokenizer.special_tokens_map, **settings)
+
+
+def _steps(keep_accents: bool) -> list[Any]:
+    from tokenizers import Regex, normalizers
+
+    return [normalizers.NFKC(), *(normalizers.Replace(Regex(old), new) for old, new in folding.rules(keep_accents))]
+
+
+@cache
+def folder() -> Callable[[str], str]:
+    """Folding alone, for what reads a text before the tokenizer does. It keeps capitals and accents."""
+    from tokenizers import normalizers
+
+    return normalizers.Sequence(_steps(keep_accents=True)).normalize_str
 
 
 def can_fold(tokenizer: PreTrainedTokenizerBase) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,12 @@ import numpy as np
 
 from attacktrain.decisions import OperatingPoint, classes_at
 from attacktrain.errors import UsageError
-from attacktrain.models.folding import fold_characters
+from attacktrain.models.folding import fold_characters, folder
 from attacktrain.models.prompt import Prompt
 from attacktrain.models.tokens.tokens import TextEncoder
+from attacktrain.task_specs import spec_of
+from attacktrain.text import Content
+from attacktrain.text.spelling import SpellingRepair, corrected
 
 __all__ = ["ModelRecord"]
 
@@ -36,6 +39,7 @@ class ModelRecord:
 
     # How it reads.
     folds: bool = False
+    spelling: SpellingRepair | None = field(default=None, metadata={"class": SpellingRepair}, repr=False)
     max_length: int | None = None
     prompt: Prompt | None = field(default=None, metadata={"class": Prompt})
     source_prefix: str = ""
@@ -59,6 +63,21 @@ class ModelRecord:
         """What turns texts into ids for every network with a Hugging Face tokenizer."""
         return TextEncoder(tokenizer, max_length)
 
+    def repaired(self, contents: Sequence[Content]) -> Sequence[Content]:
+        """The texts as the tokenizer is to get them."""
+        if self.spelling is None:
+            return contents
+        return [self._repaired(own) if isinstance(own, str) else tuple(map(self._repaired, own)) for own in contents]
+
+    def _repaired(self, text: str) -> str:
+        assert self.spelling is not None
+        if spec_of(self.task).has_tags:  # Every word stays one word, so its tag has its place in the original.
+            found = self.spelling.corrections(text)
+            return corrected(text, [own for own in found if len(f"{text[own.start : own.end]}{own.new}".split()) == 1])
+        plain = folder()(text) if self.folds else text
+        found = self.spelling.corrections(plain)
+        return corrected(plain, found) if found else text
+
     def classes(self, logits: np.ndarray) -> np.ndarray:
         """A classifier's decision for each row of logits."""
         point = self.operating_point
@@ -76,7 +95,7 @@ class ModelRecord:
         if prompt is None:
             return self
         is_own = self.prompt is not None and self.prompt.describe() == prompt.describe()
-        return replace(self if is_own else self.without_head(), prompt=prompt)
+        return replace(self if is_own else self.without_head(), prompt=prompt, spelling=None)
 
     def to_dict(self) -> dict[str, Any]:
         """Fields at their defaults are left out."""

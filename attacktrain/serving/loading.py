@@ -22,14 +22,14 @@ _PIPELINES: dict[str, type[Pipeline]] = {
 }
 _OF_THE_MODEL = (
     *("task", "device", "max_length", "source_prefix", "prompt", "label_words", "label_thresholds"),
-    *("pad_id", "embedding"),
+    *("pad_id", "embedding", "repair_spelling"),
 )
 
 
 def pipeline(model: Any, tokenizer: Any = None, **options: Any) -> Pipeline:
     """A model as a callable that gives the decisions that `eval` scored, in the form of a transformers pipeline.
 
-    It applies all of the model's record: its folding, length limit, prompt and thresholds.
+    It applies all of the model's record: its folding, spelling repair, length limit, prompt and thresholds.
 
     Args:
         model: A run, a folder, a hub name, or a model object.

@@ -139,6 +139,9 @@ class TrainingArgs:
 
     positive_class: int | str | None = filter_options.positive_class()
     false_positive_rate: float | None = filter_options.false_positive_rate()
+    repair_spelling: bool | None = option(
+        None, "mend slips before the model reads a text (default: on with the recipes everyday and disguise)"
+    )
     fold_characters: bool | None = option(
         None, "undo disguised spelling inside the saved tokenizer (default: on with the recipe disguise)"
     )

@@ -48,9 +48,8 @@ def drop_of(measure: Measure, baseline: Scores, scores: Scores) -> tuple[float, 
     return float((_points(measure, baseline) - _points(measure, scores))[0]), np.percentile(drops, [2.5, 97.5]).tolist()
 
 
-def choose_share(measure: Measure, budget: float, clean_at: Callable[[float], Scores]) -> float:
+def choose_share(measure: Measure, budget: float, baseline: Scores, clean_at: Callable[[float], Scores]) -> float:
     """The hardened model's share of the weights. A parabola through the measured drops evens out their noise."""
-    baseline = clean_at(0.0)
 
     def measured(share: float) -> float:
         drop, interval = drop_of(measure, baseline, clean_at(share))

@@ -36,7 +36,7 @@ __all__ = ["AdversarialCallback"]
 _SETTINGS = (
     *("num_clean_epochs", "attack_epoch_interval", "num_train_adv_examples", "train_search", "edit_share"),
     *("keep_worst", "label_guard", "query_budget_train", "precision"),
-    *("fold_characters", "positive_class", "false_positive_rate"),
+    *("fold_characters", "repair_spelling", "positive_class", "false_positive_rate"),
 )
 _CHECKED_ROWS = 8
 

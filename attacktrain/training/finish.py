@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
 from attacktrain.evaluation import lineage
 from attacktrain.models.folding import folds
-from attacktrain.training import budget
+from attacktrain.training import budget, reading
 from attacktrain.training.loop import Loop
 from attacktrain.training.randomness import seed_globals
 from attacktrain.training.report import card
@@ -20,43 +21,53 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     job, session, state, plan = loop.job, loop.session, loop.state, loop.plan
     module, args = job.network.module, job.args
     session.saves = False  # The last epoch ended with a checkpoint, and the model is about to hold other weights.
-    if args.save_last:
-        session.export("last_model", loop.describe_last())
     last, best = copy_weights(module), session.kept["best"]
-
-    def scores_at(share: float, split: str = "validation", attacked: bool = True) -> Scores:
-        return scored(share, split, attacked)  # The cache tells a keyword from a default.
+    split = "validation" if job.test is None else "test"
 
     @cache
-    def scored(share: float, split: str, attacked: bool) -> Scores:
+    def scored(share: float, split: str, attacked: bool, repaired: bool) -> Scores:
         put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
         seed_globals(args.random_seed, split)
         rows, count = (
             (job.test, args.num_test_adv_examples) if split == "test" else (job.validation, args.num_eval_adv_examples)
         )
         assert rows is not None
-        with session.stoppable("eval"):
+        with session.stoppable("eval"), nullcontext() if repaired else job.network.unrepaired():
             return scorer.score(rows, count if attacked else 0, lambda: session.pause(may_save=False))
 
-    best_epoch = state.history[state.best_epoch - 1]
-    split, share, trade_off = "validation" if job.test is None else "test", 1.0, None
+    def scores_at(share: float, split: str = "validation", attacked: bool = False) -> Scores:
+        return scored(share, split, attacked, job.network.record.spelling is not None)
+
+    best_epoch, warnings = state.history[state.best_epoch - 1], list(inputs.warnings)
+    share, trade_off, alone = 1.0, None, None
+    was_quick = any(key.startswith("quick_") for key in best_epoch)
     try:
+        if job.network.record.spelling and job.task.metric_is_a_fraction:
+            cost = budget.drop_of(job.measure, scored(1.0, "validation", False, False), scores_at(1.0))[0]
+            if reading.costs_accuracy(cost, len(scores_at(1.0).predicted[0])):
+                job.network.record.spelling, was_quick = None, True
+                warnings.append(f"Spelling repair is off, since it cost {cost:.1f} points on clean validation rows.")
         if "baseline" in session.kept:
-            share = budget.choose_share(job.measure, args.max_clean_drop, lambda at: scores_at(at, attacked=False))
-            curve = {at: scores_at(at, attacked=split == "validation").to_dict() for at in {0.0, share}}
-            curve.setdefault(1.0, best_epoch)
-            drop = budget.drop_of(job.measure, scores_at(0.0, attacked=False), scores_at(share, attacked=False))
-            rows = len(scores_at(0.0, attacked=False).predicted[0])
-            trade_off = report.trade_off(job, share, drop, curve, scores_at(0.0, split), rows)
-        was_quick = any(key.startswith("quick_") for key in best_epoch)
-        final = scores_at(share, split) if job.test is not None or trade_off or was_quick else None
+            baseline = scored(0.0, "validation", False, False)
+            share = budget.choose_share(job.measure, args.max_clean_drop, baseline, scores_at)
+            drop = budget.drop_of(job.measure, baseline, scores_at(share))
+            curve = {1.0: best_epoch, share: scores_at(share, attacked=split == "validation").to_dict()}
+            curve[0.0] = scored(0.0, "validation", split == "validation", False).to_dict()
+            trade_off = report.trade_off(
+                job, share, drop, curve, scored(0.0, split, True, False), len(baseline.predicted[0])
+            )
+        final = scores_at(share, split, True) if job.test is not None or trade_off or was_quick else None
         if final:
             session.append_results(report.results_file(split), final.results)
+        if job.network.record.spelling:
+            alone = report.figures_of(job, scored(share, split, True, False).to_dict())
         put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
         # Again, in case a run that was killed had got further than this one did.
         session.export("best_model", described := plan.describe(share > 0 and state.attacked_by(state.best_epoch)))
     finally:
         put_weights(module, last)
+    if args.save_last:
+        session.export("last_model", loop.describe_last())
 
     def write_up() -> dict[str, Any]:
         folder = session.folder.path
@@ -64,11 +75,15 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         results = report.final_results(folder, split, state.best_epoch)
         about = described | {"precision": loop.stepper.precision, "step": loop.stepper.lean.description}
         about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
-        about |= {"fold_characters": folds(job.network.tokenizer)}
-        summary = report.summarise(job, folder, state, about, final, results, inputs.warnings, plan.hardens)
+        about |= {
+            "fold_characters": folds(job.network.tokenizer),
+            "repair_spelling": bool(alone),
+            "weights_alone": alone,
+        }
+        summary = report.summarise(job, folder, state, about, final, results, warnings, plan.hardens)
         evaluation = card.as_evaluation(summary, job.measure, results, job.network.label_names)
         evaluation.write_report(folder / card.REPORT_FILE)
-        card.write_card(folder / "best_model", evaluation)
+        card.write_card(folder / "best_model", evaluation, card.about_repair(summary, job.measure))
         session.trackers.numbers("best", summary | {"format_version": None}, state.steps)
         session.folder.finish(summary)
         return summary

@@ -111,9 +111,12 @@ class Scorer:
         """The predictions, the targets, and what `compute_metrics` gives."""
         job, hooks, processes, network = self.job, self.hooks, self.job.processes, self.job.network
         outputs: list[Any] = []
-        with evaluating(network.module):
+        record = replace(network.record)
+        with evaluating(network.module), network.unrepaired():
             for number, batch in enumerate(hooks.get_eval_dataloader(examples, job.args.per_device_eval_batch_size)):
                 if number % processes.count == processes.rank:
+                    if record.spelling:  # Here, since a user's hook may tokenize the texts itself.
+                        batch = (record.repaired(batch[0]), *batch[1:])
                     predictions, targets = hooks.evaluate_step(network.module, network.tokenizer, batch)
                     arrays = self._metric_inputs(Batch.of(batch)) if hooks.compute_metrics else None
                     outputs.append((as_list(predictions), as_list(targets), arrays))

@@ -35,13 +35,13 @@ from attacktrain.training import batches, budget
 from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.finish import finish
-from attacktrain.training.folding import fold_if_asked
 from attacktrain.training.job import Job
 from attacktrain.training.loop import Loop
 from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
 from attacktrain.training.plan import make_plan
 from attacktrain.training.randomness import seed_globals, seeded_rng
+from attacktrain.training.reading import fold_if_asked, repair_if_asked
 from attacktrain.training.report import summary as report
 from attacktrain.training.report.display import TrainingSummary, describe
 from attacktrain.training.run import migrations
@@ -166,7 +166,9 @@ class Trainer:
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
             self.profile, self._metrics = Profile(), Metrics()
             warnings = self._job().checked_by_measure()
-            self.plan = make_plan(self._job(), adversary)
+            with self.network.unrepaired():
+                self.plan = make_plan(self._job(), adversary)
+            repair_if_asked(self.network, args, self.attacks, self.train_dataset)
         if not self._overrides("evaluate"):
             self.args = self.training_args = lengthened(self._job(), self.plan, asked)
         if self.eval_attack is not None:
@@ -192,10 +194,13 @@ class Trainer:
         with seeded_rng(self.args.random_seed), session.opened(report.settings_of(job, self.plan, self.command)):
             loop = Loop(job, self, self.plan, session, self._overrides("training_step"), self._wants_baseline())
             if session.summary is None:
-                loop.prepare()
+                with self.network.unrepaired():
+                    loop.prepare()
                 while loop.epochs_remain():
-                    loop.train_baseline()
-                    loop.train_epoch()
+                    # The weights learn slips as they are written, for whoever loads them without the repair.
+                    with self.network.unrepaired():
+                        loop.train_baseline()
+                        loop.train_epoch()
                     loop.end_epoch(*self._score_epoch(session, loop.is_scored))
                 session.summary = finish(loop, Scorer(job, self), self._inputs)
             elif loop.epochs_remain() and self.processes.is_main:
@@ -207,6 +212,8 @@ class Trainer:
         if self.args.load_best_model_at_end:
             share = (summary.get("trade_off") or {"share": 1.0})["share"]
             put_weights(self.model, budget.blend(kept.get("baseline", {}), kept["best"], share))
+        if not summary.get("repair_spelling"):
+            self.network.record.spelling = None
         job.calibrate()
         described = summary if self.args.load_best_model_at_end else loop.describe_last()
         self.network.record.note_training(described)
@@ -352,7 +359,7 @@ class Trainer:
     def _token_counts(self) -> np.ndarray | None:
         if not self._conventions.sorts_by_tokens:
             return None
-        with seeded_rng(self.args.random_seed, "lengths"):
+        with seeded_rng(self.args.random_seed, "lengths"), self.network.unrepaired():
             return batches.token_counts(self.network, self.train_dataset)
 
     @cached_property

@@ -17,12 +17,21 @@ def scores_with(wrong, rows):
 @pytest.mark.parametrize(("limit", "share"), [(5, 1.0), (1.01, 0.5), (0.26, 0.25), (0, 0)])
 def test_the_share_is_the_largest_whose_drop_is_within_the_budget(limit, share):
     """The drop is 4 points at the hardened model, and grows with the square of its share."""
-    assert budget.choose_share(Classification(), limit, lambda at: scores_with(round(64 * at**2), 1600)) == share
+    assert (
+        budget.choose_share(
+            Classification(), limit, scores_with(0, 1600), lambda at: scores_with(round(64 * at**2), 1600)
+        )
+        == share
+    )
 
 
 def test_a_drop_that_few_rows_cannot_tell_from_noise_cuts_nothing_back():
-    assert budget.choose_share(Classification(), 1, lambda at: scores_with(round(3 * at), 100)) == 1
-    assert budget.choose_share(Classification(), 1, lambda at: scores_with(round(30 * at), 100)) < 0.5
+    assert (
+        budget.choose_share(Classification(), 1, scores_with(0, 100), lambda at: scores_with(round(3 * at), 100)) == 1
+    )
+    assert (
+        budget.choose_share(Classification(), 1, scores_with(0, 100), lambda at: scores_with(round(30 * at), 100)) < 0.5
+    )
 
 
 def test_the_baseline_is_the_clean_run_and_leaves_the_hardened_one_as_it_was(tmp_path, monkeypatch):

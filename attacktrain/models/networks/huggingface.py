@@ -108,7 +108,7 @@ class HuggingFaceNetwork(Network):
         return not torch.allclose(alone, padded, atol=tolerance, rtol=tolerance)
 
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
-        return [row if row.ids else Tokens([self.pad_id]) for row in self.encoder(contents)]
+        return [row if row.ids else Tokens([self.pad_id]) for row in self.encoder(self.record.repaired(contents))]
 
     def collate(self, rows: Sequence[Tokens]) -> Inputs:
         device, left = self.device, self.pads_left

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from typing import Any, cast
 
@@ -115,7 +115,7 @@ class Network(ABC):
 
     @abstractmethod
     def align(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
-        """Each text's tokens, and the word slot that each token belongs to (-1 for none)."""
+        """Each text's tokens as it is spelt, and the word slot that each token belongs to (-1 for none)."""
 
     @abstractmethod
     def visible_slots(self, text: Text) -> Sequence[int]:
@@ -131,6 +131,15 @@ class Network(ABC):
         if new := [word for word in dict.fromkeys(words) if word not in self._pieces]:
             self._pieces.update(zip(new, self._split_into_pieces(new)))
         return [self._pieces[word] for word in words]
+
+    @contextmanager
+    def unrepaired(self) -> Iterator[None]:
+        """Inside, the weights get each text as it is spelt."""
+        spelling, self.record.spelling = self.record.spelling, None
+        try:
+            yield
+        finally:
+            self.record.spelling = spelling
 
     def scoring(self) -> AbstractContextManager[int]:
         """Inside, the weights stay as they are and need no gradients, so batches may share work.

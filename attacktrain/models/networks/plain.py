@@ -123,6 +123,7 @@ class PlainNetwork(Network):
         return row.tolist() if hasattr(row, "tolist") else list(row)
 
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
+        contents = self.record.repaired(contents)
         if self._encoder:
             return self._encoder(contents)
         with spending("tokenizer"):
@@ -138,7 +139,7 @@ class PlainNetwork(Network):
     def tokenize(self, contents: Sequence[Content]) -> Inputs:
         if self._encoder:
             return super().tokenize(contents)
-        ids = self._padded_ids([self._join(content) for content in contents])
+        ids = self._padded_ids([self._join(content) for content in self.record.repaired(contents)])
         if isinstance(ids, list):
             return self.collate([Tokens(list(row)) for row in ids])
         return {"input_ids": torch.as_tensor(ids).to(self.device)}

@@ -77,6 +77,7 @@ class TaggerNetwork(HuggingFaceNetwork):
             raise UsageError("A tagger reads one text at a time, not a pair.")
         rows = []
         with spending("tokenizer"):
+            texts = self.record.repaired(texts)
             for text, row in zip(texts, self.encoder.backend.encode_batch(list(texts))):
                 ends = [end for _, end in word_spans(str(text))]
                 # A token that is only a space goes with the word after it.

@@ -108,7 +108,8 @@ class GradientRunner:
         self.batcher = Batcher(network.device, equal_lengths=equal_lengths)
 
     def __call__(self, queries: list[GradientQuery]) -> list[WordGradients]:
-        aligned = self.network.align([query.text for query in queries])
+        with self.network.unrepaired():  # A gradient only suggests edits, and their scores go through the repair.
+            aligned = self.network.align([query.text for query in queries])
         with evaluating(self.network.module, gradients=True), frozen(self.network.module):
             return self.batcher.objects(
                 [len(row.ids) for row, _ in aligned],

@@ -39,6 +39,7 @@ def load_victim(
     prompt: str | None = None,
     label_words: Sequence[str] | str | None = None,
     label_thresholds: Thresholds | None = None,
+    repair_spelling: bool = True,
     **plain_options: Any,
 ) -> Victim:
     """Makes a model ready once, for any number of attacks.
@@ -55,6 +56,7 @@ def load_victim(
         prompt: Makes a causal or seq2seq language model a classifier. `{text}` marks where the text goes.
         label_words: Its answer for each class, in the classes' order.
         label_thresholds: For a multi-label model: one probability for every label, or some by name.
+        repair_spelling: False leaves out the model's spelling repair, as loading it with transformers does.
         **plain_options: A plain module's `pad_id` and `embedding`.
 
     Returns:
@@ -81,6 +83,8 @@ def load_victim(
         return victim
     if batch_size:
         warn(f"The batch size has no effect on {network.name}: its batches are cut by tokens, to fit the memory.")
+    if not repair_spelling:
+        network.record.spelling = None
     set_source_prefix(network, source_prefix)
     network.check()
     if spec_of(task).has_classes and network.task is None and network.num_outputs == 1:

@@ -46,7 +46,7 @@ class ScoreRunner:
 
     def _rows(self, items: list[Item]) -> TokenRows:
         network = self.network
-        if type(network) is HuggingFaceNetwork and network.encoder.splices:
+        if type(network) is HuggingFaceNetwork and network.encoder.splices and not network.record.spelling:
             return network.encoder.rows(items)
         texts = [text for item in items for text in (item.contents() if isinstance(item, Candidates) else [item])]
         return TokenRows(network.encode(texts))

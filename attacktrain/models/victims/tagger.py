@@ -49,7 +49,8 @@ class _WordGradientRunner(GradientRunner):
         def by_token(tags: Sequence[int], numbers: list[int]) -> list[int]:
             return [tags[n - 1] if n and n != before else IGNORED for before, n in zip([0, *numbers], numbers)]
 
-        rows = self.network.with_words([query.text.content for query in queries])
+        with self.network.unrepaired():
+            rows = self.network.with_words([query.text.content for query in queries])
         return super().__call__(
             [q._replace(label=by_token(q.label, numbers)) for q, (_, numbers) in zip(queries, rows)]
         )

@@ -24,6 +24,21 @@ def blends_of(summary: Mapping[str, Any], measure: Measure) -> list[tables.Blend
     return [tables.Blend(names.get(at["share"], ""), at["share"], measure.read(at)) for at in found["curve"]]
 
 
+def about_repair(summary: Mapping[str, Any], measure: Measure) -> list[str]:
+    """What each way of loading a model with spelling repair gives."""
+    if not summary.get("weights_alone"):
+        return []
+
+    def shown(record: Mapping[str, Any]) -> str:
+        found = {side: measure.read(record).main(side).value for side in ("clean", "robust")}
+        return ", ".join(f"{side} {measure.metric} {value:.3f}" for side, value in found.items() if value is not None)
+
+    return [
+        f"Serve this model with attacktrain.pipeline, which repairs spelling first: {shown(summary)}.",
+        f"Plain from_pretrained gives the weights alone: {shown(summary['weights_alone'])}.",
+    ]
+
+
 def as_evaluation(
     summary: Mapping[str, Any], measure: Measure, results: Sequence[AttackResult], label_names: Sequence[str] | None
 ) -> Evaluation:
@@ -47,11 +62,12 @@ def _plain(value: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", terminal.cell(value))
 
 
-def write_card(model_folder: Path, evaluation: Evaluation) -> None:
+def write_card(model_folder: Path, evaluation: Evaluation, ways_to_load: Sequence[str]) -> None:
     ((_, (header, values)), *_) = tables.all_tables(evaluation)
     lines = [
         "---\ntags:\n- attacktrain\n- adversarial-training\n---\n",
         f"# {_plain(values[0])}, trained with attacktrain\n",
+        *(f"{_plain(line)}\n" for line in ways_to_load),
         "| measure | value |\n|---|---|",
         *(f"| {name} | {_plain(value)} |" for name, value in zip(header[1:], values[1:])),
         "",

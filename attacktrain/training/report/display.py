@@ -10,7 +10,7 @@ from attacktrain.evaluation import tables
 from attacktrain.measures import Figure, Measure
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
-from attacktrain.training.report.card import blends_of
+from attacktrain.training.report.card import about_repair, blends_of
 from attacktrain.training.report.summary import SummaryFields
 
 __all__ = ["TrainingSummary"]
@@ -42,6 +42,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
     ) -> None:
         super().__init__(summary)
         self._figures, self._blends = measure.read(summary), blends_of(summary, measure)
+        self._ways_to_load = about_repair(summary, measure)
         self._successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
         self._label_names = label_names
 
@@ -59,7 +60,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         }
         best |= {key: self.get(key) for key in _columns(self)}
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
-        lines += self._figures.notes("The best model")
+        lines += self._figures.notes("The best model") + self._ways_to_load
         if self["scored_by"]:
             lines.append(describe_robustness(self))
         lines.append(f"Method: {self['method']}. Saved in {self['output_dir']}.")
@@ -128,6 +129,7 @@ def describe(summary: TrainingSummary) -> str:
         made_by += f", with each swap's fit score in place of {' and '.join(replaced)}"
     search = f" Its rows were made by {made_by}." if summary["train_search"] else ""
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
+    lines += summary._ways_to_load
     if summary.get("fold_characters"):
         lines.append("The saved tokenizer folds disguised characters. Serve the model with it.")
     if summary["scored_by"]:

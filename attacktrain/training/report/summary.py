@@ -57,6 +57,9 @@ class SummaryFields:
     method: str
     trained_against: list[dict[str, Any]]
     trade_off: TradeOff | None
+    repair_spelling: bool
+    weights_alone: dict[str, Any] | None
+    """For a model with spelling repair: its figures without it, as plain transformers gives them."""
     seconds: dict[str, float]
     warnings: list[str]
     epochs: list[dict[str, Any]]
@@ -117,7 +120,7 @@ def final_results(folder: Path, split: str, best_epoch: int) -> list[AttackResul
     return next((list(read_results(folder / name)) for name in names if (folder / name).exists()), [])
 
 
-def _figures(job: Job, record: Mapping[str, Any]) -> dict[str, Any]:
+def figures_of(job: Job, record: Mapping[str, Any]) -> dict[str, Any]:
     """Those of an epoch's record, without its losses and counts."""
     return job.measure.read(record).to_dict() | {key: record.get(key) for key in ("rows", "attacked_rows")}
 
@@ -136,8 +139,8 @@ def trade_off(
         clean_drop=drop[0],
         clean_drop_interval=drop[1],
         rows=rows,
-        curve=[{"share": at, **_figures(job, curve[at])} for at in sorted(curve)],
-        baseline=_figures(job, baseline.to_dict()),
+        curve=[{"share": at, **figures_of(job, curve[at])} for at in sorted(curve)],
+        baseline=figures_of(job, baseline.to_dict()),
     )
 
 
@@ -187,7 +190,7 @@ def summarise(
         "split": "validation" if job.test is None else "test",
         "clean_accuracy": None,
         "robust_accuracy": None,
-        **_figures(job, final.to_dict() if final else state.history[state.best_epoch - 1]),
+        **figures_of(job, final.to_dict() if final else state.history[state.best_epoch - 1]),
         "best_epoch": state.best_epoch,
         "steps": state.steps,
         "adversarial_examples": state.adversarial_examples,

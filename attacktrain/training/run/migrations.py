@@ -38,6 +38,8 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
             unwraps_plain_modules=False,
             keeps_a_one_output_head=False,
         )
+    if "repair_spelling" not in stored:
+        changes["repair_spelling"] = False
     if "num_scored_epochs" not in stored:  # Few rows got no more epochs then.
         changes["num_epochs"] = args.epochs
     return changes, replace(
