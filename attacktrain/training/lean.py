@@ -14,6 +14,7 @@ from attacktrain.models.batching import evaluating
 from attacktrain.models.networks.network import Network, reruns_layers
 from attacktrain.models.precision import autocast
 from attacktrain.reporting.terminal import warn
+from attacktrain.training.dropout import QuickDropout
 
 __all__ = ["LeanPass"]
 
@@ -44,6 +45,9 @@ class LeanPass:
         self._hooks: list[tuple[nn.Module, Any, bool]] = []
         self._compiled: list[Any] = []
         self.description = "eager"
+        self._saves_on_cpu = False
+        self._words: nn.Embedding | None = None
+        self._word_gradient = torch.zeros(0)
         if self._layers and (config := getattr(module, "config", None)) and not config.output_hidden_states:
             last = dict(self._layers[-1].named_modules())
             if cut := next((last[name] for name in _AFTER_ATTENTION if name in last), None):
@@ -53,6 +57,15 @@ class LeanPass:
                 self._keep_if_same((body, _ready_mask, True))
         if compiles:
             self._compile()
+        elif self._hooks and network.device.type == "cpu":
+            self._saves_on_cpu, words = True, network.embedding
+            if type(words) is nn.Embedding and not words.sparse and words.weight.dtype == torch.float32:
+                self._words, self._word_gradient = words, torch.zeros_like(words.weight)
+
+    def begin_step(self) -> None:
+        """On a CPU, each pass adds its few rows to this gradient of the word embeddings, and makes no other."""
+        if self._words is not None and self._words.weight.requires_grad:
+            self._words.weight.grad = self._word_gradient.zero_()
 
     def _logits(self) -> torch.Tensor:
         batch = self.network.tokenize(_TRIAL)  # A causal LM leaves the cutting to its callers.
@@ -105,4 +118,9 @@ class LeanPass:
                 torch.backends.cuda.enable_cudnn_sdp(False)
             elif self.precision == "bf16":  # On a CPU, fused attention's backward pass is slower than plain matmuls.
                 stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            if self._saves_on_cpu:
+                stack.enter_context(QuickDropout())
+            if self._words is not None and self._words.weight.grad is self._word_gradient:
+                self._words.sparse = True
+                stack.callback(setattr, self._words, "sparse", False)
             yield

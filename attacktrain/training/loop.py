@@ -59,7 +59,9 @@ class Loop:
 
     @property
     def is_scored(self) -> bool:
-        return self.state.epoch > self._unscored_epochs
+        """A clean epoch is no candidate where a baseline, which is clean and trains longer, is one."""
+        stands_in = self.has_baseline and self.state.epoch <= self.args.num_clean_epochs < self.args.epochs
+        return self.state.epoch > self._unscored_epochs and not stands_in
 
     def describe_last(self) -> dict[str, Any]:
         """How the weights of the last finished epoch were trained."""

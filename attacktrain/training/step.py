@@ -86,6 +86,7 @@ class Stepper:
         """Each batch counts by its size, so accumulation and processes change nothing."""
         job = self.job
         job.network.module.zero_grad()
+        self.lean.begin_step()
         self.metrics.current = noted = StepMetrics([], [])
         try:
             shards = [batch.take(at) for batch in batches if (at := job.processes.shard(range(len(batch.texts))))]
