@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 DEFAULT_THRESHOLD = 0.5
+_USUAL_SPREAD = 4.0
 POINT_FILE, POINT_FORMAT = "operating_point.json", 1
 
 
@@ -23,6 +24,16 @@ def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
     others = logits.astype(np.float64)
     others[:, label] = -np.inf
     return logits[:, label] - np.logaddexp.reduce(others, axis=1)
+
+
+def in_units(logits: np.ndarray, label: int, unit: float) -> np.ndarray:
+    """`log_odds` at this temperature, back on the logits' scale. With two classes it is the same."""
+    return log_odds(logits, label) if logits.shape[1] == 2 else unit * log_odds(logits / unit, label)
+
+
+def unit_of(spread: Any) -> Any:
+    """The temperature at which logits this far apart are those of a fairly sure model. For tensors too."""
+    return spread / _USUAL_SPREAD + (spread == 0)
 
 
 def sigmoid(logits: Any) -> Any:

@@ -128,6 +128,12 @@ class Goal(Part):
         """
         raise NotImplementedError
 
+    def unit(self, output: Any) -> float:
+        """The size of the original's logits, which becomes `probe.unit`. Measured in it, scores do not depend on how
+        sharp the model's outputs are, so a model cannot gain by scaling them.
+        """
+        return 1.0
+
     def skips(self, first: Scored, probe: Probe) -> bool:
         return first.succeeded
 

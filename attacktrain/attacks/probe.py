@@ -98,6 +98,8 @@ class Probe:
         self.queries = 0
         self.first: Scored | None = None
         """The original, once scored."""
+        self.unit = 1.0
+        """See `Goal.unit`."""
         self.best: Scored | None = None
         self.successes: dict[Content, Scored] = {}
         """Confirmed at the model's own precision, in the order found."""
@@ -315,9 +317,25 @@ class Probe:
     async def start(self) -> Scored:
         """Scores the original, at the model's own precision. This is the first query."""
         self.queries += 1
-        self.first = self.best = await self.score_exactly(self.original)
-        self._outputs[self.original.key] = self.first.output
-        return self.first
+        first = await self.score_exactly(self.original)
+        self._outputs[self.original.key] = first.output
+        if not self.unanswered:
+            self.unit = self.attack.goal.unit(first.output)
+            first = self._exact[self.original.key] = self._assess([first.output], [self.original])[0]
+        self.first = self.best = first
+        return first
+
+    def fitness(self, scores: np.ndarray) -> np.ndarray:
+        """The goal's `fitness` of these scores, were the model's outputs of the usual size."""
+        return self.attack.goal.fitness(scores / self.unit)
+
+    def plain_score(self, scored: Scored) -> float:
+        """At the model's own temperature, as results show it."""
+        unit, self.unit = self.unit, 1.0
+        try:
+            return scored.score if unit == 1 else self._assess([scored.output], [scored.text])[0].score
+        finally:
+            self.unit = unit
 
     async def score(self, texts: Iterable[Text]) -> list[Scored]:
         """Each text is a query, asked before or not. Running out of budget ends the search.

@@ -144,7 +144,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
         result.status, result.stop_reason = "skipped", first.output.reason
         return
     result.original_output = result.perturbed_output = goal.report(first.output)
-    result.original_score = result.perturbed_score = first.score
+    result.original_score = result.perturbed_score = probe.plain_score(first)
     result.answers = (copy(first.output),) * 2  # A row of logits would keep its whole batch alive.
     if goal.skips(first, probe):
         result.status, result.stop_reason = "skipped", goal.skip_reason
@@ -159,7 +159,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     final = await _final_text(probe, chosen)
     result.status = "succeeded" if final.succeeded else "failed"
     result.stop_reason = "goal_reached" if final.succeeded and not goal.maximizable else reason
-    result.perturbed, result.perturbed_score = final.text.content, final.score
+    result.perturbed, result.perturbed_score = final.text.content, probe.plain_score(final)
     result.perturbed_output = goal.report(final.output)
     result.answers = (result.answers[0], copy(final.output))
     result.changes = changes_of(final.text)

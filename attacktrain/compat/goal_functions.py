@@ -54,7 +54,9 @@ class GoalFunction(Theirs):
         """What our own form of this goal says, for a subclass that overrides only one hook."""
         if (part := self.part) is None:
             raise NotImplementedError(f"{type(self).__name__} needs _is_goal_complete and _get_score")
-        example = SimpleNamespace(label=self.ground_truth_output, original=attacked_text.slotted.original, first=None)
+        example = SimpleNamespace(
+            label=self.ground_truth_output, original=attacked_text.slotted.original, first=None, unit=1.0
+        )
         output = (
             model_output.double().clamp_min(1e-300).log().numpy() if torch.is_tensor(model_output) else model_output
         )

@@ -114,6 +114,7 @@ class _OwnSearch(Adapter, Search):
     _function: GoalFunction
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
+        probe.unit = 1.0  # TextAttack's searches get the model's own probabilities.
         own, example = self.own, _Example(probe, self._function)
         if "_example" not in vars(own):
             warn(

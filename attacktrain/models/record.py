@@ -67,13 +67,15 @@ class ModelRecord:
         """The texts as the tokenizer is to get them."""
         if self.spelling is None:
             return contents
-        return [self._repaired(own) if isinstance(own, str) else tuple(map(self._repaired, own)) for own in contents]
+        return [
+            self._repaired(text) if isinstance(text, str) else tuple(map(self._repaired, text)) for text in contents
+        ]
 
     def _repaired(self, text: str) -> str:
         assert self.spelling is not None
         if spec_of(self.task).has_tags:  # Every word stays one word, so its tag has its place in the original.
             found = self.spelling.corrections(text)
-            return corrected(text, [own for own in found if len(f"{text[own.start : own.end]}{own.new}".split()) == 1])
+            return corrected(text, [fix for fix in found if len(f"{text[fix.start : fix.end]}{fix.new}".split()) == 1])
         plain = folder()(text) if self.folds else text
         found = self.spelling.corrections(plain)
         return corrected(plain, found) if found else text

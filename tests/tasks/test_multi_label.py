@@ -9,7 +9,9 @@ from stubs import TINY_BERT
 from transformers import pipeline
 
 from attacktrain import AttackArgs, Attacker, EvalArgs, Trainer, TrainingArgs, build_attack, evaluate, load_victim
+from attacktrain.attacks.runs import AttackRun
 from attacktrain.cli import main
+from attacktrain.engine import run_all
 from attacktrain.errors import UsageError
 from attacktrain.models import FunctionVictim
 from attacktrain.models.victims.gradients import GradientQuery
@@ -115,7 +117,8 @@ def test_the_gradients_objective_is_the_goals_score(run):
         build_attack("hotflip", hide="food"), [("a pizza", ["food"])], QUIET, model=victim
     ).attack_dataset()
     (found,) = victim.gradients([GradientQuery(Text("a pizza"), [1, -1, -1])])
-    assert result.error is None and found.objective == pytest.approx(result.original_score, abs=1e-4)
+    (first,) = run_all([AttackRun(build_attack("synonyms"), victim).probe((0, result.original, result.label)).start()])
+    assert result.error is None and found.objective == pytest.approx(first.score, abs=1e-4)
 
 
 def test_a_csv_of_yes_no_columns_goes_from_train_to_eval(tmp_path, capsys):

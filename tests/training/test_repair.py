@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 import transformers
-from attacktrain.text.spelling import SpellingRepair
 from offline_models import random_bert
 from stubs import demo_rows
 from toys import lines_of, toy_trainer, trained_weights
 
 from attacktrain import AttackArgs, Attacker, UsageError, load_victim, pipeline, save_model
 from attacktrain.cli import main
+from attacktrain.text.spelling import SpellingRepair
 
 SLIPS, MEANT = "A wondreful and delicous dinner.", "A wonderful and delicious dinner."
 ROWS = demo_rows("train", 64)

@@ -12,7 +12,7 @@ import numpy as np
 from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Goal, Scored
-from attacktrain.decisions import classes_at, log_odds
+from attacktrain.decisions import classes_at, in_units, log_odds, unit_of
 from attacktrain.errors import UsageError
 from attacktrain.label_names import output_called
 from attacktrain.task_specs import spec_of
@@ -40,6 +40,9 @@ class ClassificationGoal(Goal):
     def report(self, output: Any) -> int:
         return int(output.argmax())
 
+    def unit(self, output: Any) -> float:
+        return float(unit_of(np.ptp(output[np.isfinite(output)])))
+
     def fitness(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -scores))
 
@@ -63,9 +66,9 @@ class Untargeted(ClassificationGoal):
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         logits = np.asarray(outputs)
-        for_label = log_odds(logits, probe.label)
         if self.max_probability is None:
-            return -for_label, logits.argmax(1) != probe.label
+            return -in_units(logits, probe.label, probe.unit), logits.argmax(1) != probe.label
+        for_label = log_odds(logits, probe.label)
         return -for_label, for_label < math.log(self.max_probability / (1 - self.max_probability))
 
 
@@ -85,7 +88,7 @@ class Targeted(ClassificationGoal):
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         logits = np.asarray(outputs)
-        return log_odds(logits, int(self.target)), logits.argmax(1) == self.target
+        return in_units(logits, int(self.target), probe.unit), logits.argmax(1) == self.target
 
     def skips(self, first: Scored, probe: Probe) -> bool:
         return first.succeeded or probe.label == self.target
@@ -133,7 +136,7 @@ class InputReduction(ClassificationGoal):
         logits, total = np.asarray(outputs), len(probe.original.words)
         removed = np.array([text.words.count("") for text in texts])
         allowed = (logits.argmax(1) == probe.label) & ((total - removed >= self.min_words) | (removed == 0))
-        confidence = super().fitness(log_odds(logits, probe.label))
+        confidence = super().fitness(in_units(logits, probe.label, probe.unit) / probe.unit)
         return np.where(allowed, (removed + confidence) / max(1, total), 0.0), np.zeros(len(texts), dtype=bool)
 
     def skips(self, first: Scored, probe: Probe) -> bool:

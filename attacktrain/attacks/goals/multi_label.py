@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacktrain.attacks.parts import Goal, Scored
-from attacktrain.decisions import cutoffs
+from attacktrain.decisions import cutoffs, unit_of
 from attacktrain.errors import UsageError
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Text
@@ -42,6 +42,9 @@ class MultiLabelGoal(Goal):
         logits = np.asarray(outputs)
         return (logits - cutoffs(self.thresholds, logits.shape[-1])).astype(np.float64)
 
+    def unit(self, output: Any) -> float:
+        return float(unit_of(np.abs(self._margins(output)).mean()))
+
     def _aimed_at(self, first_output: Any, probe: Probe) -> np.ndarray:
         true = np.asarray(probe.label, bool)
         return self._wanted(true) & ((self._margins(first_output) > 0) == true)
@@ -49,8 +52,8 @@ class MultiLabelGoal(Goal):
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         first = outputs[0] if probe.first is None else probe.first.output
         margins, true, aimed = self._margins(outputs), np.asarray(probe.label, bool), self._aimed_at(first, probe)
-        wrong = -np.logaddexp(0, np.where(true, margins, -margins))
-        scores = np.logaddexp.reduce(wrong[:, aimed], axis=1) if aimed.any() else 0 * margins.sum(1)
+        wrong = -np.logaddexp(0, np.where(true, margins, -margins) / probe.unit)
+        scores = probe.unit * np.logaddexp.reduce(wrong[:, aimed], axis=1) if aimed.any() else 0 * margins.sum(1)
         return scores, self._succeeds((margins > 0) != true, (self._margins(first) > 0) != true, aimed)
 
     def _succeeds(self, wrong: np.ndarray, wrong_at_first: np.ndarray, aimed: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from attacktrain.attacks.parts import Goal, Scored
+from attacktrain.decisions import unit_of
 from attacktrain.errors import UsageError
 from attacktrain.messages import listing
 from attacktrain.tags import OUTSIDE, Entity, entities_in, follow, origins_in, split_tag
@@ -30,6 +31,12 @@ def _origins(text: Text, probe: Probe) -> list[int]:
     return origins_in(probe.label, text.fields[0], [(*spans[slot], words[slot]) for slot in text.changed])
 
 
+def _tempered(output: WordTags, unit: float) -> np.ndarray:
+    """The log-probabilities at this temperature."""
+    logits = output.log_probabilities.astype(np.float64) / unit
+    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+
 def _types(entities: Sequence[Entity], num_words: int) -> list[str]:
     types = [""] * num_words
     for start, end, kind in entities:
@@ -44,6 +51,10 @@ class TaggingGoal(Goal):
 
     def report(self, output: Any) -> list[list[str]]:
         return output.tagged()
+
+    def unit(self, output: Any) -> float:
+        spreads = np.ptp(output.log_probabilities, axis=1)
+        return float(unit_of(spreads[np.isfinite(spreads)].mean())) if np.isfinite(spreads).any() else 1.0
 
     def fitness(self, scores: np.ndarray) -> np.ndarray:
         return -np.expm1(-np.exp(scores))
@@ -93,7 +104,7 @@ class ChangeSpans(TaggingGoal):
             origins = _origins(text, probe)
             by_origin = _once(tags, origins)[:, None]
             others = (by_origin != _IGNORED) & (by_origin != np.arange(output.log_probabilities.shape[1]))
-            scores.append(np.logaddexp.reduce(output.log_probabilities[others], initial=_HOPELESS))
+            scores.append(probe.unit * np.logaddexp.reduce(_tempered(output, probe.unit)[others], initial=_HOPELESS))
             flags.append(len(set(follow(true, origins)) ^ set(output.entities)) > errors)
         return scores, flags
 
@@ -134,8 +145,9 @@ class HideEntity(TaggingGoal):
         scores, flags = [], []
         for output, text in zip(outputs, texts):
             moved = follow(found, _origins(text, probe))
-            hidden = [output.log_probabilities[start:end, outside].sum() for start, end, _ in moved]
-            scores.append(np.max(hidden, initial=_HOPELESS))
+            tempered = _tempered(output, probe.unit)
+            hidden = [tempered[start:end, outside].sum() for start, end, _ in moved]
+            scores.append(probe.unit * np.max(hidden, initial=_HOPELESS))
             flags.append(not all(_overlaps(entity, output.entities) for entity in moved))
         return scores, flags
 

@@ -51,7 +51,7 @@ class GeneticSearch(Search):
             elite = max(members, key=lambda member: (member.scored.succeeded, member.scored.score))
             if elite.scored.succeeded:
                 break
-            fitness = probe.attack.goal.fitness(np.array([member.scored.score for member in members]))
+            fitness = probe.fitness(np.array([member.scored.score for member in members]))
             odds = np.exp((fitness - fitness.max()) / self.temperature)
             couples = probe.rng.choice(len(members), (max(1, len(members) - 1), 2), p=odds / odds.sum())
             members = [elite, *await probe.gather(self._breed(members[a], members[b], probe) for a, b in couples)]

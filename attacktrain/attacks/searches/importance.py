@@ -81,6 +81,6 @@ class WordImportanceSearch(Search):
             )
 
         # The softmax's denominator is the same for every word, so it does not change their order.
-        fitness = probe.attack.goal.fitness
+        fitness = probe.fitness
         saliency = fitness(scores)
         return np.exp(saliency - saliency.max()) * fitness(np.array(await probe.gather(map(best_edit, slots))))

@@ -105,7 +105,7 @@ class ParticleSwarm(Search):
         return [best_of(entries) for entries in by_slot.values()]
 
     def _fitness(self, scored: list[Scored], probe: Probe) -> np.ndarray:
-        return probe.attack.goal.fitness(np.array([entry.score for entry in scored]))
+        return probe.fitness(np.array([entry.score for entry in scored]))
 
     def _draw_by_gain(self, parent: Scored, options: list[Scored], count: int, probe: Probe) -> list[Scored]:
         gains = np.maximum(self._fitness(options, probe) - self._fitness([parent], probe), 0)

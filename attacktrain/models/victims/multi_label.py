@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from attacktrain.decisions import DEFAULT_THRESHOLD, cutoffs
+from attacktrain.decisions import DEFAULT_THRESHOLD, cutoffs, unit_of
 from attacktrain.errors import UsageError
 from attacktrain.label_names import output_called
 from attacktrain.messages import listing
@@ -37,8 +37,9 @@ class MultiLabelVictim(NetworkVictim):
         margins = logits.float() - torch.from_numpy(cutoffs(self.record.label_thresholds, logits.shape[1])).to(
             logits.device
         )
-        wrong = functional.logsigmoid(torch.where(truth == 1, -margins, margins))
-        return wrong.masked_fill(truth < 0, -1e4).logsumexp(1)
+        unit = unit_of(margins.detach().abs().mean(1))  # See `Goal.unit`.
+        wrong = functional.logsigmoid(torch.where(truth == 1, -margins, margins) / unit[:, None])
+        return unit * wrong.masked_fill(truth < 0, -1e4).logsumexp(1)
 
 
 def label_index(label: int | str, model: Network | Victim) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from attacktrain.decisions import unit_of
 from attacktrain.engine import Runner
 from attacktrain.models.batching import Batcher, pad
 from attacktrain.models.networks.tagger import IGNORED, TaggerNetwork
@@ -38,8 +39,11 @@ class TaggerVictim(NetworkVictim):
     def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
         """The log of how many of the tokens that have a label are expected to get another."""
         wanted = pad(labels, IGNORED, logits.device)
-        others = logits.float().log_softmax(-1).scatter(2, wanted.clamp(min=0)[..., None], -1e4)
-        return others.logsumexp(2).masked_fill(wanted == IGNORED, -1e4).logsumexp(1)
+        logits, counted = logits.float(), wanted != IGNORED
+        spreads = (logits.detach().amax(2) - logits.detach().amin(2)) * counted
+        unit = unit_of(spreads.sum(1) / counted.sum(1).clamp(min=1))  # See `Goal.unit`.
+        others = (logits / unit[:, None, None]).log_softmax(-1).scatter(2, wanted.clamp(min=0)[..., None], -1e4)
+        return unit * others.logsumexp(2).masked_fill(wanted == IGNORED, -1e4).logsumexp(1)
 
 
 class _WordGradientRunner(GradientRunner):

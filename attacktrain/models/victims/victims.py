@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from attacktrain.decisions import unit_of
 from attacktrain.engine import Runner
 from attacktrain.errors import NoGradients, RunError, UsageError, is_out_of_memory
 from attacktrain.models.batching import Batcher
@@ -197,7 +198,9 @@ class NetworkVictim(Victim):
         logits, truth = logits.float(), torch.tensor(labels, device=logits.device)
         if spec_of(self.task).has_scores:
             return (logits[:, 0] - truth).abs()
-        return logits.scatter(1, truth[:, None], -torch.inf).logsumexp(1) - logits.gather(1, truth[:, None])[:, 0]
+        unit = unit_of(logits.detach().amax(1) - logits.detach().amin(1))  # See `Goal.unit`.
+        others = (logits / unit[:, None]).scatter(1, truth[:, None], -torch.inf).logsumexp(1)
+        return unit * others - logits.gather(1, truth[:, None])[:, 0]
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         return self.network.visible_slots(text)
