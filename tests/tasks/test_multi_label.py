@@ -117,7 +117,9 @@ def test_the_gradients_objective_is_the_goals_score(run):
         build_attack("hotflip", hide="food"), [("a pizza", ["food"])], QUIET, model=victim
     ).attack_dataset()
     (found,) = victim.gradients([GradientQuery(Text("a pizza"), [1, -1, -1])])
-    (first,) = run_all([AttackRun(build_attack("synonyms"), victim).probe((0, result.original, result.label)).start()])
+    (first,) = run_all(
+        [AttackRun(build_attack("hotflip", hide="food"), victim).probe((0, result.original, result.label)).start()]
+    )
     assert result.error is None and found.objective == pytest.approx(first.score, abs=1e-4)
 
 

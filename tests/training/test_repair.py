@@ -7,9 +7,9 @@ import pytest
 import transformers
 from offline_models import random_bert
 from stubs import demo_rows
-from toys import lines_of, toy_trainer, trained_weights
+from toys import Bag, hashed_ids, lines_of, toy_trainer, trained_weights
 
-from attacktrain import AttackArgs, Attacker, UsageError, load_victim, pipeline, save_model
+from attacktrain import AttackArgs, Attacker, UsageError, load_victim, load_weights, pipeline, save_model
 from attacktrain.cli import main
 from attacktrain.text.spelling import SpellingRepair
 
@@ -91,7 +91,7 @@ def test_repair_that_costs_clean_accuracy_is_turned_off(tmp_path):
     summary = toy_trainer(tmp_path, rows=rows * 4, repair_spelling=True, **settings).train()
     assert (summary.repair_spelling, summary.clean_accuracy) == (False, 1.0)
     assert any("Spelling repair is off, since it cost 50.0" in warning for warning in summary.warnings)
-    assert "spelling" not in (tmp_path / "best_model/attacktrain.json").read_text()
+    assert not load_victim(load_weights(Bag(), tmp_path), hashed_ids).record.spelling
 
 
 def test_it_is_on_by_default_only_where_it_can_help(tmp_path):
