@@ -25,7 +25,7 @@ from attacktrain.recipes.kit import SAME_MEANING
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768"
 BATCH_SIZES = (32, 128)
-_UNSEEN = 100  # swift's settings were chosen on the MR rows before this one, and on the last 30 of IMDB's.
+_UNSEEN = 100  # swift's settings were chosen on the MR rows before this one and after the 400th, and on IMDB's last 60.
 SYNONYMS = {"synonyms": {}}
 SWIFT = {"swift": {"recipe": "swift"}}
 

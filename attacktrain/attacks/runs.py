@@ -13,6 +13,7 @@ from attacktrain.attacks.attack import Attack
 from attacktrain.attacks.parts import Scored
 from attacktrain.attacks.probe import Limits, Probe, StopSearch
 from attacktrain.attacks.searches.hard_label import for_labels_only
+from attacktrain.attacks.transformations.everyday import Everyday
 from attacktrain.data import Examples
 from attacktrain.engine import drive, timed
 from attacktrain.errors import RunError
@@ -195,13 +196,23 @@ def warn_of_other_language(attack: Attack, examples: Examples) -> None:
         warn(message)
 
 
+def _sample_texts(examples: Examples) -> list[str]:
+    return [text if isinstance(text, str) else " ".join(text) for text, _ in examples.sample(200)]
+
+
 def other_language(attack: Attack, examples: Examples) -> str | None:
     made_by = attack.provenance()
-    if attack.name == "checklist" or any(str(made_by.get(key)).startswith(name) for key, name in _ENGLISH_ONLY):
-        texts = [text if isinstance(text, str) else " ".join(text) for text, _ in examples.sample(200)]
-        if not looks_english(texts):
-            return (
-                f"{examples.name} does not look like English, and the words of `{attack.name}` are. Use --recipe "
-                "multilingual, or give a --lexicon or --masked-lm for this language."
-            )
+    if isinstance(edits := attack.transformation, Everyday):
+        if len(kinds := edits.kinds_for(_sample_texts(examples))) == len(edits.kinds):
+            return None
+        return (
+            f"{examples.name} does not look like English, so `{attack.name}` makes only these kinds of edit: "
+            f"{', '.join(kinds) or 'none'}."
+        )
+    named = (str(made_by.get(key)).startswith(name) for key, name in _ENGLISH_ONLY)
+    if (attack.name == "checklist" or any(named)) and not looks_english(_sample_texts(examples)):
+        return (
+            f"{examples.name} does not look like English, and the words of `{attack.name}` are. Use --recipe "
+            "multilingual, or give a --lexicon or --masked-lm for this language."
+        )
     return None

@@ -10,12 +10,16 @@ from attacktrain.recipes.kit import Kit
 from attacktrain.text.phrases import split_with_articles
 
 
+def swaps(kit: Kit) -> FittingSwap:
+    scorer = load_fit_scorer(kit.options.device)
+    return FittingSwap(scorer, kit.option("min_fit", MIN_FIT), kit.lexicon(), kit.stopwords().words)
+
+
 def build(kit: Kit) -> Attack:
-    scorer, stopwords = load_fit_scorer(kit.options.device), kit.stopwords()
     return Attack(
         Untargeted(),
-        [EditOnce(), stopwords, kit.frozen_premise(), KeepPhrases()],
-        FittingSwap(scorer, kit.option("min_fit", MIN_FIT), kit.lexicon(), stopwords.words),
+        [EditOnce(), kit.stopwords(), kit.frozen_premise(), KeepPhrases()],
+        swaps(kit),
         WordImportanceSearch("delete"),
         splitter=split_with_articles,
     )

@@ -28,8 +28,8 @@ class RecipeOptions:
     target_class: Any = option(None, "succeed only by reaching this class: a name or a number", str, "CLASS")
     perturbation: str | None = option(
         None,
-        "for bad-characters: homoglyphs (the default), invisible, deletions or reorderings; for disguise: some of its "
-        "kinds, as in leet,padding",
+        "for bad-characters: homoglyphs (the default), invisible, deletions or reorderings; for disguise and everyday: "
+        "some of their kinds, as in leet,padding or slip,case",
         metavar="KIND",
     )
     margin: float | None = option(

@@ -15,7 +15,8 @@ __all__ = ["Content", "Text"]
 Content = str | tuple[str, ...]
 """What a model reads: one string, or one for each field."""
 Edit = tuple[int, str]
-Kind = Literal["swap", "delete", "insert", "merge"]
+EverydayKind = Literal["slip", "informal", "case", "punctuation", "contraction", "name", "number", "aside"]
+Kind = Literal["swap", "delete", "insert", "merge"] | EverydayKind
 Span = tuple[int, int]
 
 # A search makes more texts the longer they are, so beyond this many characters they do not each keep a copy.
@@ -123,6 +124,7 @@ class Text:
     edits: tuple[Edit, ...]
     """The (slot, new word) pairs that made this text from `previous`."""
     kind: Kind
+    """What sort of step that was. A constraint on pairs of words binds only a "swap"."""
     has_deletions: bool
     """Whether any step so far has emptied a slot."""
 

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from attacktrain.errors import UsageError
-from attacktrain.text.tables import FOLDER, shipped_table
+from attacktrain.text.tables import FOLDER, shipped_table, word_list
 
-__all__ = ["are_antonyms", "is_negation", "load_stopwords", "looks_english"]
+__all__ = ["are_antonyms", "is_english", "is_negation", "load_stopwords", "looks_english"]
 
 _NEGATED_VERBS = "ai are ca could did do does had has have is must need should was were wo would"
 _NEGATING_WORDS = (
@@ -28,7 +28,7 @@ _FALSE_NEGATIVES = frozenset(
 )
 _SAMPLED_TEXTS = 200
 _SAMPLED_CHARACTERS = 1000
-_ENGLISH_SHARE = 0.6
+_ENGLISH_SHARE, _ENGLISH_SHARE_OF_ONE_TEXT = 0.6, 0.4
 
 
 def _normalised(word: str) -> str:
@@ -85,3 +85,14 @@ def looks_english(texts: Iterable[str]) -> bool:
     # Counted in letters: short words are often English by chance, and some scripts do not space their words.
     english = sum(len(word) for word in words if word in known or word in stopwords)
     return english >= _ENGLISH_SHARE * sum(map(len, words))
+
+
+@lru_cache(maxsize=4096)
+def is_english(text: str) -> bool:
+    """`looks_english` for one text, which may be short and full of names: only clear signs count against it."""
+    words = re.findall(r"[^\W\d_]+", text[:_SAMPLED_CHARACTERS].lower())
+    known, stopwords, foreign = shipped_table("forms").rows, _english_stopwords(), word_list("foreign")
+    if sum(word in foreign for word in words) > sum(word in stopwords and word not in foreign for word in words):
+        return False
+    english = sum(len(word) for word in words if word in known or word in stopwords)
+    return english >= _ENGLISH_SHARE_OF_ONE_TEXT * sum(map(len, words))

@@ -153,7 +153,17 @@ def check_rules(result, rules, tiny_gpt):
 
 
 def test_every_recipe_has_its_rules_here():
-    tested_elsewhere = {"textfooler-beam", "faithful", "exhaustive", "typos", "disguise", "charmer", "entity-swap"}
+    tested_elsewhere = {
+        "everyday",
+        "miscorrection",
+        "textfooler-beam",
+        "faithful",
+        "exhaustive",
+        "typos",
+        "disguise",
+        "charmer",
+        "entity-swap",
+    }
     assert set(RULES) == set(RECIPES) - FOR_GENERATION - tested_elsewhere
 
 

@@ -22,6 +22,7 @@ from attacktrain.attacks.transformations.imperceptible import (
 from attacktrain.attacks.transformations.inflections import InflectionSwap
 from attacktrain.attacks.transformations.masked import MaskedInsertion, MaskedMerge, MaskedSwap
 from attacktrain.attacks.transformations.neighbours import NeighbourInsertion, NeighbourSwap
+from attacktrain.attacks.transformations.unmended import UnmendedSlips
 from attacktrain.attacks.transformations.words import DeleteWord, ExchangeWords
 
 __all__ = [
@@ -55,4 +56,5 @@ __all__ = [
     "Respelling",
     "SubstituteCharacter",
     "SwapCharacters",
+    "UnmendedSlips",
 ]

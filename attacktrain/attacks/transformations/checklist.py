@@ -104,9 +104,9 @@ def _contractions() -> dict[str, str]:
     return short | {f"{subject} will": f"{subject}'ll" for subject in ("i", "we", "you", "they", "he", "she", "it")}
 
 
-_SHORT = _contractions()
-_LONG = {short: long for long, short in _SHORT.items()} | {"can't": "cannot"}
-_LONG |= {f"{subject}'ve": f"{subject} have" for subject in ("i", "we", "you", "they")}
+CONTRACTED = _contractions()
+EXPANDED = {short: long for long, short in CONTRACTED.items()} | {"can't": "cannot"}
+EXPANDED |= {f"{subject}'ve": f"{subject} have" for subject in ("i", "we", "you", "they")}
 
 
 class Contractions(Transformation):
@@ -119,16 +119,16 @@ class Contractions(Transformation):
         word = text.words[slot]
         plain = word.lower().replace("’", "'")
         following = text.words[slot + 1].lower() if adjoining(text, slot) else ""
-        if plain in _LONG:
+        if plain in EXPANDED:
             means_has = plain.endswith("'s") and following in ("been", "got", "had")
-            long = _LONG[plain].replace(" is", " has") if means_has else _LONG[plain]
+            long = EXPANDED[plain].replace(" is", " has") if means_has else EXPANDED[plain]
             # "Isn't it good?" has no expansion that keeps its order.
             if not (plain.endswith("n't") and around(text, slot, slot, 0, 30)[1].partition(".")[0].count("?")):
                 yield text.replace(slot, match_case(long, word))
         elif plain == "cannot":
             yield text.replace(slot, match_case("can't", word))
-        elif f"{plain} {following}" in _SHORT and probe.editable(text, [slot + 1]):
+        elif f"{plain} {following}" in CONTRACTED and probe.editable(text, [slot + 1]):
             # "That is how it is" cannot end in "it's".
             ends_clause = following != "not" and not adjoining(text, slot + 1)
             if not ends_clause:
-                yield text.edit({slot: match_case(_SHORT[f"{plain} {following}"], word), slot + 1: ""}, "merge")
+                yield text.edit({slot: match_case(CONTRACTED[f"{plain} {following}"], word), slot + 1: ""}, "merge")

@@ -32,6 +32,7 @@ AUGMENTERS = {
     "disguise-typos": "a slip inside each longer word",
     "eda": "synonyms put in or added, and words exchanged or deleted (Wei and Zou 2019)",
     "embedding": "the nearest words in the word vectors given with --lexicon",
+    "everyday": "how people write: swaps that fit, slips, informal spelling, case, punctuation and asides",
     "wordnet": "synonyms that keep the part of speech and the inflection",
 }
 _HOMES = {

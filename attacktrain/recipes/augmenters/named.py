@@ -8,17 +8,17 @@ from typing import Any
 
 from attacktrain.attacks import Attack, Constraint, Goal, Probe, Search, Transformation
 from attacktrain.attacks import transformations as edits
-from attacktrain.attacks.constraints import EditOnce, LabelGuard, SamePartOfSpeech
+from attacktrain.attacks.constraints import EditOnce, LabelGuard, MaxWordsChanged, SamePartOfSpeech
 from attacktrain.attacks.searches import DisguiseSearch
 from attacktrain.errors import UsageError, unknown_name
-from attacktrain.recipes import checklist, clare, deepwordbug, disguise
+from attacktrain.recipes import checklist, clare, deepwordbug, disguise, everyday
 from attacktrain.recipes.augmenters import AUGMENTERS
 from attacktrain.recipes.augmenters.augmenter import Augmenter
 from attacktrain.recipes.augmenters.translation import BackTranslation
 from attacktrain.recipes.kit import Kit, refuse_unused
 from attacktrain.recipes.options import RecipeOptions
 from attacktrain.reporting.terminal import warn
-from attacktrain.text import Text
+from attacktrain.text import Text, split_words
 
 __all__ = ["build_augmenter"]
 
@@ -128,8 +128,14 @@ def build_augmenter(
         refuse_unused(name, kit.unused())
         share = 1.0 if pct_words_to_swap is None and name != "disguise" else pct_words_to_swap
         return _Disguiser(attack, share, transformations_per_example, random_seed, name)
-    transformations, constraints = _PARTS[name](kit)
-    finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search()))
+    if name == "everyday":
+        attack = everyday.build(kit)
+        # The share of words to change takes the place of the attack's cap.
+        constraints = [rule for rule in attack.constraints if not isinstance(rule, MaxWordsChanged)]
+        transformations, splitter = [attack.transformation], attack.splitter
+    else:
+        (transformations, constraints), splitter = _PARTS[name](kit), split_words
+    finished = kit.finish(Attack(Goal(), constraints, transformations[0], Search(), splitter=splitter))
     refuse_unused(name, kit.unused())
     return Augmenter(
         transformations,

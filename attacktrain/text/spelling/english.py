@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import cache
 from importlib.resources import files
 
-from attacktrain.text.tables import FOLDER, shipped_table
+from attacktrain.text.tables import shipped_table, word_list
 
 __all__: list[str] = []
 
@@ -18,11 +18,6 @@ _SPOKEN_SHARE = 0.4
 _RAREST = 1e-8
 # The share of all pairs of words that those in symspellpy's list make up, roughly.
 _PAIRS_COVERED = 0.7
-
-
-@cache
-def word_list(stem: str) -> frozenset[str]:
-    return frozenset((FOLDER / f"{stem}.txt").read_text(encoding="utf-8").split())
 
 
 def _symspell(name: str) -> list[str]:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from attacktrain.text.spelling import english, slips
+from attacktrain.text.spelling import slips
 from attacktrain.text.spelling.letters import chance_as_new_word
 from attacktrain.text.spelling.vocabulary import Vocabulary
+from attacktrain.text.tables import word_list
 from attacktrain.text.wordlists import NEGATIONS, is_negation
 
 __all__: list[str] = []
@@ -82,7 +83,7 @@ def _two_slips_away(word: str, known: Vocabulary) -> list[str]:
 
 def _run_together(word: str, known: Vocabulary) -> list[Reading]:
     """Two words that follow each other in other texts, or a function word and another. Any other pair is a compound."""
-    found, function_words, affixes = [], english.word_list("stopwords"), _PREFIXES.split()
+    found, function_words, affixes = [], word_list("stopwords"), _PREFIXES.split()
     for at in range(1, len(word) - 1):
         if (first := word[:at]) in known.common and (second := word[at:]) in known.common:
             has_function_word = any(len(part) > 1 and part in function_words for part in (first, second))

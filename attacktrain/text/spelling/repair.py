@@ -13,6 +13,7 @@ from attacktrain.text.spelling import english
 from attacktrain.text.spelling.readings import LONGEST, SHORTEST, SPACE_SLIP, as_new_word, readings_of
 from attacktrain.text.spelling.vocabulary import WORD, Vocabulary
 from attacktrain.text.spelling.words import Words, prose_marks
+from attacktrain.text.tables import word_list
 from attacktrain.text.wordlists import is_negation
 from attacktrain.text.words import match_case
 
@@ -157,11 +158,11 @@ class SpellingRepair:
 
     def _is_foreign(self, words: Words, prose: bytearray, mended: bytearray) -> bool:
         """Whether too many of the other words are not English. Those with capitals may be names, and do not count."""
-        known, foreign, general = self._known, english.word_list("foreign"), english.frequencies()
+        known, foreign, general = self._known, word_list("foreign"), english.frequencies()
         counted = strange = 0
         for at, (word, (start, _)) in enumerate(zip(words.lower, words.spans)):
             if prose[start] and word.isalpha() and (word in foreign or not words.written(at)[0].isupper()):
-                is_english = word in known.common or word in general or word in english.word_list("informal")
+                is_english = word in known.common or word in general or word in word_list("informal")
                 counted += 1
                 strange += not mended[start] and (word in foreign or not is_english)
         return strange > _MOST_FOREIGN_WORDS * counted

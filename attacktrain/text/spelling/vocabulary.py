@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from attacktrain.text.spelling import english
+from attacktrain.text.tables import word_list
 from attacktrain.text.wordlists import is_negation, looks_english
 
 __all__: list[str] = []
@@ -82,7 +83,7 @@ class Vocabulary:
     def common(self) -> frozenset[str]:
         """Those that are surely meant as they stand, and are no part of a broken word."""
         common = {word for word, share in english.frequencies().items() if share >= _COMMON and len(word) > 3}
-        return frozenset(common.union(self.words, english.word_list("stopwords")))
+        return frozenset(common.union(self.words, word_list("stopwords")))
 
     @cached_property
     def long_targets(self) -> dict[tuple[str, int], list[str]]:

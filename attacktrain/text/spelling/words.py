@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from attacktrain.text.spelling import english
 from attacktrain.text.spelling.readings import SHORTEST
 from attacktrain.text.spelling.vocabulary import WORD
-from attacktrain.text.tables import shipped_table
+from attacktrain.text.tables import shipped_table, word_list
 from attacktrain.text.words import split_words
 
 __all__: list[str] = []
@@ -49,7 +48,7 @@ class Words:
         if capitals > 1:
             return odds * _CAPITALISED * (len(word) > 5 and word.isupper())
         before = self.beside(at, -1)
-        if before in shipped_table("given-names").rows and before not in english.word_list("stopwords"):
+        if before in shipped_table("given-names").rows and before not in word_list("stopwords"):
             odds *= _AFTER_A_GIVEN_NAME
         # A capital says little in a text that does not even begin with one.
         if word[0].isupper() and not self.text[0].islower():

@@ -47,3 +47,9 @@ def write_table(path: Path, name: str, rows: Mapping[str, str]) -> None:
 @cache
 def shipped_table(stem: str) -> Table:
     return read_table(FOLDER / f"{stem}.tsv.gz")
+
+
+@cache
+def word_list(stem: str) -> frozenset[str]:
+    """One of the short lists that are plain text."""
+    return frozenset((FOLDER / f"{stem}.txt").read_text(encoding="utf-8").split())
