@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from attacktrain.cli import config, inputs
@@ -23,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--num-examples", "-n", type=int, default=-1, metavar="N", help="train on a seeded sample of N rows"
     )
     inputs.add_recipe_options(
-        parser, "the attack to train against, or a mix as a,b; `none` trains clean and scores under textfooler"
+        parser,
+        "the attack to train against, or a mix as a,b; `none` trains clean and scores under textfooler",
+        "everyday",
     )
     add_options(parser, "training", TrainingArgs)
 
@@ -33,9 +36,12 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if args.num_examples < -1 or args.num_examples in (0, 1):
         raise UsageError(f"--num-examples takes a count from 2, or -1 for every row, not {args.num_examples}.")
 
+    from attacktrain.training.run.migrations import recipe_of
     from attacktrain.training.setup import DEFAULT_MODEL, TrainingData
     from attacktrain.training.trainer import Trainer
 
+    if "recipe" not in args.typed and training_args.resume and training_args.output_dir:
+        args.recipe = recipe_of(Path(training_args.output_dir)) or args.recipe
     defaults = {"recipe": args.recipe}
     if not args.model and not args.model_from_file:
         args.model = defaults["model"] = DEFAULT_MODEL

@@ -85,3 +85,24 @@ def test_help_imports_nothing_heavy_and_writes_nothing(tmp_path):
     env = os.environ | {"HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=env, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.strip() == "[]" and not list(tmp_path.iterdir())
+
+
+def test_a_run_goes_on_with_the_recipe_that_it_began_with_whatever_the_default_is(tmp_path, capsys):
+    flags = [
+        "train",
+        "--model",
+        "cnn",
+        "-n",
+        "8",
+        "--epochs",
+        "1",
+        "--num-eval-adv-examples",
+        "1",
+        "--json",
+        "--resume",
+    ]
+    recipes = []
+    for folder, named in (("named", ["--recipe", "synonyms"]), ("named", []), ("default", [])):
+        assert main([*flags, *named, "--output-dir", str(tmp_path / folder)]) == 0
+        recipes.append(json.loads(capsys.readouterr().out)["scored_by"]["recipe"])
+    assert recipes == ["synonyms", "synonyms", "everyday"]

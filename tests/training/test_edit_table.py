@@ -250,3 +250,20 @@ def test_hardening_raises_accuracy_under_a_fresh_attack_and_only_with_the_advers
 
     plain, switched_off = robust_accuracy("plain", attack=None), robust_accuracy("off", num_train_adv_examples=0)
     assert robust_accuracy("hardened") > plain + 0.15 > switched_off
+
+
+@pytest.mark.parametrize("kind", ["WordPiece", "BPE", "plain"])
+def test_everyday_edits_splice_to_the_tokenizers_ids_and_each_kind_is_drawn(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(TableAdversary, "drawn_shares", dict.fromkeys(TableAdversary.drawn_shares, 0.3))
+    texts = [" ".join(text.split()[:5]) + "." for text, _ in demo_rows(count=24)]
+    attack = build_attack("everyday", perturbation="slip,punctuation,aside", max_words_changed=9)
+    adversary, network, batch = adversary_of(tmp_path, kind, texts, attack)
+    adversary.begin_epoch(1, Supervisor())
+    flat = torch.zeros(*network.tokenize(texts)["input_ids"].shape, 8)  # No edit gains, so all that are made are drawn.
+    made = adversary.perturb(batch, lambda: flat)
+    with network.unrepaired():
+        assert torch.equal(made.inputs["input_ids"], network.tokenize(list(made))["input_ids"])
+    in_margins = {not text.original.words[slot] for text in made.texts() for slot in text.changed}
+    assert in_margins == ({False, True} if kind == "WordPiece" else {False})
+    adversary.begin_epoch(2, Supervisor())
+    assert list(adversary.perturb(batch, lambda: flat)) != list(made)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import regex
@@ -47,6 +47,7 @@ class TokenEditor:
         """Where the tokenizer pads every text to one width."""
         self.limit = min(len(endless), network.max_length or UNLIMITED)
         one, other = self._unpadded(one), self._unpadded(other)
+        self._opening = one[0] if len(one) > 2 else None
         self.closing = _shared(one[::-1], other[::-1])
         """The tokens that follow every text, and so survive a cut."""
         self.cuts_end = fields == 1 and getattr(network.tokenizer, "truncation_side", "right") == "right"
@@ -76,6 +77,9 @@ class TokenEditor:
             by_slot.setdefault(slot, []).append(number)
         found, free = list[TokenEdit](), 0
         for slot, numbers in sorted(by_slot.items()):
+            if not text.words[slot]:
+                found += self._in_margin(text, slot, {number: edits[number][1] for number in numbers}, ids)
+                continue
             first, last = bisect_left(slots, slot), bisect_left(slots, slot + 1)
             if first == last or (
                 is_cut and (last == len(slots) or slots[last] >= text.slots_of(text.field_of(slot)).stop)
@@ -91,6 +95,18 @@ class TokenEditor:
                         found.append(TokenEdit(number, *edit))
                         free = max(free, edit[1])
         return len(ids), UNLIMITED if self.cuts_end else self.limit - len(ids), found
+
+    def _in_margin(self, text: Text, slot: int, added: dict[int, str], ids: list[int]) -> Iterator[TokenEdit]:
+        """A margin has no token to replace, so the special token beside it is replaced by itself and the new ones."""
+        at, rows = (
+            0 if slot == 0 else len(ids) - 1,
+            self.network.encode([text.replace(slot, new).content for new in added.values()]),
+        )
+        for number, row in zip(added, rows) if self.cuts_end and self.closing == 1 and ids[0] == self._opening else ():
+            new = self._unpadded(row.ids)
+            pieces = new[at : at + 1 + len(new) - len(ids)]
+            if len(ids) < len(new) < self.limit and [*ids[:at], *pieces, *ids[at + 1 :]] == new:
+                yield TokenEdit(number, at, at + 1, pieces)
 
     def _of_word(
         self, text: Text, slot: int, words: list[str], ids: list[int], start: int, end: int

@@ -23,7 +23,7 @@ class EditBatch:
         self.rows = np.repeat(np.arange(len(entries)), limits[:, table.NUM_EDITS])
         pieces = [entry.pieces for entry in entries]
         # A last edit of all zeros stands for "none".
-        self.edits = edits = np.concatenate([*(e.edits for e in entries), np.zeros((1, table.FIT + 1), np.int64)])
+        self.edits = edits = np.concatenate([*(e.edits for e in entries), np.zeros((1, table.GROUP + 1), np.int64)])
         edits[:-1, table.FIRST_PIECE] += np.cumsum([0, *map(len, pieces)])[self.rows]
         self.words = 1 + int(edits[:, table.WORD].max())
         growth = np.zeros((len(entries), self.words), np.int64)

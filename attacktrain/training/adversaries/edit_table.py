@@ -31,13 +31,17 @@ from attacktrain.reporting.files import flush, writing
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content, Text
 
-TABLE_FORMAT = 2
+TABLE_FORMAT = 3
 ROWS_IN_A_PART = 512
 _SCHEMA = pa.schema({"numbers": pa.list_(pa.int32()), "words": pa.list_(pa.string())})
 # A row's numbers are these, then each edit's, then the edits' pieces.
 LENGTH, NUM_WORDS, MAX_WORDS, MAX_DISTANCE, ROOM, NUM_EDITS = range(6)
-START, END, FIRST_PIECE, NUM_PIECES, SLOT, WORD, DISTANCE, FIT = range(8)
-"""`WORD` counts only the row's words that have edits. `FIT` is 1 for a swap that fits its sentence, and else 0."""
+START, END, FIRST_PIECE, NUM_PIECES, SLOT, WORD, DISTANCE, GROUP = range(8)
+"""`WORD` counts only the row's words that have edits."""
+DOUBTFUL, FITTING, SLIP, STYLE, ASIDE = range(5)
+"""An edit's `GROUP`. A gradient chooses among those of the first two, and the others are drawn at random."""
+_GROUP_OF_KIND = {"slip": SLIP, "informal": SLIP, "case": STYLE, "punctuation": STYLE, "contraction": STYLE}
+_GROUP_OF_KIND["aside"] = ASIDE
 
 
 class Entry(NamedTuple):
@@ -47,11 +51,11 @@ class Entry(NamedTuple):
 
     @property
     def edits(self) -> np.ndarray:
-        return self.numbers[NUM_EDITS + 1 :][: self.numbers[NUM_EDITS] * (FIT + 1)].reshape(-1, FIT + 1)
+        return self.numbers[NUM_EDITS + 1 :][: self.numbers[NUM_EDITS] * (GROUP + 1)].reshape(-1, GROUP + 1)
 
     @property
     def pieces(self) -> np.ndarray:
-        return self.numbers[NUM_EDITS + 1 + self.numbers[NUM_EDITS] * (FIT + 1) :]
+        return self.numbers[NUM_EDITS + 1 + self.numbers[NUM_EDITS] * (GROUP + 1) :]
 
 
 class _Part(NamedTuple):
@@ -116,10 +120,10 @@ class EditTable:
         budgets = (budget for part in self.attack.constraints if (budget := part.edit_budget(text)))
         most = (int(min(limits)) for limits in zip((UNLIMITED, UNLIMITED), *budgets))
         numbers, pieces, words = [length, len(text.words), *most, room, len(found)], list[int](), dict[int, int]()
-        for (_, start, end, new), (slot, word), fit in zip(found, edits, fits):
+        for (number, start, end, new), (slot, word), fit in zip(found, edits, fits):
             distance = Levenshtein.distance(text.words[slot], word)
             numbers += [start, end, len(pieces), len(new), slot, words.setdefault(slot, len(words)), distance]
-            numbers.append(int(fit))
+            numbers.append(_GROUP_OF_KIND.get(candidates[number].kind, FITTING if fit else DOUBTFUL))
             pieces += new
         return Entry(np.array(numbers + pieces, np.int32), lambda: [word for _, word in edits])
 
@@ -134,7 +138,7 @@ class EditTable:
         tokenizer = json.loads(backend.to_str()) | {"padding": 0, "truncation": 0} if backend else words and words()
         recipe = replace(attack, name="").describe() | {"search": self.scorer and self.scorer.describe(), "goal": 0}
         # The sample's edits stand for what no setting shows: a helper model's weights, and our own code.
-        shown = [(e.numbers[:NUM_EDITS].tolist(), e.edits[:, :FIT].tolist(), e.pieces.tolist()) for e in sample]
+        shown = [(e.numbers[:NUM_EDITS].tolist(), e.edits[:, :GROUP].tolist(), e.pieces.tolist()) for e in sample]
         key = [
             TABLE_FORMAT,
             self.rows.fingerprint(),

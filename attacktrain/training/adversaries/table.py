@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -32,6 +32,7 @@ from attacktrain.training.metrics import StepMetrics
 
 _CHECKED_ROWS = 16
 _WIDTH_MULTIPLE = 8
+_ABOVE_ANY_GAIN = 1e30
 
 
 def uniform(keys: np.ndarray, *position: object) -> np.ndarray:
@@ -76,6 +77,8 @@ class TableAdversary(Adversary):
     """
 
     rows_to_learn_from = 8000
+    drawn_shares: ClassVar = {table.SLIP: 0.15, table.STYLE: 0.05, table.ASIDE: 0.1}
+    """Of the words, or the margins, that get such an edit at random. A gradient foresees little of what one does."""
     trims = True
     """Whether to cut the padding off a batch on a CPU, where reading a length costs nothing."""
 
@@ -186,6 +189,8 @@ class TableAdversary(Adversary):
         rows = [(t, text, t.entry(at, text)) for t, text, at in zip(sources, batch.texts, self.positions(batch))]
         self._attacked = uniform(keys, *here, "attacked") < rows_attacked(job) / len(job.train)
         counts = np.ceil(job.args.edit_share * np.array([entry.numbers[table.NUM_WORDS] for *_, entry in rows]))
+        drawn = [self._drawn(entry, key) for (*_, entry), key in zip(rows, keys)]
+        counts += [marks.sum() for marks in drawn]
         edits = EditBatch([entry for *_, entry in rows], counts * self._attacked, network.device)
         inputs = job.task.inputs(network, batch.texts)
         if self.needs_gradients:
@@ -199,9 +204,22 @@ class TableAdversary(Adversary):
             draws = uniform(keys[edits.rows] + numbers.astype(np.uint64), *here)
             gains = to_device(draws.astype(np.float32), network.device)
         loose = uniform(keys, *here, "doubtful") < (job.args.doubtful_share or 0)
-        usable = loose[edits.rows] | (edits.edits[:-1, table.FIT] > 0)
-        trims = self.trims and network.device.type == "cpu"
-        return self._spliced(rows, inputs, edits, gains * to_device(usable, network.device), trims)
+        groups = edits.edits[:-1, table.GROUP]
+        usable = (groups == table.FITTING) | ((groups == table.DOUBTFUL) & loose[edits.rows])
+        gains = gains * to_device(usable, network.device)
+        gains = gains.masked_fill(to_device(np.concatenate(drawn), network.device), _ABOVE_ANY_GAIN)
+        return self._spliced(rows, inputs, edits, gains, self.trims and network.device.type == "cpu")
+
+    def _drawn(self, entry: Entry, key: np.uint64) -> np.ndarray:
+        """Which of a row's edits are made whatever the gradient says. At most one for a word."""
+        edits, marks = entry.edits, np.zeros(len(entry.edits), bool)
+        if len(edits) and edits[:, table.GROUP].max() >= table.SLIP:
+            rng = np.random.default_rng([int(key), self.job.args.random_seed % 2**32, self.epoch])
+            shares = np.array([self.drawn_shares.get(group, 0) for group in range(table.ASIDE + 1)])
+            draws = rng.random((len(edits), len(shares)))[edits[:, table.WORD], edits[:, table.GROUP]]
+            open_edits = rng.permutation(np.flatnonzero(draws < shares[edits[:, table.GROUP]]))
+            marks[open_edits[np.unique(edits[open_edits, table.WORD], return_index=True)[1]]] = True
+        return marks
 
     def _spliced(
         self,

@@ -47,6 +47,12 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
     )
 
 
+def recipe_of(folder: Path) -> str | None:
+    """The recipe of the command that began the run in `folder`, which may have been that release's default."""
+    stored = read_stored(folder / SETTINGS_FILE) if (folder / SETTINGS_FILE).exists() else {}
+    return (stored.get("command") or {}).get("recipe") or (stored.get("attack") or {}).get("name")
+
+
 def checkpoint_contents(contents: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
     """Format 1 kept the search's state in the run's own, and a round's texts in a file."""
     if version > 1:
