@@ -163,3 +163,10 @@ def test_a_config_is_read_once_for_each_load(filter_run, tmp_path, monkeypatch):
     load_victim(filter_run)
     Trainer(filter_run, train_dataset=KINDS["filter"][0], training_args=TrainingArgs(output_dir=tmp_path / "run"))
     assert len(reads) == 3 * once > 0
+
+
+def test_a_head_for_other_labels_does_not_get_the_old_ones_threshold(filter_run, caplog):
+    folder = filter_run / "best_model"
+    model = hf.AutoModelForSequenceClassification.from_pretrained(folder, num_labels=3, ignore_mismatched_sizes=True)
+    assert pipeline(model, hf.AutoTokenizer.from_pretrained(folder)).record.operating_point is None
+    assert "threshold for 'spam'" in caplog.text

@@ -94,10 +94,9 @@ class ModelRecord:
 
     def with_prompt(self, prompt: Prompt | None) -> ModelRecord:
         """None keeps the model's own. Another prompt is another head."""
-        if prompt is None:
+        if prompt is None or (self.prompt and self.prompt.describe() == prompt.describe()):
             return self
-        is_own = self.prompt is not None and self.prompt.describe() == prompt.describe()
-        return replace(self if is_own else self.without_head(), prompt=prompt, spelling=None)
+        return replace(self.without_head(), prompt=prompt, spelling=None)
 
     def to_dict(self) -> dict[str, Any]:
         """Fields at their defaults are left out."""

@@ -79,7 +79,26 @@ def wrap(
     """The kind of network that a Hugging Face model's head and its record call for: by default the one it carries."""
     base = model.get_base_model() if hasattr(model, "get_base_model") else model
     record = record or record_of(base)
-    return _kind_of(base, record, name)(model, tokenizer, max_length, name, record)
+    network = _kind_of(base, record, name)(model, tokenizer, max_length, name, record)
+    _drop_thresholds_of_another_head(network)
+    return network
+
+
+def _drop_thresholds_of_another_head(network: Network) -> None:
+    """`from_pretrained` with other labels makes a new head, and keeps the old one's record in the config."""
+    record, point = network.record, network.record.operating_point
+    if not point and not record.label_thresholds:
+        return
+    names = network.label_names or [str(number) for number in range(network.num_outputs)]
+    if point and names[point.positive : point.positive + 1] != [point.positive_class]:
+        record.operating_point = None
+        network.notes.append(
+            f"{network.name} has a threshold for {point.positive_class!r}, which is no longer its class "
+            f"{point.positive}. The threshold is not used."
+        )
+    if record.label_thresholds and len(record.label_thresholds) != len(names):
+        record.label_thresholds = None
+        network.notes.append(f"{network.name} has thresholds for another number of labels. They are not used.")
 
 
 def _kind_of(base: Any, record: ModelRecord, name: str | None) -> type[HuggingFaceNetwork]:
