@@ -40,6 +40,7 @@ TRAINING = {
     "accumulation": {"gradient_accumulation_steps": 2, "attack_every": 2, "num_warmup_steps": 2},
     "freelb": {"method": "freelb", "attack": None},
     "mix": {"method": "plain", "attack": ["synonyms", "deepwordbug"]},
+    "filter": {"attack": "disguise", "positive_class": 1},
     "bert": {},
     "causal-lm": {"attack": None},
     **{hook.__name__: {"kind": hook, "method": "plain" if hook is OwnTrainLoader else None} for hook in HOOKS},

@@ -47,9 +47,7 @@ def test_the_cnn_trains_with_adafactor_and_is_scored_and_attacked(tmp_path, caps
         np.corrcoef(victim.scores(list(texts))[:, 0], scores)[0, 1], abs=1e-3
     )
     assert summary["epochs"][-1]["clean_loss"] < summary["epochs"][0]["clean_loss"]
-    attacked = victim.scores(
-        [row["perturbed"] for row in lines_of(folder / f"attack-eval-{summary['best_epoch']}.jsonl")]
-    )
+    attacked = victim.scores([row["perturbed"] for row in lines_of(folder / "attack-validation.jsonl")])
     assert summary["robust_pearson"] == pytest.approx(np.corrcoef(attacked[:, 0], scores)[0, 1], abs=1e-3)
     assert all(
         row["label"] == pytest.approx(dict(rows)[row["original"]]) for row in lines_of(folder / "attack-train-2.jsonl")

@@ -7,11 +7,12 @@ import sys
 import numpy as np
 import pytest
 from stubs import TINY_BERT, demo_rows
-from toys import OwnEvaluateStep, lines_of, toy_trainer, trained_weights
+from toys import OwnEvaluateStep, lines_of, toy_trainer, trained_weights, weights_of
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, evaluate, load_victim
 from attacktrain.cli import main
 from attacktrain.recipes.augmenters import build_augmenter
+from attacktrain.training.step import Stepper
 
 PRIZES = ["cash", "a phone", "tickets", "a holiday", "vouchers", "a car"]
 SPAM = [(f"Winner! {verb} {prize} now", "spam") for verb in ("Claim", "Collect", "Get", "Grab") for prize in PRIZES]
@@ -143,3 +144,17 @@ def test_a_filter_that_is_trained_further_stays_one_unless_told_otherwise(run, t
     point = further("kept")
     assert (point.positive_class, point.target_false_positive_rate) == ("spam", 0.1)
     assert point.threshold != run[1]["threshold"] and further("plain", positive_class="none") is None
+
+
+def test_a_filter_resumes_to_the_same_weights_and_threshold(tmp_path, monkeypatch):
+    def trainer(name, **more):
+        return toy_trainer(tmp_path / name, attack="disguise", positive_class=1, query_budget=5, **more)
+
+    whole, broken, step = trainer("whole"), trainer("run", checkpoint_interval_steps=1), Stepper.step
+    expected, steps = whole.train(), iter(range(6))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Stepper, "step", lambda *given: step(*given) if next(steps, None) is not None else 1 / 0)
+        broken.train()
+    resumed = trainer("run", resume=True)
+    assert resumed.train().epochs == expected.epochs and weights_of(resumed.model).equal(weights_of(whole.model))
+    assert resumed.network.record == whole.network.record

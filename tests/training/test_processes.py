@@ -57,7 +57,9 @@ def assert_same_lines(runs, pattern):
     for name in names[0]:
         for one, two in zip(*(lines_of(runs.base / side / name) for side in ("alone", "rank-0")), strict=True):
             rough = [
-                key for key in one if key.endswith(("loss", "score", "perplexity", "norm")) and one[key] is not None
+                key
+                for key in one
+                if key.endswith(("loss", "score", "perplexity", "norm", "threshold")) and one[key] is not None
             ]
             assert two == one | {key: pytest.approx(one[key], abs=TOLERANCE, rel=TOLERANCE) for key in rough}, name
 
