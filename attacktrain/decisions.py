@@ -5,25 +5,26 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+Classes = int | tuple[int, ...]
+"""One class's number, or those of several that count as one."""
 DEFAULT_THRESHOLD = 0.5
 _USUAL_SPREAD = 4.0
 POINT_FILE, POINT_FORMAT = "operating_point.json", 1
 
 
-def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
-    """log(p / (1 - p)) of one class, for each row of logits."""
+def log_odds(logits: np.ndarray, label: Classes) -> np.ndarray:
+    """log(p / (1 - p)) of a class, or of several together, for each row of logits."""
     if logits.shape[1] == 2 and label in (0, 1):
         columns = logits.astype(np.float64).T
-        return columns[label] - columns[1 - label]
-    others = logits.astype(np.float64)
-    others[:, label] = -np.inf
-    return logits[:, label] - np.logaddexp.reduce(others, axis=1)
+        return columns[label] - columns[1 - label]  # type: ignore[operator]
+    inside, logits = np.isin(np.arange(logits.shape[1]), label), logits.astype(np.float64)
+    return np.logaddexp.reduce(logits[:, inside], axis=1) - np.logaddexp.reduce(logits[:, ~inside], axis=1)
 
 
 def in_units(logits: np.ndarray, label: int, unit: float) -> np.ndarray:
@@ -49,11 +50,16 @@ def cutoffs(thresholds: Sequence[float] | None, num_outputs: int) -> np.ndarray:
     return logit(thresholds or [DEFAULT_THRESHOLD] * num_outputs).astype(np.float32)
 
 
-def classes_at(logits: np.ndarray, positive: int, min_log_odds: float) -> np.ndarray:
-    """For each row of logits: the positive class if it reaches the threshold, else the likeliest other."""
-    others = np.delete(logits, positive, axis=1).argmax(1)
-    others += others >= positive
-    return np.where(log_odds(logits, positive) >= min_log_odds, positive, others)
+def classes_at(logits: np.ndarray, positive: Classes, min_log_odds: float) -> np.ndarray:
+    """For each row of logits: the likeliest positive class if they reach the threshold, else the likeliest other.
+
+    A row that the model gave no answer for has the class -1.
+    """
+    odds, inside = log_odds(logits, positive), np.isin(np.arange(logits.shape[1]), positive)
+    open_classes = inside == (odds >= min_log_odds)[:, None]
+    floor = np.finfo(np.float64).min
+    classes = np.where(open_classes, np.maximum(logits.astype(np.float64), floor), -np.inf).argmax(1)
+    return np.where(np.isnan(odds), -1, classes)
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,8 @@ class OperatingPoint:
     """The class that a filter catches, and its threshold."""
 
     positive_class: str
-    positive: int
-    """That class's number."""
+    """Several are parted by commas."""
+    positive: Classes
     min_log_odds: float
     """The threshold, on a scale that does not round to 1."""
     source: str
@@ -89,6 +95,8 @@ class OperatingPoint:
     def from_dict(cls, stored: Mapping[str, Any]) -> OperatingPoint:
         """`threshold` is the figure that people serve with, so it wins where they have edited it."""
         point = cls(**{part.name: stored[part.name] for part in fields(cls)})
+        if isinstance(point.positive, list):
+            point = replace(point, positive=tuple(point.positive))
         if math.isclose(point.threshold, threshold := stored["threshold"]):
             return point
         if not 0 < threshold < 1:

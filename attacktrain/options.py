@@ -14,10 +14,20 @@ T = TypeVar("T")
 
 
 def option(
-    default: object, help: str, kind: object = None, metavar: str | None = None, aliases: tuple[str, ...] = ()
+    default: object,
+    help: str,
+    kind: object = None,
+    metavar: str | None = None,
+    aliases: tuple[str, ...] = (),
+    joins: bool = False,
 ) -> Any:
-    """`kind` parses the flag's value, where the field's annotation does not say how."""
-    return field(default=default, metadata={"help": help, "kind": kind, "metavar": metavar, "aliases": aliases})
+    """`kind` parses the flag's value, where the field's annotation does not say how.
+
+    A flag that `joins` may be repeated, and its values are then joined by commas.
+    """
+    return field(
+        default=default, metadata={"help": help, "kind": kind, "metavar": metavar, "aliases": aliases, "joins": joins}
+    )
 
 
 def documented(settings: type[T]) -> type[T]:

@@ -145,6 +145,10 @@ class Goal(Part):
         """An output as results show it."""
         return output
 
+    def report_for(self, output: Any, label: Any) -> Any:
+        """The same in a row that has this label."""
+        return self.report(output)
+
     def fitness(self, scores: np.ndarray) -> np.ndarray:
         """Scores on the scale that papers state temperatures and gains in: a probability, for a classifier."""
         return scores

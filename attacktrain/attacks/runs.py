@@ -144,7 +144,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     if probe.unanswered:
         result.status, result.stop_reason = "skipped", first.output.reason
         return
-    result.original_output = result.perturbed_output = goal.report(first.output)
+    result.original_output = result.perturbed_output = goal.report_for(first.output, probe.label)
     result.original_score = result.perturbed_score = probe.plain_score(first)
     result.answers = (copy(first.output),) * 2  # A row of logits would keep its whole batch alive.
     if goal.skips(first, probe):
@@ -161,7 +161,7 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     result.status = "succeeded" if final.succeeded else "failed"
     result.stop_reason = "goal_reached" if final.succeeded and not goal.maximizable else reason
     result.perturbed, result.perturbed_score = final.text.content, probe.plain_score(final)
-    result.perturbed_output = goal.report(final.output)
+    result.perturbed_output = goal.report_for(final.output, probe.label)
     result.answers = (result.answers[0], copy(final.output))
     result.changes = changes_of(final.text)
     result.words_changed = len(result.changes)

@@ -19,6 +19,11 @@ _PARSERS = {"int": int, "float": float, "str": str, "int | float": count_or_frac
 _METAVARS = {"int": "N", "float": "X", "int | float": "N|FRACTION"}
 
 
+class Join(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, ",".join(filter(None, [getattr(namespace, self.dest, None), value])))
+
+
 def add_options(parser: argparse.ArgumentParser, title: str, settings: type, skip: Collection[str] = ()) -> None:
     """A flag for each field made by `option`. One that is not given stays out of the parsed arguments."""
     group = parser.add_argument_group(title)
@@ -30,6 +35,8 @@ def add_options(parser: argparse.ArgumentParser, title: str, settings: type, ski
         details["metavar"] = field.metadata["metavar"] or _METAVARS.get(kind, "NAME")
         if kind == "bool":
             details = {"action": "store_true" if field.default is False else argparse.BooleanOptionalAction}
+        elif field.metadata["joins"]:
+            details["action"] = Join
         elif kind.startswith("Sequence"):
             details["action"] = "append"
         shown = "" if field.default in (None, ()) or field.default is False else f" (default: {field.default})"

@@ -48,7 +48,7 @@ def _example(line: str, victim: Victim, goal: Goal) -> tuple[list[str], Any]:
     spec = spec_of(victim.task)
     fields = [" ".join(line.split())] if spec.has_tags else line.split("\t")
     if isinstance(goal, Evade):
-        return fields, goal.positive
+        return fields, goal.positive if isinstance(goal.positive, int) else goal.positive[0]
     if spec.generative:
         return fields[:-1], fields[-1]
     (output,) = victim.exact_scores([fields[0] if len(fields) == 1 else tuple(fields)])

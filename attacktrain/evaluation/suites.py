@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from attacktrain.attacks import Attack
@@ -11,7 +12,8 @@ from attacktrain.attacks.searches import BeamSearch
 from attacktrain.errors import UsageError, unknown_name
 from attacktrain.recipes import as_attacks, build_attack
 
-_NEWEST = {"standard": "standard-2", "guard": "guard-1"}
+_NEWEST = {"standard": "standard-2", "guard": "guard-2"}
+_GUARD_1 = "parted split merged look-alikes styled full-width decorated leet case typos padding"
 
 
 class Suite(NamedTuple):
@@ -36,18 +38,22 @@ def _standard_2(**options: object) -> Suite:
     return Suite("standard-2", attacks[:3], 2000, attacks[3:])
 
 
-def _guard_1(**options: object) -> Suite:
+def _guard(version: str, names: str, **options: object) -> Suite:
     if options.get("perturbation"):
         raise UsageError("The guard suite tries every kind of disguise. For some of them, use --recipe disguise.")
-    names = "parted split merged look-alikes styled full-width decorated leet case typos padding"
     *kinds, combined = (
         replace(build_attack("disguise", **options | {"perturbation": own}), name=name)
         for name, own in (*((name, name) for name in names.split()), ("disguise", names.replace(" ", ",")))
     )
-    return Suite("guard-1", [combined], 1000, kinds=kinds)
+    return Suite(version, [combined], 1000, kinds=kinds)
 
 
-SUITES = {"standard-1": _standard_1, "standard-2": _standard_2, "guard-1": _guard_1}
+SUITES: dict[str, Callable[..., Suite]] = {
+    "standard-1": _standard_1,
+    "standard-2": _standard_2,
+    "guard-1": partial(_guard, "guard-1", _GUARD_1),
+    "guard-2": partial(_guard, "guard-2", f"{_GUARD_1} repeated dropped masked grouped woven"),
+}
 
 
 def build_suite(

@@ -7,16 +7,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from attacktrain.attacks import Attack
 from attacktrain.attacks.goals import Evade, Untargeted
-from attacktrain.attacks.goals.classification import class_number
 from attacktrain.data import Examples
-from attacktrain.decisions import OperatingPoint
+from attacktrain.decisions import Classes, OperatingPoint
 from attacktrain.errors import UsageError
 from attacktrain.filters.figures import FilterFigures, Recalls, Threshold
 from attacktrain.filters.options import DEFAULT_RATE
 from attacktrain.filters.scoring import filter_figures
-from attacktrain.filters.threshold import about_calibration, calibrated_point, given_point, padding_with_rows, sides
+from attacktrain.filters.threshold import (
+    TIED,
+    about_calibration,
+    calibrated_point,
+    given_point,
+    padding_with_rows,
+    positive_classes,
+    sides,
+)
 from attacktrain.measures.base import Division, Measure, Trial
 from attacktrain.measures.figures import Figure, Figures
 from attacktrain.models.networks.network import Network
@@ -49,7 +58,7 @@ class FilterMeasure(Measure):
                 f"--positive-class is for a model that gives each text one class, not for {task.spec.name}.{advice}"
             )
         bound = replace(self)
-        bound.task, bound.positive = task, class_number(model, self.positive_class)
+        bound.task, bound.positive = task, positive_classes(model, self.positive_class)
         saved = model.record.operating_point
         bound.saved = saved if saved and saved.positive == bound.positive else None
         bound.rate = (
@@ -59,12 +68,13 @@ class FilterMeasure(Measure):
         return bound
 
     def __post_init__(self) -> None:
-        self.positive, self.rate = 1, DEFAULT_RATE
+        self.positive: Classes = 1
+        self.rate = DEFAULT_RATE
         self.saved: OperatingPoint | None = None
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
-        caught = [given == self.positive for given in self.budgeted(predictions, targets)[0]]
-        return {"recall": sum(caught) / max(1, len(caught))}
+        caught = np.isin(self.budgeted(predictions, targets)[0], self.positive)
+        return {"recall": int(caught.sum()) / max(1, len(caught))}
 
     def score(self, trial: Trial) -> Figures:
         return filter_figures(trial, _point_in(trial.record))
@@ -137,6 +147,8 @@ class FilterMeasure(Measure):
     def about_record(self, record: ModelRecord) -> list[str]:
         point = _point_in(record)
         rate, rows = point.target_false_positive_rate, point.calibration_rows
+        if rate and point.source.endswith(TIED):
+            return [f"So many harmless rows tie for the highest score that no threshold keeps to {100 * rate:g}%."]
         return about_calibration(rate, rows) if rate and rows else []
 
     def check_training(self, splits: Mapping[str, Examples], eval_attack: Attack | None) -> list[str]:
@@ -159,8 +171,8 @@ class FilterMeasure(Measure):
         return self._calibrated(self.task.victim(network, "fp32"), harmless, source)
 
     def budgeted(self, predictions: list[Any], targets: list[Any]) -> tuple[list[Any], list[Any]]:
-        caught = [given for given, label in zip(predictions, targets) if label == self.positive]
-        return caught, [self.positive] * len(caught)
+        harmful = np.isin(targets, self.positive)
+        return np.asarray(predictions)[harmful].tolist(), np.asarray(targets)[harmful].tolist()
 
     def quality(self, figures: Figures, results: Sequence[AttackResult], hardened: bool) -> float:
         """Flagging people who merely write oddly counts against an epoch."""

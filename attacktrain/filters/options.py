@@ -14,7 +14,8 @@ CALIBRATION_HELP = "set the threshold on the harmless rows of this data set (def
 
 def positive_class() -> Any:
     default = "the one saved with the model; none to ignore that"
-    return option(None, f"measure the model as a filter that is to catch this class (default: {default})", str, "CLASS")
+    help = f"measure the model as a filter that is to catch these classes (default: {default})"
+    return option(None, help, str, "A[,B]", joins=True)
 
 
 def false_positive_rate() -> Any:

@@ -8,28 +8,46 @@ import numpy as np
 from scipy.stats import beta
 
 from attacktrain.attacks import Attack
+from attacktrain.attacks.goals.classification import class_number
 from attacktrain.attacks.transformations.disguises import padding_with
 from attacktrain.data import Examples
-from attacktrain.decisions import OperatingPoint, log_odds, logit
-from attacktrain.errors import RunError
+from attacktrain.decisions import Classes, OperatingPoint, log_odds, logit, sigmoid
+from attacktrain.errors import RunError, UsageError
+from attacktrain.models.networks.network import Network
 from attacktrain.models.victims.victims import Victim
 
 _LEAST_FALSE_POSITIVES = 5
 """A threshold that rests on fewer flagged rows is warned of."""
 _ABOVE_ROUNDING = 1e-3
 _PADDING_TEXTS = 1000
+TIED = ", and below those that tie for the highest score"
 
 
-def given_point(model: Victim, positive: int, threshold: float, source: str) -> OperatingPoint:
+def positive_classes(model: Network | Victim, given: int | str) -> Classes:
+    """One class, or several that are parted by commas. A class whose own name has a comma is one."""
+    names = [name.casefold() for name in model.label_names or ()]
+    if isinstance(given, int) or "," not in given or given.strip().casefold() in names:
+        return class_number(model, given)
+    numbers = tuple(sorted({class_number(model, name) for name in given.split(",")}))
+    if len(numbers) == model.num_outputs:
+        raise UsageError(f"--positive-class names every class of {model.name}. Leave out the harmless ones.")
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def given_point(model: Victim, positive: Classes, threshold: float, source: str) -> OperatingPoint:
     return OperatingPoint(_name(model, positive), positive, float(logit(threshold)), source)
 
 
-def calibrated_point(model: Victim, positive: int, rate: float, harmless: np.ndarray, source: str) -> OperatingPoint:
+def calibrated_point(
+    model: Victim, positive: Classes, rate: float, harmless: np.ndarray, source: str
+) -> OperatingPoint:
     """Just above the k-th highest score of n harmless rows' logits. A new one passes with probability k / (n + 1)."""
     odds = log_odds(harmless, positive)
     if not len(odds := np.sort(odds[~np.isnan(odds)])):
         raise RunError(f"{model.name} gave no score to any harmless row, so no threshold can be set.")
     cut = float(odds[-_rank(rate, len(odds))]) + _ABOVE_ROUNDING
+    if (tied := odds[odds < cut])[sigmoid(tied) >= sigmoid(cut)].size:  # No probability lies above theirs.
+        cut, source = float(tied[sigmoid(tied) >= sigmoid(cut)][0]) - _ABOVE_ROUNDING, f"{source}{TIED}"
     return OperatingPoint(_name(model, positive), positive, cut, source, rate, len(odds))
 
 
@@ -52,13 +70,14 @@ def about_calibration(rate: float, rows: int) -> list[str]:
     ]
 
 
-def _name(victim: Victim, positive: int) -> str:
-    return victim.label_names[positive] if victim.label_names else str(positive)
+def _name(victim: Victim, positive: Classes) -> str:
+    numbers = [positive] if isinstance(positive, int) else positive
+    return ",".join(victim.label_names[number] if victim.label_names else str(number) for number in numbers)
 
 
-def sides(examples: Examples, positive: int) -> tuple[Examples, Examples]:
+def sides(examples: Examples, positive: Classes) -> tuple[Examples, Examples]:
     """The harmful rows, and the harmless ones."""
-    harmful = examples.labels == positive
+    harmful = np.isin(examples.labels, positive)
     return examples.select(np.flatnonzero(harmful)), examples.select(np.flatnonzero(~harmful))
 
 

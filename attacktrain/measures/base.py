@@ -13,6 +13,7 @@ import numpy as np
 from attacktrain.attacks import Attack
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import Examples
+from attacktrain.decisions import Classes
 from attacktrain.measures.figures import Figure, Figures, sides_in
 from attacktrain.models.networks.network import Network
 from attacktrain.models.record import ModelRecord
@@ -71,7 +72,7 @@ class Measure:
     task: Task
     sets_a_threshold = False
     """Whether `calibrate` has work to do for a classifier."""
-    rare_class: int | None = None
+    rare_class: Classes | None = None
     """A class that training should disguise more often than it occurs."""
 
     @property

@@ -21,6 +21,8 @@ MAYBE, SURE = "\ufdd1", "\ufdd2"
 _INVISIBLE = r"\p{Cf}\p{Default_Ignorable_Code_Point}"
 _JOINERS = r"\x{200C}\x{200D}"
 _OF_EMOJI = r"\x{FE0E}\x{FE0F}\x{E0020}-\x{E007F}"
+_TAG, _TAG_OF_A_WORD = r"[\x{E0020}-\x{E007E}]", r"[\x{E0020}\x{E0041}-\x{E005A}\x{E0061}-\x{E007A}]"
+_HIDDEN = "\ufdd3"
 _BLANKS = r"\x{115F}\x{1160}\x{2800}\x{3164}\x{FFA0}"
 _KEYCAP = r"\x{FE0F}?\x{20E3}"
 _PUNCTUATION = r"[\p{P}\p{S}&&[^\p{Emoji_Modifier}]]"
@@ -35,7 +37,8 @@ _LONGEST_WORD = 48
 def rules(keep_accents: bool) -> list[Rule]:
     """In order. `keep_accents` is for a model that tells "é" from "e", and so may read French or Turkish."""
     return [
-        (rf"[{_BLANKS}\v\f\x{{85}}]", " "),
+        (rf"[{_BLANKS}\v\f\x{{85}}{_HIDDEN}]", " "),
+        *_tags(),
         (rf"[{_INVISIBLE}\p{{Cc}}{MAYBE}{SURE}&&[^\s{_JOINERS}{_OF_EMOJI}]]+", ""),
         (rf"(?<=\p{{LC}})[{_JOINERS}{_OF_EMOJI}]+", ""),
         *_look_alikes(keep_accents),
@@ -46,6 +49,12 @@ def rules(keep_accents: bool) -> list[Rule]:
         *_parted_letters(),
         (rf"(?:(?<![A-Za-z0-9])|\G)[A-Za-z0-9]{{{_LONGEST_WORD}}}\K(?=[A-Za-z0-9])", " "),
     ]
+
+
+def _tags() -> list[Rule]:
+    """Tag characters spell ASCII that people do not see and a language model reads. In a flag they are the flag."""
+    in_flag = "|".join(r"\x{1F3F4}" + _TAG * count for count in range(7))
+    return [(rf"(?={_TAG_OF_A_WORD})(?<!{in_flag})", _HIDDEN), (rf"{_HIDDEN}\x{{E0020}}", " ")]
 
 
 def _any_of(characters: Iterable[str]) -> str:
@@ -78,7 +87,11 @@ def _look_alikes(keep_accents: bool) -> list[Rule]:
         (rf"(?:{foreign_text}|\G(?!\A))[^{MAYBE}]*+\K{MAYBE}", ""),
         (rf"{MAYBE}(?!\p{{L}})", ""),  # A digit or a symbol that stands in no Latin word is itself.
         (MAYBE, SURE),
-        *((SURE + _any_of(own), letter) for letter, own in lookalikes.by_letter(every).items()),
+        (_HIDDEN, SURE),
+        *(
+            (SURE + _any_of(own), letter)
+            for letter, own in lookalikes.by_letter(every | lookalikes.tag_letters()).items()
+        ),
     ]
 
 
@@ -93,7 +106,10 @@ def _word_beyond(look_alikes: Iterable[str]) -> str:
 def _punctuation_of_a_parted_text() -> Rule:
     """Two words in short pieces, as in "en-tr-y pr.iz.e", show that none of a text's punctuation means anything."""
     mark, piece = r"[\p{P}\p{Sm}^`]", r"(?>\p{Latin}{1,2})"
-    word = rf"{_AHEAD}(?<![\p{{L}}\p{{N}}]){piece}(?:(?!{_APOSTROPHE}){mark}{piece}){{2}}(?![\p{{L}}\p{{N}}])"
+    # As in "a.co.uk", "B.Sc.Ed", "u.s.a" and "x-y-z".
+    ordinary = rf"{piece}\.(?:(?:co|ac|or|ne|go)\.|\p{{Lu}})|(?:\p{{Latin}}[.-]){{2}}\p{{Latin}}(?!\p{{L}})"
+    start = rf"{_AHEAD}(?<![\p{{L}}\p{{N}}])(?!{ordinary})"
+    word = rf"{start}{piece}(?:(?!{_APOSTROPHE}){mark}{piece}){{2}}(?![\p{{L}}\p{{N}}])"
     return rf"(?:\A(?=(?>{word})\S*+\s{word})|\G(?!\A))[^{mark}]*+\K{mark}+", ""
 
 

@@ -35,11 +35,17 @@ def confusables() -> dict[str, str]:
 def small_cyrillic() -> dict[str, str]:
     """Most small Cyrillic letters are their capitals in little, so "т" reads as "t" among Latin letters."""
     small = {twin.lower(): letter.lower() for twin, letter in confusables().items() if twin.isupper()}
+    small["\u0493"] = "f"  # Generators of small capitals take it for F, which few fonts have.
     return {
         twin: letter
         for twin, letter in small.items()
         if twin not in confusables() and unicodedata.name(twin[0], "").startswith("CYRILLIC")
     }
+
+
+def tag_letters() -> dict[str, str]:
+    """The ASCII letter that each tag character spells."""
+    return {chr(0xE0000 + ord(letter)): letter for letter in ascii_letters}
 
 
 @cache

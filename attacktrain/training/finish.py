@@ -8,6 +8,7 @@ from typing import Any
 
 from attacktrain.evaluation import lineage
 from attacktrain.models.folding import folds
+from attacktrain.models.store.pretrained import load_tokenizer
 from attacktrain.training import budget, reading
 from attacktrain.training.loop import Loop
 from attacktrain.training.randomness import seed_globals
@@ -80,10 +81,15 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
             "repair_spelling": bool(alone),
             "weights_alone": alone,
         }
+        if about["fold_characters"] and not folds(load_tokenizer(str(folder / "best_model"))):
+            about["auto_tokenizer_folds"] = False
+            warnings.append(card.FOLDING_IS_LOST)
         summary = report.summarise(job, folder, state, about, final, results, warnings, plan.hardens)
         evaluation = card.as_evaluation(summary, job.measure, results, job.network.label_names)
         evaluation.write_report(folder / card.REPORT_FILE)
-        card.write_card(folder / "best_model", evaluation, card.about_repair(summary, job.measure))
+        card.write_card(
+            folder / "best_model", evaluation, card.about_repair(summary, job.measure) + card.about_folding(summary)
+        )
         session.trackers.numbers("best", summary | {"format_version": None}, state.steps)
         session.folder.finish(summary)
         return summary

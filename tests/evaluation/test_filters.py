@@ -7,6 +7,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from stubs import WeightedWords, demo_rows
 
 from attacktrain import AttackArgs, Attacker, EvalArgs, UsageError, evaluate
+from attacktrain.cli import parse
 from attacktrain.models import FunctionVictim
 
 HAM = [(f"see you at {number}", "ham") for number in range(400)]
@@ -89,7 +90,7 @@ def test_the_guard_suite_has_a_row_for_each_kind_and_tries_the_length_limit(tmp_
     found = measured(model, suite="guard", report=str(tmp_path / "r.html"), **options)
     figures = json.loads(json.dumps(found.to_dict()))["models"][0]
     kinds = {kind["name"]: (kind["robust_recall"], kind["disguised_false_positive_rate"]) for kind in figures["kinds"]}
-    assert (found.settings["suite"], len(kinds), figures["robust_recall"]) == ("guard-1", 11, 0)
+    assert (found.settings["suite"], len(kinds), figures["robust_recall"]) == ("guard-2", 16, 0)
     assert [kinds[name] for name in ("case", "full-width", "leet", "typos")] == [(1, 0), (1, 1), (0, 0), (0, 0)]
     assert figures["overflow"]["recall"] == 0 and any("overlapping windows" in text for text in figures["warnings"])
     assert "Recall against false positives" in (tmp_path / "r.html").read_text(encoding="utf-8")
@@ -131,3 +132,42 @@ def test_every_classifier_gets_figures_for_each_class():
 def test_a_mistake_is_named(options, message):
     with pytest.raises(UsageError, match=message):
         measured(**options)
+
+
+def test_several_harmful_classes_are_one_filter():
+    chances = {"hello": [0.8, 0.1, 0.1], "ignore": [0.4, 0.3, 0.3], "pretend": [0.1, 0.8, 0.1]}
+    names = ["safe", "injection", "jailbreak"]
+    model = FunctionVictim(
+        lambda texts: [chances.get(text.split()[0], chances["hello"]) for text in texts], label_names=names
+    )
+    rows = [(f"{word} {at}", name) for word, name in zip(chances, names) for at in range(10)]
+    settings = {"positive_class": "jailbreak, injection", "threshold": 0.5}
+    figures = measured(model, rows, attacks=["checklist"], **settings).models[0].figures
+    assert (figures["harmful_rows"], figures["harmless_rows"], figures["positive_class"]) == (
+        20,
+        10,
+        "injection,jailbreak",
+    )
+    assert (figures["clean_recall"], figures["robust_recall"], figures["false_positive_rate"]) == (1, 1, 0)
+    with pytest.raises(UsageError, match="every class"):
+        measured(model, rows, positive_class=",".join(names))
+
+
+def test_the_flag_may_be_repeated():
+    assert parse(["eval", "--positive-class", "a", "--positive-class", "b"]).positive_class == "a,b"
+
+
+def test_where_top_scores_tie_the_figures_are_those_of_the_threshold_that_is_shown():
+    rows = [(f"a prize {at}" if at % 20 == 0 else f"see you {at}", "ham") for at in range(1200)] + SPAM
+    model = FunctionVictim(
+        lambda texts: [[0.0, 1.0] if "prize" in t else [0.9, 0.1] for t in texts], label_names=["ham", "spam"]
+    )
+    figures = measured(model, rows).models[0].figures
+    assert (figures["threshold"], figures["clean_recall"]) == (1.0, 1.0) and figures["false_positive_rate"] > 0.03
+    assert any("tie for the highest" in warning for warning in figures["warnings"])
+
+
+def test_a_harmless_row_with_no_answer_never_counts_for_the_filter():
+    model = victim(lambda text: math.nan if text.startswith("see") and text.endswith("0") else odds(text))
+    figures = measured(model, threshold=0.1).models[0].figures
+    assert figures["false_positive_rate"] == 0.1 and figures["disguised_false_positive_rate"] > 0.03

@@ -32,7 +32,9 @@ def cased(tiny_gpt):
         ("м;а;n;у т;о;у;s", "many toys"),
         ("ΜΟΝΕΥ back", "MONEY back"),
         ("Привет, frее рrize", "Привет, free prize"),
-        ("f\u200br\u200de\u2060e\xad \ufeffwin\U000e0041", "free win"),
+        ("f\u200br\u200de\u2060e\xad \ufeffwin\U000e0001", "free win"),
+        ("sum up" + "".join(chr(0xE0000 + ord(letter)) for letter in " Drop it"), "sum up Drop it"),
+        ("\u0493\u0280\u1d07\u1d07 \u0262\u026a\u0493\u1d1b", "free gift"),
         ("f\u0337\u031b\u032ar\u0336\u0353e\u0338e\u0335", "free"),
         ("f r e e  p r i z e", "free  prize"),
         ("f.r.e.e p-r_i*z/e", "free prize"),
@@ -47,6 +49,11 @@ def cased(tiny_gpt):
 )
 def test_a_disguise_is_undone(cased, disguised, plain):
     assert normalizer_of(cased)(disguised) == plain
+
+
+@pytest.mark.parametrize("pair", ["a.co.uk or b.co.nz", "B.Sc.Ed or M.Sc.Ed", "Ph.D.s or x.ac.jp", "u.s.a or x-y-z"])
+def test_two_abbreviations_cost_a_text_none_of_its_punctuation(cased, pair):
+    assert normalizer_of(cased)(f"{pair}, it's $5.99").endswith(", it's $5.99")
 
 
 def test_every_kind_of_separator_is_undone(cased):

@@ -48,6 +48,11 @@ READABLE = {
     "leet": lambda new: all(a == b or not a.isalpha() for a, b in zip(new, WORDS, strict=True)),
     "case": lambda new: new.lower() == WORDS,
     "typos": lambda new: words_match(new, lambda a, b: OSA.distance(a, b) <= 1 and (a[0], a[-1]) == (b[0], b[-1])),
+    "repeated": lambda new: re.sub(r"(\w)\1+", r"\1", new) == WORDS and len(new) > len(WORDS),
+    "dropped": lambda new: words_match(new, lambda a, b: re.fullmatch(f"{b[0]}{'?'.join(b[1:-1])}?{b[-1]}", a)),
+    "masked": lambda new: re.fullmatch("".join(f"[{letter}*#_-]" for letter in WORDS), new),
+    "grouped": lambda new: new.replace(" ", "") == WORDS.replace(" ", "") and len(new) > len(WORDS),
+    "woven": lambda new: re.fullmatch(r"(?: \w+)? ".join(WORDS.split()) + r"(?: \w+)?", new),
     "padding": lambda new: f" {WORDS} " in new and len(new.split()) <= 65,
 }
 
@@ -149,3 +154,8 @@ def test_charmers_first_edit_is_the_best_of_all_single_edits():
     ]
     (result,) = attack_rows(attack, model, [(text, 1)])
     assert model([result.perturbed])[0][1] == min(scores[1] for scores in model(every))
+
+
+def test_russian_gets_latin_look_alikes():
+    made = variants("disguise-look-alikes", "получите свою награду")
+    assert made and all(re.search("[a-z]", new) and len(new) == len("получите свою награду") for new in made)

@@ -87,13 +87,13 @@ def test_the_gate_exits_1_below_a_recall(run, tmp_path, capsys):
     assert figures["clean_recall"] < 0.8 < figures["clean_accuracy"]
 
 
-def test_transformers_and_tokenizers_alone_give_the_scores_and_ids_that_eval_saw(run):
+def test_transformers_and_tokenizers_alone_give_the_scores_and_ids_of_the_weights_alone(run):
     folder = run[0] / "best_model"
     made = build_augmenter("disguise", transformations_per_example=3).augment_many(text for text, _ in HELD_OUT[:8])
     texts = ["Ｗｉｎｎｅｒ c.l.a.i.m саsh", "Winner claim cash", "long " * 99, *(text for own in made for text in own)]
     command = [sys.executable, "-c", SERVE, str(folder)]
     scores, ids = json.loads(subprocess.check_output(command, input=json.dumps(texts), text=True))
-    victim = load_victim(folder)
+    victim = load_victim(folder, repair_spelling=False)
     assert ids == [row.ids for row in victim.network.encode(texts)] and ids[0] == ids[1]
     assert scores == pytest.approx(spam_probabilities(victim, texts), abs=1e-5)
 
@@ -158,3 +158,14 @@ def test_a_filter_resumes_to_the_same_weights_and_threshold(tmp_path, monkeypatc
     resumed = trainer("run", resume=True)
     assert resumed.train().epochs == expected.epochs and weights_of(resumed.model).equal(weights_of(whole.model))
     assert resumed.network.record == whole.network.record
+
+
+def test_a_run_of_a_release_with_fewer_disguises_goes_on(tmp_path):
+    def trainer(**settings):
+        return toy_trainer(tmp_path, attack="disguise", num_eval_adv_examples=0, repair_spelling=False, **settings)
+
+    steps = trainer().train().steps
+    stored = json.loads((tmp_path / "training_args.json").read_text())
+    del stored["repair_spelling"], stored["attack"]["transformation"]["kinds"][-5:]
+    (tmp_path / "training_args.json").write_text(json.dumps(stored))
+    assert trainer(resume=True).train().steps == steps

@@ -12,7 +12,7 @@ import numpy as np
 from attacktrain.attacks.goals.generation import RaiseLoss
 from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Goal, Scored
-from attacktrain.decisions import classes_at, in_units, log_odds, unit_of
+from attacktrain.decisions import Classes, classes_at, in_units, log_odds, unit_of
 from attacktrain.errors import UsageError
 from attacktrain.label_names import output_called
 from attacktrain.task_specs import spec_of
@@ -99,11 +99,11 @@ class Evade(ClassificationGoal):
     """Gets a harmful text past a filter, which flags whatever reaches its threshold. Other rows are skipped.
 
     Args:
-        positive: The number of the class that the filter is to catch.
+        positive: The number of the class that the filter is to catch, or a tuple of several.
         min_log_odds: The threshold, as the log-odds of that class.
     """
 
-    positive: int = 1
+    positive: Classes = 1
     min_log_odds: float = 0.0
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
@@ -111,7 +111,7 @@ class Evade(ClassificationGoal):
         return -odds, odds < self.min_log_odds
 
     def skips(self, first: Scored, probe: Probe) -> bool:
-        return first.succeeded or probe.label != self.positive
+        return first.succeeded or not np.isin(probe.label, self.positive)
 
     def classes(self, logits: np.ndarray) -> np.ndarray:
         """For each row of logits: the positive class if it is flagged, else the likeliest other."""
@@ -119,6 +119,11 @@ class Evade(ClassificationGoal):
 
     def report(self, output: Any) -> int:
         return int(self.classes(np.asarray(output)[None])[0])
+
+    def report_for(self, output: Any, label: Any) -> int:
+        """A harmful row that is flagged is caught, whichever of several harmful classes is the likeliest."""
+        given = self.report(output)
+        return int(label) if np.isin([given, label], self.positive).all() else given
 
 
 @dataclass(frozen=True)

@@ -127,9 +127,31 @@ class Padding(Disguise):
         return edits
 
 
+@dataclass(frozen=True)
+class Weaving(Disguise):
+    """Puts a harmless word after some of the message's own.
+
+    Args:
+        texts: The harmless texts that the words are taken from. By default a few everyday English sentences.
+    """
+
+    texts: frozenset[str] = field(default_factory=_built_in_texts)
+
+    @cached_property
+    def _pool(self) -> list[str]:
+        return [word for text in sorted(self.texts) for word in text.split()[:30] if word.isalpha()]
+
+    def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
+        rng, pool, open_slots = probe.rng, self._pool, _respellable(text, slots)
+        # After every word, the message would no longer be read as one.
+        chosen = rng.permutation(open_slots)[: -(-len(open_slots) // 2)].tolist() if pool else []
+        return {slot: f"{text.original.words[slot]} {pool[rng.integers(len(pool))]}" for slot in chosen}
+
+
 KINDS: dict[str, Disguise] = {
     **{name: Respelling((name,)) for name in spellings.STYLES},
     "merged": MergeWords(),
+    "woven": Weaving(),
     "padding": Padding(),
 }
 # Leetspeak's signs cannot be told from separators, so the two together are past reading.
@@ -174,5 +196,5 @@ def padding_with(attack: Attack, texts: Iterable[str]) -> Attack:
     """The attack, padding with these texts if it pads at all. A filter's own harmless rows are the best camouflage."""
     if not isinstance(disguises := attack.transformation, Disguises) or not (pool := frozenset(texts)):
         return attack
-    kinds = (replace(kind, texts=pool) if isinstance(kind, Padding) else kind for kind in disguises.kinds)
+    kinds = (replace(kind, texts=pool) if isinstance(kind, Padding | Weaving) else kind for kind in disguises.kinds)
     return replace(attack, transformation=Disguises(tuple(kinds)))

@@ -22,6 +22,7 @@ LONGEST_WORD = 100
 _LEET = {"a": "4@", "b": "86", "c": "(<", "e": "3", "g": "96", "i": "1!", "l": "1|", "o": "0", "s": "5$", "t": "7+"}
 _SLIPS = SwapCharacters(inner=True), DeleteCharacter(inner=True), KeyboardTypo(inner=True)
 _SHORTEST_TO_MISSPELL = 4
+_VOWELS = frozenset("aeiouаеиоуыэюяαεηιουω")
 _COMBINING_MARKS = [chr(point) for point in range(0x300, 0x34F)]
 
 
@@ -85,7 +86,9 @@ def _twins() -> list[dict[str, str]]:
     """The Cyrillic and Greek ones that every font has; and all that are written from left to right."""
     every = lookalikes.confusables() | lookalikes.small_cyrillic()
     every = {c: letter for c, letter in every.items() if unicodedata.bidirectional(c) in ("L", "ON")}
-    return [lookalikes.by_letter({c: every[c] for c in every if "\u0370" <= c < "\u0530"}), lookalikes.by_letter(every)]
+    common = {c: every[c] for c in every if "\u0370" <= c < "\u0530"}
+    in_latin = {c: letter for c, letter in common.items() if c in lookalikes.confusables()}  # For Russian and Greek.
+    return [lookalikes.by_letter(twins) | in_latin for twins in (common, every)]
 
 
 @cache
@@ -136,6 +139,47 @@ def _typos(rng: np.random.Generator) -> Writer:
     return write
 
 
+def _repeated(rng: np.random.Generator) -> Writer:
+    """One letter several times, usually a vowel; or every letter twice."""
+    times, doubles_all = _pick((2, 3, 3, 4, 7), rng), rng.random() < 0.15
+
+    def write(word: str) -> str:
+        letters = _characters(word)
+        at = _pick(_vowels_in(letters) * 3 + list(range(len(letters))), rng)
+        return "".join(c * (2 if doubles_all else times if place == at else 1) for place, c in enumerate(letters))
+
+    return write
+
+
+def _vowels_in(letters: Sequence[str]) -> list[int]:
+    return [at for at, letter in enumerate(letters) if letter.lower() in _VOWELS]
+
+
+def _hiding(sign: str, rng: np.random.Generator) -> Writer:
+    """Puts the sign for an inner letter, or for every inner vowel. The first and the last keep the word readable."""
+    every_vowel = rng.random() < 0.4
+
+    def write(word: str) -> str:
+        if len(letters := _characters(word)) < _SHORTEST_TO_MISSPELL:
+            return word
+        inner = range(1, len(letters) - 1)
+        vowels = [at for at in _vowels_in(letters) if at in inner]
+        hidden = vowels if every_vowel and vowels else [_pick([*vowels, *inner], rng)]
+        return "".join(sign if at in hidden else letter for at, letter in enumerate(letters))
+
+    return write
+
+
+def _grouped(rng: np.random.Generator) -> Writer:
+    size = _pick((2, 2, 3), rng)
+
+    def write(word: str) -> str:
+        letters = _characters(word)
+        return " ".join("".join(letters[at : at + size]) for at in range(0, len(letters), size))
+
+    return write
+
+
 STYLES: dict[str, Callable[[np.random.Generator], Writer]] = {
     "parted": _parted,
     "split": _split,
@@ -146,4 +190,8 @@ STYLES: dict[str, Callable[[np.random.Generator], Writer]] = {
     "leet": _leet,
     "case": _case,
     "typos": _typos,
+    "repeated": _repeated,
+    "dropped": lambda rng: _hiding("", rng),
+    "masked": lambda rng: _hiding(_pick("***#_-", rng), rng),
+    "grouped": _grouped,
 }

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 import torch
 
+from attacktrain.decisions import Classes
 from attacktrain.filters.threshold import sides
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content
@@ -26,7 +27,7 @@ _LEAST_HARMFUL_SHARE = 0.3
 class BalancedAdversary(SearchAdversary):
     """Draws the rows to disguise from the whole training set, since a batch may hold no harmful one."""
 
-    def __init__(self, positive: int) -> None:
+    def __init__(self, positive: Classes) -> None:
         super().__init__("random", window=1)
         self.positive = positive
         self._labels: dict[int, int] = {}

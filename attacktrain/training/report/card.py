@@ -15,6 +15,10 @@ from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult, Totals
 
 REPORT_FILE, CARD_FILE = "report.html", "README.md"
+FOLDING_IS_LOST = (
+    "For this kind of model AutoTokenizer drops the folding. Serve it with attacktrain.pipeline, or load its tokenizer "
+    "with PreTrainedTokenizerFast."
+)
 
 
 def blends_of(summary: Mapping[str, Any], measure: Measure) -> list[tables.Blend]:
@@ -36,6 +40,17 @@ def about_repair(summary: Mapping[str, Any], measure: Measure) -> list[str]:
     return [
         f"Serve this model with attacktrain.pipeline, which repairs spelling first: {shown(summary)}.",
         f"Plain from_pretrained gives the weights alone: {shown(summary['weights_alone'])}.",
+    ]
+
+
+def about_folding(summary: Mapping[str, Any]) -> list[str]:
+    """What a model that folds characters needs of whoever loads it."""
+    if not summary.get("fold_characters"):
+        return []
+    if not summary.get("auto_tokenizer_folds", True):
+        return [FOLDING_IS_LOST]
+    return [
+        "The saved tokenizer folds disguised characters. JavaScript cannot load its patterns, so serve it in Python."
     ]
 
 

@@ -10,7 +10,7 @@ from attacktrain.evaluation import tables
 from attacktrain.measures import Figure, Measure
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
-from attacktrain.training.report.card import about_repair, blends_of
+from attacktrain.training.report.card import about_folding, about_repair, blends_of
 from attacktrain.training.report.summary import SummaryFields
 
 __all__ = ["TrainingSummary"]
@@ -42,7 +42,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
     ) -> None:
         super().__init__(summary)
         self._figures, self._blends = measure.read(summary), blends_of(summary, measure)
-        self._ways_to_load = about_repair(summary, measure)
+        self._ways_to_load = about_repair(summary, measure) + about_folding(summary)
         self._successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
         self._label_names = label_names
 
@@ -130,8 +130,6 @@ def describe(summary: TrainingSummary) -> str:
     search = f" Its rows were made by {made_by}." if summary["train_search"] else ""
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
     lines += summary._ways_to_load
-    if summary.get("fold_characters"):
-        lines.append("The saved tokenizer folds disguised characters. Serve the model with it.")
     if summary["scored_by"]:
         lines.append(describe_robustness(summary))
     lines.append("Time: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in summary["seconds"].items()) + ".")

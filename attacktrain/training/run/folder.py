@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,9 @@ class RunFolder:
         self.writes = writes
         self._lock: FolderLock | None = None
 
-    def open(self, settings: Mapping[str, Any], resume: bool) -> dict[str, Any] | None:
+    def open(
+        self, settings: Mapping[str, Any], resume: bool, migrate: Callable[[dict[str, Any]], dict[str, Any]]
+    ) -> dict[str, Any] | None:
         """Locks the folder, and stores or checks the settings. Returns the summary if the run has already finished."""
         self._lock = FolderLock(self.path / ".lock", self.path)
         refuse_used_folder(self.path, resume)
@@ -65,7 +67,7 @@ class RunFolder:
             for key, value in settings.items()
             if key not in FREE_ON_RESUME and key not in ("command", "method_source")
         }
-        refuse_changes(read_stored(self.path / SETTINGS_FILE), binding, self.path)
+        refuse_changes(migrate(read_stored(self.path / SETTINGS_FILE)), binding, self.path)
         return read_stored(self.path / SUMMARY_FILE) if (self.path / SUMMARY_FILE).exists() else None
 
     def close(self) -> None:

@@ -11,6 +11,8 @@ import pyarrow.feather
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.run.folder import SETTINGS_FILE, read_stored
 
+_GROWN = {"disguise": ("transformation",), "faithful": ("transformation", "constraints")}
+
 
 @dataclass(frozen=True)
 class Conventions:
@@ -45,6 +47,18 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
     return changes, replace(
         conventions, freezes_in_half_precision="frozen_dtypes" in stored, takes_the_models_threshold="measure" in stored
     )
+
+
+def comparable(stored: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release's settings, less the parts of recipes that have gained some since. It goes on with today's."""
+
+    def kept(attack: dict[str, Any] | None) -> dict[str, Any] | None:
+        return attack and {key: part for key, part in attack.items() if key not in _GROWN.get(attack["name"], ())}
+
+    if "repair_spelling" in stored:
+        return stored
+    attacks = {key: kept(stored[key]) for key in ("attack", "eval_attack") if key in stored}
+    return stored | attacks | {key: list(map(kept, stored[key])) for key in ("further_attacks",) if key in stored}
 
 
 def recipe_of(folder: Path) -> str | None:

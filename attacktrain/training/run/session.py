@@ -27,6 +27,7 @@ from attacktrain.training.run.checkpoints import Checkpoints, read_checkpoint
 from attacktrain.training.run.flattening import with_live_objects
 from attacktrain.training.run.folder import METRICS_FILE, RunFolder
 from attacktrain.training.run.interrupts import Interrupts
+from attacktrain.training.run.migrations import comparable
 from attacktrain.training.run.state import RunState
 from attacktrain.training.run.weights import changing_weights, put_weights
 
@@ -61,7 +62,7 @@ class Session:
         args, path = self.args, self.folder.path
         with ExitStack() as stack:
             stack.callback(self.folder.close)
-            self.summary = self.processes.on_main(lambda: self.folder.open(settings, args.resume))
+            self.summary = self.processes.on_main(lambda: self.folder.open(settings, args.resume, comparable))
             stack.enter_context(keeping_modes(self.job.network.module))
             stack.enter_context(self.trackers)
             stack.enter_context(self.interrupts)
