@@ -104,7 +104,7 @@ class Subject:
             "task": self.victim.task,
             **dict.fromkeys(["clean_accuracy", "robust_accuracy", "interval"]),
             "metric": measured.metric,
-            **Figure().to_dict(f"robust_{measured.metric}"),
+            **(Figure().to_dict(f"robust_{measured.metric}") if self.classifies else {}),
             **measured.to_dict(),
             **({"classes": classes} if self.classifies else {}),
             "method": self.lineage.method,

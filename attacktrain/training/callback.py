@@ -27,9 +27,9 @@ from attacktrain.text import Content
 from attacktrain.training.adversaries.base import Supervisor, rows_attacked
 from attacktrain.training.adversaries.search import SearchAdversary
 from attacktrain.training.args import TrainingArgs
-from attacktrain.training.folding import fold_if_asked
 from attacktrain.training.job import Job
 from attacktrain.training.methods.simple import Plain
+from attacktrain.training.reading import fold_if_asked
 
 __all__ = ["AdversarialCallback"]
 
