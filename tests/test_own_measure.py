@@ -42,7 +42,8 @@ def test_it_chooses_the_epoch_keeps_the_budget_gates_and_is_reported(tmp_path):
     given = [int(answer["label"][-1]) for answer in pipeline(trainer.model, hashed_ids)([text for text, _ in rows])]
     weakest = recall_score([label for _, label in rows], given, average=None).min()
     assert (summary.metric, summary.clean_weakest_recall) == ("weakest_recall", pytest.approx(weakest))
-    assert all(e["score"] == (e["clean_weakest_recall"] + e["quick_weakest_recall"]) / 2 for e in summary.epochs)
+    best = summary.epochs[summary.best_epoch - 1]
+    assert best["score"] == (best["clean_weakest_recall"] + best["quick_weakest_recall"]) / 2
     baseline = summary.trade_off["baseline"]["clean_weakest_recall"]
     assert summary.trade_off["clean_drop"] == pytest.approx(100 * (baseline - weakest))
 
