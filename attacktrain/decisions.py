@@ -22,7 +22,7 @@ def log_odds(logits: np.ndarray, label: Classes) -> np.ndarray:
     """log(p / (1 - p)) of a class, or of several together, for each row of logits."""
     if logits.shape[1] == 2 and label in (0, 1):
         columns = logits.astype(np.float64).T
-        return columns[label] - columns[1 - label]  # type: ignore[operator]
+        return columns[label] - columns[1 - label]
     inside, logits = np.isin(np.arange(logits.shape[1]), label), logits.astype(np.float64)
     return np.logaddexp.reduce(logits[:, inside], axis=1) - np.logaddexp.reduce(logits[:, ~inside], axis=1)
 
@@ -79,6 +79,11 @@ class OperatingPoint:
     def threshold(self) -> float:
         """A text is flagged if its probability of the positive class is at least this."""
         return float(sigmoid(self.min_log_odds))
+
+    def fits(self, label_names: Sequence[str]) -> bool:
+        """Whether a head with these classes still has the positive ones in their places."""
+        numbers = [self.positive] if isinstance(self.positive, int) else self.positive
+        return max(numbers) < len(label_names) and ",".join(label_names[at] for at in numbers) == self.positive_class
 
     def flags(self, logits: np.ndarray) -> np.ndarray:
         return log_odds(logits, self.positive) >= self.min_log_odds

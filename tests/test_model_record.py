@@ -11,6 +11,8 @@ from stubs import TINY_BERT, demo_rows
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, evaluate, load_victim, pipeline, save_model, trim_vocabulary
 from attacktrain.cli import main
+from attacktrain.decisions import OperatingPoint
+from attacktrain.models.record import ModelRecord
 from attacktrain.tags import runs_of
 
 ROWS = [(" ".join(text.split()[:6]), label) for text, label in demo_rows("train", 48)]
@@ -170,3 +172,9 @@ def test_a_head_for_other_labels_does_not_get_the_old_ones_threshold(filter_run,
     model = hf.AutoModelForSequenceClassification.from_pretrained(folder, num_labels=3, ignore_mismatched_sizes=True)
     assert pipeline(model, hf.AutoTokenizer.from_pretrained(folder)).record.operating_point is None
     assert "threshold for 'spam'" in caplog.text
+
+
+def test_a_filter_of_several_classes_keeps_its_threshold():
+    model, tokenizer = tiny_model("llama", hf.AutoModelForSequenceClassification, id2label=dict(enumerate("abc")))
+    ModelRecord(operating_point=OperatingPoint("a,c", (0, 2), 50.0, "given")).attach(model.config)
+    assert set(map(decision, pipeline(model, tokenizer)([text for text, _ in ROWS]))) == {"b"}

@@ -90,7 +90,7 @@ def _drop_thresholds_of_another_head(network: Network) -> None:
     if not point and not record.label_thresholds:
         return
     names = network.label_names or [str(number) for number in range(network.num_outputs)]
-    if point and names[point.positive : point.positive + 1] != [point.positive_class]:
+    if point and not point.fits(names):
         record.operating_point = None
         network.notes.append(
             f"{network.name} has a threshold for {point.positive_class!r}, which is no longer its class "
