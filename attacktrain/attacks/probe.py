@@ -131,6 +131,11 @@ class Probe:
         return np.random.default_rng(self._seed)
 
     @property
+    def has_victim(self) -> bool:
+        """False in augmentation, and while an edit table is built."""
+        return self._victim is not None
+
+    @property
     def victim(self) -> Victim:
         if self._victim is None:
             raise UsageError("This part needs a model to attack, so it cannot be used for augmentation.")

@@ -1,11 +1,12 @@
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from rapidfuzz.distance import OSA
 from stubs import WeightedWords, attack_rows, demo_rows
 
-from attacktrain import UsageError, build_attack
+from attacktrain import UsageError, build_attack, load_victim
 from attacktrain.attacks import Probe
 from attacktrain.attacks.runs import other_language
 from attacktrain.data import load_examples
@@ -146,3 +147,15 @@ def test_miscorrection_finds_the_slips_that_get_through_a_repair():
     found = [text.content for text in run_all([probe.proposals(probe.original)])[0]]
     assert "it is quit and never great" in found and "it is quiet and never gerat" not in found
     assert all("never" in text and repair.repair(text) != probe.original.content for text in found)
+
+
+def test_miscorrection_aims_at_the_victims_own_repair(bert_folder):
+    def slips(victim):
+        probe = Probe(build_attack("miscorrection"), victim, Text("the zorblax"), 1, 0)
+        return {text.words[1] for text in run_all([probe.proposals(probe.original)])[0]}
+
+    victim = load_victim(bert_folder)
+    unaimed = slips(victim)
+    rows = [f"{text} The zorblax." for text, _ in demo_rows(count=20)]
+    victim.network.record = replace(victim.record, spelling=SpellingRepair(rows))
+    assert "zroblax" in unaimed - slips(victim)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 from attacktrain.attacks.parts import WordSwap, require_positive
@@ -20,6 +21,11 @@ _SLIPS = [slip(every=True, inner=True) for slip in (SwapCharacters, DeleteCharac
 _CONTEXT_WORDS = 3
 
 
+@cache
+def _general_repair() -> SpellingRepair:
+    return SpellingRepair()
+
+
 @dataclass(frozen=True)
 class UnmendedSlips(WordSwap):
     """Tries every inner slip on the repair, and keeps those that come out as another word, then those that it leaves.
@@ -27,11 +33,11 @@ class UnmendedSlips(WordSwap):
     A slip that would be read as the word's antonym or as a negation is left out, since that changes the meaning.
 
     Args:
-        repair: The victim's own, if you have it. By default one that knows no field's words, and errs much alike.
+        repair: By default the victim's own. If it has none on record, one that knows no field's words stands in.
         keep: The most for each word.
     """
 
-    repair: SpellingRepair = field(default_factory=SpellingRepair)
+    repair: SpellingRepair | None = None
     keep: int = 16
 
     def __post_init__(self) -> None:
@@ -42,10 +48,11 @@ class UnmendedSlips(WordSwap):
         if is_negation(word):
             return []
         before, after = around(text, slot, slot, _CONTEXT_WORDS, _CONTEXT_WORDS)
+        repair = self.repair or (probe.has_victim and probe.victim.record.spelling) or _general_repair()
         by_reading: dict[str, str] = {}
         for slip in dict.fromkeys(new for kind in _SLIPS for new in kind.replacements(word, probe.rng)):
             start, end = len(before), len(before) + len(slip)
-            inside = [c for c in self.repair.corrections(before + slip + after) if start <= c.start and c.end <= end]
+            inside = [c for c in repair.corrections(before + slip + after) if start <= c.start and c.end <= end]
             reading = corrected(before + slip, inside)[start:].lower()
             if reading != word.lower() and not (is_negation(reading) or are_antonyms(word, reading)):
                 by_reading.setdefault(reading, slip)
