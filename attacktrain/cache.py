@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from attacktrain.errors import UsageError
 
@@ -82,7 +83,7 @@ class Answers:
                 database.executemany("REPLACE INTO uses VALUES (?, ?)", [(key, time.time()) for key in found])
         return list(map(found.get, keys))
 
-    def put(self, answers: Mapping[object, bytes]) -> None:
+    def put(self, answers: Mapping[Any, bytes]) -> None:
         """Stores these, and drops the least recently used while there is too much."""
         rows = [(self._key(question), answer) for question, answer in answers.items()]
         if not rows or not (folder := cache_folder()):

@@ -5,9 +5,9 @@ from attacktrain.attacks.constraints import EditOnce
 from attacktrain.attacks.entities import EntityEdits, SwapEntity
 from attacktrain.attacks.goals import Untargeted
 from attacktrain.attacks.searches import WordImportanceSearch
-from attacktrain.data.tags import word_spans
 from attacktrain.errors import UsageError
 from attacktrain.recipes.kit import Kit
+from attacktrain.tags import word_spans
 
 
 def build(kit: Kit) -> Attack:

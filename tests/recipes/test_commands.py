@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from attacktrain.cli import main
-from attacktrain.evaluation.operating_point import OperatingPoint
+from attacktrain.decisions import OperatingPoint
 
 MODEL = """
 from attacktrain.models import FunctionVictim
