@@ -215,6 +215,8 @@ class Constraint(Part):
     per_edit = False
     """Edits that it allows alone are allowed together, so training can judge each one once, before the first epoch."""
 
+    binds_training = True
+    """False for a limit that keeps an attack's successes readable, and leaves too few edits to learn from."""
     yields_to_fit = False
     """It costs far more than it refuses, so the edit table uses each swap's fit score in its place."""
 

@@ -30,7 +30,7 @@ def build(kit: Kit) -> Attack:
     stopwords = [] if kit.options.stopwords is None else [kit.stopwords()]
     return Attack(
         Untargeted(),
-        [EditOnce(), *stopwords, kit.frozen_premise(), MaxWordsChanged(None, 0.2)],
+        [EditOnce(), *stopwords, kit.frozen_premise(), MaxWordsChanged(None, 0.2, binds_training=False)],
         edits,
         WordImportanceSearch("delete"),
         splitter=WithMargins(kit.option("splitter", kinds.split_everyday)),

@@ -16,14 +16,16 @@ Pass = Callable[[], tuple[torch.Tensor, torch.Tensor | None]]
 
 
 class EmbeddingGradient:
-    """Call it for the gradient, shaped as the embedding layer's output. Its scale is arbitrary.
+    """Call it for the gradient, at the output of `layer`, or else of the embedding layer. Its scale is arbitrary.
 
     It is free after a recorded loss has been backpropagated, costs a backward pass before that, and a whole pass of
     `own_loss` if nothing was recorded. The weights' gradients are never touched.
     """
 
-    def __init__(self, network: Network, own_loss: Pass, scaled: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        self.network, self.own_loss, self.scaled = network, own_loss, scaled
+    def __init__(
+        self, network: Network, layer: nn.Module | None, own_loss: Pass, scaled: Callable[[torch.Tensor], torch.Tensor]
+    ) -> None:
+        self.network, self.layer, self.own_loss, self.scaled = network, layer, own_loss, scaled
         self._recorded: tuple[torch.Tensor, torch.Tensor] | None = None
         self._gradient: torch.Tensor | None = None
 
@@ -37,7 +39,7 @@ class EmbeddingGradient:
             outputs.append(output if output.requires_grad else output.detach().requires_grad_())
             return outputs[0].clone()  # Some models add their position embeddings in place.
 
-        with self.network.embedding.register_forward_hook(keep):
+        with (self.layer or self.network.embedding).register_forward_hook(keep):
             loss, logits = forward()
         if outputs:
             self._recorded = loss, outputs[0]

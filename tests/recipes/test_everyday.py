@@ -85,7 +85,7 @@ def test_no_edit_loses_a_negation_or_touches_a_link():
 def test_a_slip_is_one_readable_step_and_spells_no_word():
     for word in ("wonderful", "from", "form", "quiet", "Definitely", "receive"):
         found = variants("slip", word)
-        assert len(found) == 2 and not found & {"from", "form", "quite", "quit", "firm"}
+        assert 3 <= len(found) <= 4 and not found & {"from", "form", "quite", "quit", "firm"}
         assert all(slip[0] == word[0] and OSA.distance(slip, word) == 1 for slip in found)
 
 

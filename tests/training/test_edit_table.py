@@ -84,7 +84,9 @@ def test_the_chosen_edits_are_those_of_a_slow_obvious_version(tmp_path, cap):
     adversary.begin_epoch(1, Supervisor())
     torch.manual_seed(0)
     gradient = torch.randn(*network.tokenize(texts)["input_ids"].shape, 8)
-    table, expected = network.embedding.weight.detach(), []
+    tables, expected = network.module.bert.embeddings, []
+    typical = tables.position_embeddings.weight[2:32].mean(0) + tables.token_type_embeddings.weight[0]
+    table = tables.LayerNorm(network.embedding.weight + typical).detach()
     for text, edits, own in zip(texts, allowed_edits(attack, texts), gradient):
         old, best = network.tokenizer(text)["input_ids"], {}
         for start, end, word in edits:

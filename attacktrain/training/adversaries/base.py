@@ -5,14 +5,17 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.constraints import LabelGuard
+from attacktrain.attacks.transformations.everyday import Everyday
 from attacktrain.reporting.results import AttackResult
 from attacktrain.text import Content
 from attacktrain.training.args import count_of
@@ -47,6 +50,8 @@ class Adversary:
     """Whether `perturb` is called. If not, the rows come from `begin_epoch`."""
     needs_gradients = False
     """Whether `perturb` calls `gradient`, which the training pass then provides at no cost."""
+    gradient_layer: nn.Module | None = None
+    """Where that gradient is taken, if not at the word embeddings."""
     rows_to_learn_from = 0
     """A run whose epochs are not given gets more of them, until its adversarial ones hold this many rows."""
     lookahead = 0
@@ -152,7 +157,13 @@ class Adversary:
 
 
 def training_attacks(job: Job) -> list[Attack]:
-    return [attack.with_constraints(LabelGuard()) if job.args.label_guard else attack for attack in job.attacks]
+    def for_training(attack: Attack) -> Attack:
+        attack = replace(attack, constraints=[part for part in attack.constraints if part.binds_training])
+        # Everyday edits keep every negation, and the guard would refuse "dont" for "don't".
+        guarded = job.args.label_guard and not isinstance(attack.transformation, Everyday)
+        return attack.with_constraints(LabelGuard()) if guarded else attack
+
+    return list(map(for_training, job.attacks))
 
 
 def rows_attacked(job: Job) -> int:

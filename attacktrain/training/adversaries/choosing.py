@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from attacktrain.models.networks.network import to_device
 from attacktrain.training.adversaries import edit_table as table
 
+_ABOVE_ANY_GAIN = 1e30
 Array = TypeVar("Array", np.ndarray, torch.Tensor)
 
 
@@ -35,15 +36,21 @@ class EditBatch:
         arrays = (limits, edits, self.rows, np.concatenate([*pieces, [0]]), owners)
         self.limits, self._edits, self._rows, self.pieces, self._owners = (to_device(a, device).long() for a in arrays)
 
-    def summed_over_rows(self, gradient: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    def summed_over_rows(self, gradient: torch.Tensor, rows: list[bool]) -> torch.Tensor:
         """In the marked rows, each token's gradient becomes the sum over the row.
 
         A typo's pieces are unlike the word's, and draw none of its attention: they count as any token there would.
         """
+        if not any(rows):
+            return gradient
         real = torch.arange(gradient.shape[1], device=gradient.device) < self.limits[:, table.LENGTH, None]
-        return torch.where(rows[:, None, None], (gradient * real[..., None]).sum(1, keepdim=True), gradient)
+        return torch.where(
+            to_device(rows, gradient.device)[:, None, None], (gradient * real[..., None]).sum(1, keepdim=True), gradient
+        )
 
-    def gains(self, gradient: torch.Tensor, ids: torch.Tensor, embeddings: torch.Tensor) -> torch.Tensor:
+    def gains(
+        self, gradient: torch.Tensor, ids: torch.Tensor, embed: Callable[[torch.Tensor], torch.Tensor]
+    ) -> torch.Tensor:
         """Each edit's (mean new embedding - mean old embedding) · (the gradient summed over the old tokens)."""
         gradient, edits = gradient.float().nan_to_num(0, 0, 0), self._edits[:-1]
         start, end = (self._rows * (ids.shape[1] + 1) + edits[:, bound] for bound in (table.START, table.END))
@@ -52,14 +59,19 @@ class EditBatch:
             sums = torch.nn.functional.pad(values.cumsum(1), (0, 0, 1, 0)).flatten(0, 1)
             return sums.index_select(0, end) - sums.index_select(0, start)
 
-        summed, old = over_spans(gradient), over_spans(embeddings[ids].float())
-        pieces = embeddings.index_select(0, self.pieces[:-1]).float()
+        summed, old = over_spans(gradient), over_spans(embed(ids).float())
+        pieces = embed(self.pieces[:-1]).float()
         # Gathered, not scattered: on a GPU, adding into one place in any order would make runs differ.
         new = torch.nn.functional.pad((pieces * summed.index_select(0, self._owners)).sum(1), (0, 1))
         offsets = torch.arange(max(1, int(self.edits[:, table.NUM_PIECES].max())), device=ids.device)
         first, count = edits[:, table.FIRST_PIECE, None], edits[:, table.NUM_PIECES, None]
         new = new[torch.where(offsets < count, first + offsets, len(new) - 1)].sum(1)
         return new / count[:, 0] - (old * summed).sum(1) / (end - start)
+
+    def above_all(self, gains: torch.Tensor) -> torch.Tensor:
+        """In the same order within each row, and larger than any real gain."""
+        largest = gains.new_zeros(len(self.limits)).scatter_reduce_(0, self._rows, gains.abs(), "amax")
+        return _ABOVE_ANY_GAIN * (2 + gains / largest[self._rows].clamp(min=1e-30))
 
     def choose(self, gains: torch.Tensor) -> torch.Tensor:
         """Rows × words: each word's best edit, for the best words within the row's limits; else the last edit."""

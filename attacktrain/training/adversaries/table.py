@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from torch import nn
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.fit import FitScorer, load_fit_scorer
@@ -32,7 +33,7 @@ from attacktrain.training.metrics import StepMetrics
 
 _CHECKED_ROWS = 16
 _WIDTH_MULTIPLE = 8
-_ABOVE_ANY_GAIN = 1e30
+_TYPICAL_POSITIONS = 32
 
 
 def uniform(keys: np.ndarray, *position: object) -> np.ndarray:
@@ -77,7 +78,7 @@ class TableAdversary(Adversary):
     """
 
     rows_to_learn_from = 8000
-    drawn_shares: ClassVar = {table.SLIP: 0.15, table.STYLE: 0.05, table.ASIDE: 0.1}
+    drawn_shares: ClassVar = {table.SLIP: 0.2, table.STYLE: 0.05, table.ASIDE: 0.1}
     """Of the words, or the margins, that get such an edit at random. A gradient foresees little of what one does."""
     trims = True
     """Whether to cut the padding off a batch on a CPU, where reading a length costs nothing."""
@@ -93,6 +94,8 @@ class TableAdversary(Adversary):
         rows, network = job.train, job.network
         if not job.task.takes_ids or network.pads_left:
             raise NoTable("this model's inputs are more than a text's ids, padded on the right")
+        if network.record.windows:
+            raise NoTable("an edit moves the windows that a filter reads")
         longest, label = rows[int(text_lengths(rows).argmax())]
         self.editor = TokenEditor(network, len(rows.text_columns), longest if isinstance(longest, str) else longest[0])
         # A module whose output depends on its padding gets no more of it than it must.
@@ -102,6 +105,24 @@ class TableAdversary(Adversary):
         self._names = [self._check(own, sample, labels) for own in self.tables]
         if self.needs_gradients:
             self._time_first = self._is_time_first()
+            # Before a layer norm the gradient is at right angles to the old word, and so is blind to its loss.
+            tables = (
+                part for part in network.module.modules() if getattr(part, "word_embeddings", None) is network.embedding
+            )
+            self._tables: Any = next((part for part in tables if hasattr(part, "position_embeddings")), None)
+            if isinstance(norm := getattr(self._tables, "LayerNorm", None), nn.LayerNorm) and not self._time_first:
+                self.gradient_layer = norm if norm.normalized_shape == weight_of(network.embedding).shape[1:] else None
+
+    @torch.no_grad()
+    def _embedded(self, ids: torch.Tensor) -> torch.Tensor:
+        """Tokens as they are where the gradient is taken, at a typical position."""
+        vectors = weight_of(self.job.network.embedding)[ids]
+        if self.gradient_layer is None:
+            return vectors
+        vectors = vectors + self._tables.position_embeddings.weight[2:_TYPICAL_POSITIONS].mean(0)
+        if types := getattr(self._tables, "token_type_embeddings", None):
+            vectors = vectors + types.weight[0]
+        return self.gradient_layer.forward(vectors)
 
     def _table(self, attack: Attack) -> EditTable:
         args = self.job.args
@@ -190,36 +211,37 @@ class TableAdversary(Adversary):
         self._attacked = uniform(keys, *here, "attacked") < rows_attacked(job) / len(job.train)
         counts = np.ceil(job.args.edit_share * np.array([entry.numbers[table.NUM_WORDS] for *_, entry in rows]))
         drawn = [self._drawn(entry, key) for (*_, entry), key in zip(rows, keys)]
-        counts += [marks.sum() for marks in drawn]
+        counts += [len(set(entry.edits[marks, table.WORD])) for (*_, entry), marks in zip(rows, drawn)]
         edits = EditBatch([entry for *_, entry in rows], counts * self._attacked, network.device)
         inputs = job.task.inputs(network, batch.texts)
+        marks = np.concatenate(drawn)
         if self.needs_gradients:
             ids, found = inputs["input_ids"], gradient().transpose(0, 1) if self._time_first else gradient()
             found = torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - found.shape[1]))
-            if job.task.spec.has_classes and any(typos := [own.makes_typos for own in sources]):
-                found = edits.summed_over_rows(found, to_device(typos, network.device))
-            gains = edits.gains(found, ids, weight_of(network.embedding).detach())
+            by_row = [job.task.spec.has_classes and source.makes_typos for source in sources]
+            gains = of_drawn = edits.gains(edits.summed_over_rows(found, by_row), ids, self._embedded)
+            if job.task.spec.has_classes and marks.any():
+                of_drawn = edits.gains(edits.summed_over_rows(found, [True] * len(rows)), ids, self._embedded)
         else:
             numbers = np.arange(len(edits.rows)) - np.searchsorted(edits.rows, edits.rows)
             draws = uniform(keys[edits.rows] + numbers.astype(np.uint64), *here)
-            gains = to_device(draws.astype(np.float32), network.device)
+            gains = of_drawn = to_device(draws.astype(np.float32), network.device)
         loose = uniform(keys, *here, "doubtful") < (job.args.doubtful_share or 0)
         groups = edits.edits[:-1, table.GROUP]
         usable = (groups == table.FITTING) | ((groups == table.DOUBTFUL) & loose[edits.rows])
         gains = gains * to_device(usable, network.device)
-        gains = gains.masked_fill(to_device(np.concatenate(drawn), network.device), _ABOVE_ANY_GAIN)
+        if marks.any():
+            gains = torch.where(to_device(marks, network.device), edits.above_all(of_drawn), gains)
         return self._spliced(rows, inputs, edits, gains, self.trims and network.device.type == "cpu")
 
     def _drawn(self, entry: Entry, key: np.uint64) -> np.ndarray:
-        """Which of a row's edits are made whatever the gradient says. At most one for a word."""
-        edits, marks = entry.edits, np.zeros(len(entry.edits), bool)
-        if len(edits) and edits[:, table.GROUP].max() >= table.SLIP:
-            rng = np.random.default_rng([int(key), self.job.args.random_seed % 2**32, self.epoch])
-            shares = np.array([self.drawn_shares.get(group, 0) for group in range(table.ASIDE + 1)])
-            draws = rng.random((len(edits), len(shares)))[edits[:, table.WORD], edits[:, table.GROUP]]
-            open_edits = rng.permutation(np.flatnonzero(draws < shares[edits[:, table.GROUP]]))
-            marks[open_edits[np.unique(edits[open_edits, table.WORD], return_index=True)[1]]] = True
-        return marks
+        """The edits of the words that are drawn for a slip or the like. Each such word gets the worst of its own."""
+        edits = entry.edits
+        if not len(edits) or edits[:, table.GROUP].max() < table.SLIP:
+            return np.zeros(len(edits), bool)
+        rng = np.random.default_rng([int(key), self.job.args.random_seed % 2**32, self.epoch])
+        shares = np.array([self.drawn_shares.get(group, 0) for group in range(table.ASIDE + 1)])
+        return (rng.random((len(edits), len(shares))) < shares)[edits[:, table.WORD], edits[:, table.GROUP]]
 
     def _spliced(
         self,

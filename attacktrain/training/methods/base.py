@@ -112,7 +112,13 @@ class Step:
     def _outputs_of(self, model: nn.Module) -> Iterator[list[Any]]:
         """A user's `training_step` or `Task.forward` may return no logits. Then the model's calls are caught."""
         outputs: list[Any] = []
-        with nullcontext() if self.gives_logits else forward_hook(model, lambda _, __, output: outputs.append(output)):
+        trains = model.training
+
+        def keep(called: nn.Module, _: object, output: Any) -> None:
+            if called.training == trains:  # A filter first scores its windows, with dropout off.
+                outputs.append(output)
+
+        with nullcontext() if self.gives_logits else forward_hook(model, keep):
             yield outputs
 
     def _pass(self, batch: Batch, logits: torch.Tensor | None, outputs: list[Any]) -> Pass:

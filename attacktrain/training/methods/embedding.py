@@ -37,7 +37,8 @@ class Perturbation:
         return self.run(self.step.loss, self.batch)
 
     def _add(self, _: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor | None:
-        if not self._waiting:  # A later call in the same pass is a decoder's, or a second tower's.
+        # A call without gradients only chooses a window. A later one is a decoder's, or a second tower's.
+        if not self._waiting or not torch.is_grad_enabled():
             return None
         self._waiting = False
         if self.delta is None:

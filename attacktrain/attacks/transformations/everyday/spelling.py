@@ -71,7 +71,7 @@ class Slips(EverydayEdit):
     """
 
     kind = "slip"
-    count: int = 2
+    count: int = 4
 
     def variants(self, original: Text, slot: int, salt: int) -> Iterable[str]:
         article, written = without_article(original.words[slot])
