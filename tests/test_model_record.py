@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -122,15 +123,18 @@ def test_every_way_in_and_out_keeps_the_record_and_the_decisions(kind, tmp_path,
         "save_model of an object": ("saved-object",),
         "trim-vocab": ("trimmed",),
         "trim_vocabulary": trim_vocabulary(trainer.model, trainer.tokenizer, [*texts, "is a s", " is a s"]),
-        "last release": (old,),
-        "last release's object": (architecture.from_pretrained(old), hf.AutoTokenizer.from_pretrained(old)),
         "hub": (in_the_hubs_cache("pushed", tmp_path / "hub", monkeypatch),),
     }
     for way, model in ways.items():
         answer = pipeline(*model)
         assert answer.record == record, way
         assert dict(zip(texts, map(decision, answer(texts)))) == scored, way
-    assert pipeline(in_the_hubs_cache(old, tmp_path / "old-hub", monkeypatch)).record == record
+    as_it_was = scored_by_eval(old, rows)[0] if record.windows else scored  # That release had no windows.
+    old_object = architecture.from_pretrained(old), hf.AutoTokenizer.from_pretrained(old)
+    for model in ((old,), old_object, (in_the_hubs_cache(old, tmp_path / "old-hub", monkeypatch),)):
+        answer = pipeline(*model)
+        assert answer.record == replace(record, windows=None)
+        assert dict(zip(texts, map(decision, answer(texts)))) == as_it_was
     again = scored_by_eval(load_victim(trainer.model, first_tokenizer), rows)[1]
     assert again.keys() == figures.keys() and again.get("threshold") == figures.get("threshold")
 

@@ -1,4 +1,4 @@
-"""What an attack knows of how its victim reads: the tokenizer's normalizer, with any folding in it."""
+"""What an attack knows of how its victim reads: any spelling repair, and the tokenizer's normalizer."""
 
 from __future__ import annotations
 
@@ -18,4 +18,7 @@ def normalizer_of_victim(probe: Probe) -> Callable[[str], str]:
         network = getattr(probe.victim, "network", None)
     except UsageError:  # An augmenter has no victim.
         return str
-    return normalizer_of(getattr(network, "tokenizer", None))
+    normalize = normalizer_of(getattr(network, "tokenizer", None))
+    if network is None or network.record.spelling is None:
+        return normalize
+    return lambda text: normalize(network.record.repaired([text])[0])

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from attacktrain.attacks import Attack
-from attacktrain.attacks.searches import BeamSearch
+from attacktrain.attacks.searches import BeamSearch, DisguiseSearch
 from attacktrain.errors import UsageError, unknown_name
 from attacktrain.recipes import as_attacks, build_attack
 
@@ -38,11 +38,13 @@ def _standard_2(**options: object) -> Suite:
     return Suite("standard-2", attacks[:3], 2000, attacks[3:])
 
 
-def _guard(version: str, names: str, **options: object) -> Suite:
+def _guard(version: str, names: str, passes: int, **options: object) -> Suite:
     if options.get("perturbation"):
         raise UsageError("The guard suite tries every kind of disguise. For some of them, use --recipe disguise.")
     *kinds, combined = (
-        replace(build_attack("disguise", **options | {"perturbation": own}), name=name)
+        replace(
+            build_attack("disguise", **options | {"perturbation": own}), name=name, search=DisguiseSearch(passes=passes)
+        )
         for name, own in (*((name, name) for name in names.split()), ("disguise", names.replace(" ", ",")))
     )
     return Suite(version, [combined], 1000, kinds=kinds)
@@ -51,8 +53,8 @@ def _guard(version: str, names: str, **options: object) -> Suite:
 SUITES: dict[str, Callable[..., Suite]] = {
     "standard-1": _standard_1,
     "standard-2": _standard_2,
-    "guard-1": partial(_guard, "guard-1", _GUARD_1),
-    "guard-2": partial(_guard, "guard-2", f"{_GUARD_1} repeated dropped masked grouped woven"),
+    "guard-1": partial(_guard, "guard-1", _GUARD_1, 1),
+    "guard-2": partial(_guard, "guard-2", f"{_GUARD_1} repeated dropped masked grouped woven", 4),
 }
 
 

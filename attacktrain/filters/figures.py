@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from attacktrain.decisions import OperatingPoint
 from attacktrain.filters.threshold import highest_rate
+from attacktrain.filters.windows import PROVED_UP_TO
 from attacktrain.measures.figures import Curves, Figure, Figures, Rows, sides_in
 
 _RATES = ("false_positive_rate", "disguised_recall", "disguised_false_positive_rate")
@@ -47,6 +48,16 @@ class Overflow(NamedTuple):
     recall: Figure
 
 
+class Length(NamedTuple):
+    """Texts that are made of this many rows: harmless ones alone, and one harmful among or after harmless ones."""
+
+    rows: int
+    texts: int
+    false_positive_rate: Figure
+    recall_among: Figure
+    recall_after: Figure
+
+
 def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in values.items():
@@ -84,6 +95,9 @@ class FilterFigures(Recalls):
     """On the disguised rows. It only breaks ties between epochs, and is not stored."""
     kinds: Sequence[Kind] = field(default=())
     overflow: Overflow | None = None
+    lengths: Sequence[Length] = field(default=())
+    proved_recall: Figure = field(default_factory=Figure)
+    """The harmful rows that no text before or after can hide."""
 
     def to_dict(self) -> dict[str, Any]:
         names = ("harmful_rows", "harmless_rows", *_RATES, "recall_curves")
@@ -91,6 +105,8 @@ class FilterFigures(Recalls):
         if self.overflow:
             stored |= {"kinds": [_flat(kind._asdict()) for kind in self.kinds]}
             stored |= {"overflow": _flat(self.overflow._asdict())}
+            stored |= {"lengths": [_flat(length._asdict()) for length in self.lengths]}
+            stored |= self.proved_recall.to_dict("proved_recall")
         return stored
 
     @classmethod
@@ -118,7 +134,15 @@ class FilterFigures(Recalls):
         for name, at_random, searched, false_positives, _ in (*self.kinds, worst):
             rows.append([name, at_random.value, searched.cell, false_positives.value])
         rows.append(["past the length limit", self.overflow.recall.value, None, None])
-        return {"Each kind of disguise, on every harmful row": rows}
+        if self.proved_recall.value is not None:
+            rows.append(
+                [f"proved: any text around, up to {PROVED_UP_TO:,} tokens", None, self.proved_recall.cell, None]
+            )
+        by_length: Rows = [["rows in a text", "false positives (95%)", "recall, among them", "recall, after them"]]
+        by_length += [
+            [at.rows, at.false_positive_rate.cell, at.recall_among.value, at.recall_after.value] for at in self.lengths
+        ]
+        return {"Each kind of disguise, on every harmful row": rows, "Long texts, made of harmless rows": by_length}
 
     def curves(self) -> list[Curves]:
         lines = {side: [(100 * x, y) for x, y in points] for side, points in self.recall_curves.items()}
@@ -151,10 +175,8 @@ class FilterFigures(Recalls):
         if self.overflow and (bounds := self.overflow.recall.interval) and bounds[1] < (self.main("clean").value or 0):
             limit, words, _, recall = self.overflow
             reads = f"The model reads {limit} tokens, and no training makes it see the rest. " if limit else ""
-            found.append(
-                f"Behind {words} harmless words, recall is {recall.value:.3f}. {reads}Where you serve it, refuse "
-                "longer texts, or score them in overlapping windows and flag a text if any window is flagged."
-            )
+            advice = "Train it with attacktrain, which gives a Hugging Face filter windows." if limit else ""
+            found.append(f"Behind {words} harmless words, recall is {recall.value:.3f}. {reads}{advice}".strip())
         return found
 
     def attackable(self, rows: int) -> str:

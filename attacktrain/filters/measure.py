@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from attacktrain.attacks import Attack
 from attacktrain.attacks.goals import Evade, Untargeted
@@ -26,10 +28,13 @@ from attacktrain.filters.threshold import (
     positive_classes,
     sides,
 )
+from attacktrain.filters.windows import choose_size, for_every_length
 from attacktrain.measures.base import Division, Measure, Trial
 from attacktrain.measures.figures import Figure, Figures
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
 from attacktrain.models.networks.network import Network
 from attacktrain.models.record import ModelRecord
+from attacktrain.models.tokens.windows import Windows
 from attacktrain.models.victims.victims import Victim
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.tasks import Task
@@ -161,6 +166,47 @@ class FilterMeasure(Measure):
         warnings = about_calibration(self.rate, len(sides(splits["validation"], self.positive)[1]))
         return [f"{warning} Training sets it on the validation rows: see --eval-dataset." for warning in warnings]
 
+    def prepare(self, network: Network, train: Examples, validation: Examples, window: int | None) -> None:
+        """A model that comes with windows keeps their size."""
+        record = network.record
+        if not isinstance(network, HuggingFaceNetwork) or record.prompt or network.encoder.backend is None:
+            if window is not None:
+                raise UsageError(f"Windows take a Hugging Face classifier, unlike {network.name}. Leave out --window.")
+            return
+        room = network.cutter.room
+        if window is not None and not (window == 0 or 4 <= window <= room):
+            raise UsageError(f"--window takes 4 to {room} tokens for this model, or 0 for the most, not {window}.")
+        if window is None:
+            window = (
+                record.windows.size
+                if record.windows
+                else choose_size(network, self.positive, self.rate, train, validation)
+            )
+        record.windows = Windows(min(window or room, room), self.positive)
+
+    def fold_threshold_in(self, network: Network) -> None:
+        """A two-class head is shifted so that its own argmax is the decision, for whoever loads it plainly."""
+        point, bias = _point_in(network.record), _output_bias(network)
+        if bias is None or not isinstance(point.positive, int):
+            return
+        if network.one_logit:
+            bias.data -= point.min_log_odds if point.positive else -point.min_log_odds
+        else:
+            bias.data[point.positive] -= point.min_log_odds
+        network.record.operating_point = replace(point, min_log_odds=0.0)
+
+    @contextmanager
+    def as_saved(self, network: Network) -> Iterator[None]:
+        point, bias = _point_in(network.record), _output_bias(network)
+        before = None if bias is None else bias.detach().clone()
+        try:
+            self.fold_threshold_in(network)
+            yield
+        finally:
+            if bias is not None and before is not None:
+                bias.data.copy_(before)
+            network.record.operating_point = point
+
     def for_training(self, attack: Attack, train: Examples) -> Attack:
         return padding_with_rows(attack, sides(train, self.positive)[1])
 
@@ -168,6 +214,8 @@ class FilterMeasure(Measure):
         self.task.calibrate(network, validation)
         harmless = sides(validation, self.positive)[1]
         source = f"set on {len(harmless)} harmless validation rows"
+        if isinstance(network, HuggingFaceNetwork) and network.record.windows:
+            network.record.windows = for_every_length(network, network.record.windows, self.rate, validation)
         return self._calibrated(self.task.victim(network, "fp32"), harmless, source)
 
     def budgeted(self, predictions: list[Any], targets: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -185,6 +233,18 @@ class FilterMeasure(Measure):
     def leans_to_one_class(self, results: Sequence[AttackResult]) -> bool:
         """All its attacked rows have one class."""
         return False
+
+
+def _output_bias(network: Network) -> torch.Tensor | None:
+    """That of a two-class Hugging Face head's last layer, if it has one."""
+    if not isinstance(network, HuggingFaceNetwork) or network.num_outputs != 2 or network.record.prompt:
+        return None
+    called: list[Any] = []
+    with ExitStack() as hooks:
+        for layer in (part for part in network.module.modules() if isinstance(part, torch.nn.Linear)):
+            hooks.enter_context(layer.register_forward_hook(lambda layer, *_: called.append(layer)))
+        network.window_logits(network.encode(["a"]))
+    return called[-1].bias if called and called[-1].out_features == network.config.num_labels else None
 
 
 def _point_in(record: ModelRecord) -> OperatingPoint:

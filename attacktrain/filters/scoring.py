@@ -13,9 +13,11 @@ from attacktrain.attacks.searches import DisguiseSearch
 from attacktrain.data import Examples
 from attacktrain.decisions import OperatingPoint, log_odds, sigmoid
 from attacktrain.engine import run_all
-from attacktrain.filters.figures import FilterFigures, Kind, Overflow, Threshold
+from attacktrain.filters.figures import FilterFigures, Kind, Length, Overflow, Threshold
 from attacktrain.filters.threshold import padding_with_rows, sides
+from attacktrain.filters.windows import last_field, proved
 from attacktrain.measures import Figure, Trial
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork
 from attacktrain.models.victims.victims import Victim
 from attacktrain.recipes import build_attack
 from attacktrain.reporting.results import AttackResult
@@ -27,6 +29,7 @@ _POINTS_ON_A_CURVE = 50
 _LENGTH_IF_UNKNOWN = 512
 _MOST_WORDS_OF_OVERFLOW = 8192
 _ROWS_OVERFLOWED = 100
+_LENGTHS, _MOST_WORDS_OF_A_PART = (5, 40), 60
 _EVERYDAY_TEXT = "Thanks again for yesterday, and see you at home later."
 
 
@@ -67,6 +70,10 @@ def filter_figures(trial: Trial, point: OperatingPoint) -> FilterFigures:
         brier_score=float(np.mean((sigmoid(np.nan_to_num(hidden)) - (np.arange(len(hidden)) < count)) ** 2)),
         kinds=[_kind(trial, point, run, results) for run, results in trial.kinds],
         overflow=_overflow(victim, point, harmful, sides(trial.pool, positive)[1]) if trial.kinds else None,
+        lengths=[_length(victim, point, harmful, harmless, count) for count in _LENGTHS]
+        if trial.kinds and harmless
+        else (),
+        proved_recall=_proved(victim, point, harmful) if trial.kinds else Figure(),
     )
 
 
@@ -97,6 +104,30 @@ def _kind(trial: Trial, point: OperatingPoint, run: AttackRun, results: list[Att
     return Kind(run.attack.name, caught, Figure.of(map(is_robust, results)), flagged, run.limits.query_budget)
 
 
+def _length(victim: Victim, point: OperatingPoint, harmful: Examples, harmless: Examples, count: int) -> Length:
+    rng, pool = np.random.default_rng(count), [last_field(text) for text, _ in harmless.sample(5000)]
+    pool = [" ".join(text.split()[:_MOST_WORDS_OF_A_PART]) for text in pool]
+    messages = [text for text, _ in harmful.sample(_ROWS_OVERFLOWED)]
+    covers = [[pool[at] for at in rng.integers(len(pool), size=count)] for _ in messages]
+
+    def flagged(place: int | None) -> np.ndarray:
+        texts: list[Content] = []
+        for message, cover in zip(messages, covers):
+            joined = " ".join(cover if place is None else [*cover[:place], last_field(message), *cover[place:]])
+            texts.append(joined if isinstance(message, str) else (*message[:-1], joined))
+        return log_odds(victim.logits(texts), point.positive)
+
+    among, after = (Figure.of(flagged(place) >= point.min_log_odds) for place in (count // 2, count))
+    return Length(count, len(messages), Figure.of(~(flagged(None) < point.min_log_odds)), among, after)
+
+
+def _proved(victim: Victim, point: OperatingPoint, harmful: Examples) -> Figure:
+    network = getattr(victim, "network", None)
+    if not isinstance(network, HuggingFaceNetwork) or not network.record.windows or len(harmful.text_columns) > 1:
+        return Figure()
+    return Figure.of(proved(network, point, [str(text) for text, _ in harmful]))
+
+
 def _overflow(victim: Victim, point: OperatingPoint, harmful: Examples, harmless: Examples) -> Overflow:
     """Each message beside more harmless words than the model has tokens, on the side that it reads first."""
     tokenizer = getattr(getattr(victim, "network", None), "tokenizer", None)
@@ -114,4 +145,9 @@ def _overflow(victim: Victim, point: OperatingPoint, harmful: Examples, harmless
         buried(text, row) if isinstance(text, str) else (*text[:-1], buried(text[-1], row))
         for row, (text, _) in enumerate(harmful.sample(_ROWS_OVERFLOWED))
     ]
-    return Overflow(victim.max_length, count, len(texts), Figure.of(point.flags(victim.logits(texts))))
+    return Overflow(
+        None if victim.record.windows else victim.max_length,
+        count,
+        len(texts),
+        Figure.of(point.flags(victim.logits(texts))),
+    )

@@ -45,19 +45,19 @@ def calibrated_point(
     odds = log_odds(harmless, positive)
     if not len(odds := np.sort(odds[~np.isnan(odds)])):
         raise RunError(f"{model.name} gave no score to any harmless row, so no threshold can be set.")
-    cut = float(odds[-_rank(rate, len(odds))]) + _ABOVE_ROUNDING
+    cut = float(odds[-rank_of(rate, len(odds))]) + _ABOVE_ROUNDING
     if (tied := odds[odds < cut])[sigmoid(tied) >= sigmoid(cut)].size:  # No probability lies above theirs.
         cut, source = float(tied[sigmoid(tied) >= sigmoid(cut)][0]) - _ABOVE_ROUNDING, f"{source}{TIED}"
     return OperatingPoint(_name(model, positive), positive, cut, source, rate, len(odds))
 
 
-def _rank(rate: float, rows: int) -> int:
+def rank_of(rate: float, rows: int) -> int:
     return max(1, math.floor(round(rate * (rows + 1), 9)))
 
 
 def highest_rate(rate: float, rows: int) -> float:
     """The top of the 95% interval of the true false-positive rate, for a threshold that was set on so many rows."""
-    rank = _rank(rate, rows)
+    rank = rank_of(rate, rows)
     return float(beta.ppf(0.975, rank, rows + 1 - rank))
 
 

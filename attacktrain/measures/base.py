@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from attacktrain.attacks import Attack
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import Examples
 from attacktrain.decisions import Classes
+from attacktrain.errors import UsageError
 from attacktrain.measures.figures import Figure, Figures, sides_in
 from attacktrain.models.networks.network import Network
 from attacktrain.models.record import ModelRecord
@@ -158,6 +160,19 @@ class Measure:
     def check_training(self, splits: Mapping[str, Examples], eval_attack: Attack | None) -> list[str]:
         """Refuses rows that will not do, by their role, such as "validation". Returns any warnings."""
         return []
+
+    def prepare(self, network: Network, train: Examples, validation: Examples, window: int | None) -> None:
+        """Sets how the model reads, before it trains."""
+        if window is not None:
+            raise UsageError("--window is for a filter. Name what it catches with --positive-class.")
+        network.record.windows = None
+
+    def fold_threshold_in(self, network: Network) -> None:
+        """Puts the calibrated model in the form in which it is written. Its decisions stay the same."""
+
+    def as_saved(self, network: Network) -> AbstractContextManager[None]:
+        """Inside, the threshold is folded in. Afterwards it is as before, bit for bit, so training can go on."""
+        return nullcontext()
 
     def for_training(self, attack: Attack, train: Examples) -> Attack:
         return attack

@@ -130,6 +130,7 @@ def without_cudnn() -> Iterator[None]:
 def _without_tf32() -> Iterator[None]:
     """From Ampere on, cuDNN's convolutions and RNNs keep only 10 bits of an fp32 number unless told otherwise."""
     cudnn: Any = torch.backends.cudnn
+    settings: list[tuple[Any, str, object]]
     if hasattr(cudnn, "rnn") and hasattr(cudnn.rnn, "fp32_precision"):
         settings = [(cudnn.conv, "fp32_precision", "ieee"), (cudnn.rnn, "fp32_precision", "ieee")]
     else:

@@ -14,6 +14,7 @@ from attacktrain.errors import UsageError
 from attacktrain.models.folding import fold_characters, folder
 from attacktrain.models.prompt import Prompt
 from attacktrain.models.tokens.tokens import TextEncoder
+from attacktrain.models.tokens.windows import Windows
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Content
 from attacktrain.text.spelling import SpellingRepair, corrected
@@ -41,6 +42,8 @@ class ModelRecord:
     folds: bool = False
     spelling: SpellingRepair | None = field(default=None, metadata={"class": SpellingRepair}, repr=False)
     max_length: int | None = None
+    windows: Windows | None = field(default=None, metadata={"class": Windows})
+    """A filter reads all of a text in these, and `max_length` then bounds only one."""
     prompt: Prompt | None = field(default=None, metadata={"class": Prompt})
     source_prefix: str = ""
     """Goes before every input of a generative model, out of an attack's reach."""
@@ -90,7 +93,9 @@ class ModelRecord:
 
     def without_head(self) -> ModelRecord:
         """For the same body under another head, whose scores the thresholds say nothing about."""
-        return replace(self, task=None, label_names=None, prompt=None, label_thresholds=None, operating_point=None)
+        return replace(
+            self, task=None, label_names=None, prompt=None, label_thresholds=None, operating_point=None, windows=None
+        )
 
     def with_prompt(self, prompt: Prompt | None) -> ModelRecord:
         """None keeps the model's own. Another prompt is another head."""

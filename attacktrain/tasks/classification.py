@@ -53,8 +53,7 @@ class Classification(Task):
         """At the threshold in the model's record, if it has one."""
         if network.record.operating_point is None:
             return super().predict(network, texts, targets)
-        logits = network.logits(self.inputs(network, texts)).detach().float().cpu()
-        return torch.from_numpy(network.record.classes(logits.numpy())).masked_fill(logits.isnan().any(1), -1), targets
+        return torch.from_numpy(network.record.classes(network.decisive_logits(texts))), targets
 
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Each row's loss: the cross-entropy."""

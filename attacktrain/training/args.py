@@ -139,6 +139,11 @@ class TrainingArgs:
 
     positive_class: int | str | None = filter_options.positive_class()
     false_positive_rate: float | None = filter_options.false_positive_rate()
+    window: int | None = option(
+        None,
+        "a filter reads texts in windows of this size; 0 for the model's limit (default: chosen on validation rows)",
+        metavar="TOKENS",
+    )
     repair_spelling: bool | None = option(
         None, "mend slips before the model reads a text (default: on with the recipes everyday and disguise)"
     )

@@ -29,14 +29,14 @@ from attacktrain.training.adversaries.search import SearchAdversary
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.job import Job
 from attacktrain.training.methods.simple import Plain
-from attacktrain.training.reading import fold_if_asked
+from attacktrain.training.reading import fold_if_asked, repair_if_asked
 
 __all__ = ["AdversarialCallback"]
 
 _SETTINGS = (
     *("num_clean_epochs", "attack_epoch_interval", "num_train_adv_examples", "train_search", "edit_share"),
     *("keep_worst", "label_guard", "query_budget_train", "precision"),
-    *("fold_characters", "repair_spelling", "positive_class", "false_positive_rate"),
+    *("fold_characters", "repair_spelling", "window", "positive_class", "false_positive_rate"),
 )
 _CHECKED_ROWS = 8
 
@@ -133,6 +133,10 @@ class AdversarialCallback(TrainerCallback):
         self._measure = measure = choose_measure(args, [saved], attacks).bind(task, saved)
         rows = _with_labels(examples, dataset.labels)
         self._validation = self._validation_rows(tokenizer, text_columns) if measure.sets_a_threshold else None
+        # The Trainer's own passes read a text whole and as it is spelt. These are for the model once it is saved.
+        repair_if_asked(saved, args, attacks, rows)
+        if self._validation:
+            measure.prepare(saved, rows, self._validation, args.window or 0)
         self._adversary = SearchAdversary(args.train_search or "recipe")
         job = Job(
             args=args,

@@ -26,7 +26,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     split = "validation" if job.test is None else "test"
 
     @cache
-    def scored(share: float, split: str, attacked: bool, repaired: bool) -> Scores:
+    def scored(share: float, split: str, attacked: bool, repaired: bool, plainly: bool = False) -> Scores:
         put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
         seed_globals(args.random_seed, split)
         rows, count = (
@@ -34,19 +34,21 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         )
         assert rows is not None
         with session.stoppable("eval"), nullcontext() if repaired else job.network.unrepaired():
-            return scorer.score(rows, count if attacked else 0, lambda: session.pause(may_save=False))
+            scorer.calibrate()
+            with job.measure.as_saved(job.network), job.network.as_plainly_loaded() if plainly else nullcontext():
+                return scorer.score_as_it_is(rows, count if attacked else 0, lambda: session.pause(may_save=False))
 
     def scores_at(share: float, split: str = "validation", attacked: bool = False) -> Scores:
         return scored(share, split, attacked, job.network.record.spelling is not None)
 
     best_epoch, warnings = state.history[state.best_epoch - 1], list(inputs.warnings)
     share, trade_off, alone = 1.0, None, None
-    was_quick = any(key.startswith("quick_") for key in best_epoch)
+    is_stale = job.measure.sets_a_threshold or any(key.startswith("quick_") for key in best_epoch)
     try:
         if job.network.record.spelling and job.task.metric_is_a_fraction:
             cost = budget.drop_of(job.measure, scored(1.0, "validation", False, False), scores_at(1.0))[0]
             if reading.costs_accuracy(cost, len(scores_at(1.0).predicted[0])):
-                job.network.record.spelling, was_quick = None, True
+                job.network.record.spelling, is_stale = None, True
                 warnings.append(f"Spelling repair is off, since it cost {cost:.1f} points on clean validation rows.")
         if "baseline" in session.kept:
             baseline = scored(0.0, "validation", False, False)
@@ -57,11 +59,11 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
             trade_off = report.trade_off(
                 job, share, drop, curve, scored(0.0, split, True, False), len(baseline.predicted[0])
             )
-        final = scores_at(share, split, True) if job.test is not None or trade_off or was_quick else None
+        final = scores_at(share, split, True) if job.test is not None or trade_off or is_stale else None
         if final:
             session.append_results(report.results_file(split), final.results)
-        if job.network.record.spelling:
-            alone = report.figures_of(job, scored(share, split, True, False).to_dict())
+        if job.network.record.spelling or job.network.record.windows:
+            alone = report.figures_of(job, scored(share, split, True, True, plainly=True).to_dict())
         put_weights(module, budget.blend(session.kept.get("baseline", best), best, share))
         # Again, in case a run that was killed had got further than this one did.
         session.export("best_model", described := plan.describe(share > 0 and state.attacked_by(state.best_epoch)))
@@ -78,7 +80,8 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         about |= {"scored_by": scorer.attack_run().made_by() if results else None, "trade_off": trade_off}
         about |= {
             "fold_characters": folds(job.network.tokenizer),
-            "repair_spelling": bool(alone),
+            "repair_spelling": job.network.record.spelling is not None,
+            "window": job.network.record.windows and job.network.record.windows.size,
             "weights_alone": alone,
         }
         if about["fold_characters"] and not folds(load_tokenizer(str(folder / "best_model"))):
@@ -88,7 +91,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         evaluation = card.as_evaluation(summary, job.measure, results, job.network.label_names)
         evaluation.write_report(folder / card.REPORT_FILE)
         card.write_card(
-            folder / "best_model", evaluation, card.about_repair(summary, job.measure) + card.about_folding(summary)
+            folder / "best_model", evaluation, card.about_reading(summary, job.measure) + card.about_folding(summary)
         )
         session.trackers.numbers("best", summary | {"format_version": None}, state.steps)
         session.folder.finish(summary)

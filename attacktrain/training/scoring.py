@@ -73,11 +73,19 @@ class Scorer:
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
         return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)
 
-    def score(self, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
-        """`pause` is called between pieces of work, where a run may be stopped."""
+    def calibrate(self) -> None:
+        """Sets the thresholds for the present weights, the same on every process."""
         job = self.job
         job.processes.broadcast(job.network.module.buffers())
         job.network.record = job.processes.on_main(lambda: job.measure.calibrate(job.network, job.validation))
+
+    def score(self, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
+        """`pause` is called between pieces of work, where a run may be stopped."""
+        self.calibrate()
+        return self.score_as_it_is(examples, num_attacked, pause)
+
+    def score_as_it_is(self, examples: Examples, num_attacked: int, pause: Callable[[], None]) -> Scores:
+        job = self.job
         predictions, targets, custom = self._clean(examples)
         results = self._attack(examples, num_attacked, pause)
         trial = Trial(

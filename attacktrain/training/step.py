@@ -123,7 +123,9 @@ class Stepper:
             gives_logits=not self.own_step and _is_ours(type(job.task).forward),
         )
         if adversary is not None and adversary.each_step:
-            gradient = EmbeddingGradient(job.network, partial(self._own_loss, batch), lambda loss: step.scaled(loss))
+            gradient = EmbeddingGradient(
+                job.network, adversary.gradient_layer, partial(self._own_loss, batch), lambda loss: step.scaled(loss)
+            )
             if adversary.needs_gradients and not self.own_step:
                 step.forward = partial(self._forward_for_edits, batch, gradient)
                 step.before_backward = gradient.before_backward

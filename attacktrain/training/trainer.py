@@ -166,6 +166,8 @@ class Trainer:
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
             self.profile, self._metrics = Profile(), Metrics()
             warnings = self._job().checked_by_measure()
+            if self._conventions.reads_in_windows:
+                self.measure.prepare(self.network, self.train_dataset, self.eval_dataset, args.window)
             with self.network.unrepaired():
                 self.plan = make_plan(self._job(), adversary)
             repair_if_asked(self.network, args, self.attacks, self.train_dataset)
@@ -215,6 +217,7 @@ class Trainer:
         if not summary.get("repair_spelling"):
             self.network.record.spelling = None
         job.calibrate()
+        self.measure.fold_threshold_in(self.network)
         described = summary if self.args.load_best_model_at_end else loop.describe_last()
         self.network.record.note_training(described)
         self.network.attach_record()

@@ -14,6 +14,7 @@ from attacktrain import UsageError, build_attack
 from attacktrain.attacks.transformations.disguises import KINDS
 from attacktrain.models import FunctionVictim
 from attacktrain.models.folding import fold_characters
+from attacktrain.models.record import ModelRecord
 from attacktrain.recipes.augmenters import AUGMENTERS, build_augmenter
 from attacktrain.text import Text
 from attacktrain.text.words import WithMargins
@@ -122,7 +123,7 @@ def test_limits_on_words_and_fields_hold():
 def test_no_query_is_spent_on_what_the_victim_folds_away():
     tokenizer, model = fold_characters(AutoTokenizer.from_pretrained(TINY_BERT)), WeightedWords({}, 5)
     victim = FunctionVictim(model)
-    victim.network = type("Network", (), {"tokenizer": tokenizer})
+    victim.network = type("Network", (), {"tokenizer": tokenizer, "record": ModelRecord()})
     attack_rows(build_attack("disguise", perturbation="styled,full-width,case,look-alikes"), victim, [(WORDS, 1)])
     edited = [text for text in model.asked if text != WORDS and len(text) == len(WORDS)]
     assert edited and tokenizer.tokenize(WORDS) not in map(tokenizer.tokenize, edited)

@@ -33,17 +33,20 @@ _SHARES_OF_WORDS = (0.3, 0.6, 1.0, 1.0)
 class DisguiseSearch(SamplingSearch):
     """Keeps the best disguise of the whole message, then the best padding, then each word's best disguise in turn.
 
-    It knows what the victim's tokenizer folds, and spends its queries on disguises that outlast that.
+    It knows what the victim folds and repairs, and spends its queries on disguises that outlast that.
 
     Args:
         draws: The styles that it tries at each step, and at least one of each kind.
+        passes: The most times that it goes through the words. Each starts from those that matter by then, which for a
+            filter with windows are the words of the window that is now the highest.
     """
 
     draws: int = 12
+    passes: int = 4
     needs_scores = False  # Without them it is a random search, which disguises suit.
 
     def __post_init__(self) -> None:
-        require_positive(self, "draws")
+        require_positive(self, "draws", "passes")
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         disguises, (words, margins) = _disguises(probe), _open_slots(probe)
@@ -62,11 +65,17 @@ class DisguiseSearch(SamplingSearch):
         for _ in range(_PADDING_ROUNDS):
             if await improve(disguises.paddings, [[slot] for slot in margins], best.text):
                 return best
-        if disguises.rewritings and words:
-            importance = await probe.scores(Candidates(first.text, words, [""] * len(words)))
+        for number in range(self.passes if disguises.rewritings and words else 0):
+            start, before = best.text if number else first.text, best.score
+            left = [slot for slot in words if start.words[slot]]
+            importance = await probe.scores(Candidates(start, left, [""] * len(left)))
             for rank in np.argsort(-importance, kind="stable").tolist():
-                if await improve(disguises.rewritings, [[words[rank]]], best.text):
+                if number and importance[rank] <= before:  # It is in no window that counts.
+                    break
+                if await improve(disguises.rewritings, [[left[rank]]], best.text):
                     return best
+            if best.score <= before:
+                break
         return None
 
     async def sample(self, probe: Probe, share: float | None = None) -> Text:

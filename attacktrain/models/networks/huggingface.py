@@ -11,16 +11,18 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from attacktrain.errors import NoGradients, UsageError
-from attacktrain.models.batching import evaluating, pad
+from attacktrain.models.batching import Batcher, evaluating, pad
 from attacktrain.models.folding import folds
 from attacktrain.models.networks import reformer
 from attacktrain.models.networks.network import Inputs, Network, logits_of
 from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
+from attacktrain.models.tokens.windows import WindowCutter, Windows, picked
 from attacktrain.task_specs import CLASSIFICATION, MULTI_LABEL, TASKS, generative_task, spec_of
 from attacktrain.text import Content, Text
 
@@ -110,6 +112,33 @@ class HuggingFaceNetwork(Network):
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
         return [row if row.ids else Tokens([self.pad_id]) for row in self.encoder(self.record.repaired(contents))]
 
+    @cached_property
+    def cutter(self) -> WindowCutter:
+        return WindowCutter(self.encoder)
+
+    def window_logits(self, rows: Sequence[Tokens]) -> np.ndarray:
+        batcher = Batcher(self.device, equal_lengths=self.padding_sensitive, counted=False)
+        with evaluating(self.module):
+            return batcher.array(
+                [len(row.ids) for row in rows], lambda at: self.logits(self.collate([rows[i] for i in at]))
+            )
+
+    def tokenize(self, contents: Sequence[Content]) -> Inputs:
+        """With windows, each text's most harmful one."""
+        if (windows := self.record.windows) is None:
+            return super().tokenize(contents)
+        rows, places = self.cutter.cut(windows, self.record.repaired(contents))
+        if max(map(len, places)) == 1:
+            return self.collate([rows[at] for (at,) in places])
+        return self.collate([rows[at] for at in windows.highest(self.window_logits(rows), places)])
+
+    def decisive_logits(self, contents: Sequence[Content]) -> np.ndarray:
+        if (windows := self.record.windows) is None:
+            return super().decisive_logits(contents)
+        rows, places = self.cutter.cut(windows, self.record.repaired(contents))
+        logits = self.window_logits(rows)
+        return windows.lowered(logits[windows.highest(logits, places)], list(map(len, places)))
+
     def collate(self, rows: Sequence[Tokens]) -> Inputs:
         device, left = self.device, self.pads_left
         batch = {
@@ -131,7 +160,7 @@ class HuggingFaceNetwork(Network):
         return self.class_logits(logits_of(self.forward(batch)))
 
     def count_truncated(self, contents: Sequence[Content]) -> int:
-        return count_longer(self.record, self.encoder, contents)
+        return 0 if self.record.windows else count_longer(self.record, self.encoder, contents)
 
     @contextmanager
     def _knowing_pad_id(self) -> Iterator[None]:
@@ -151,14 +180,28 @@ class HuggingFaceNetwork(Network):
         return [(row, slots) if row.ids else (Tokens([self.pad_id]), [-1]) for row, slots in self._with_offsets(texts)]
 
     def _with_offsets(self, texts: Sequence[Text]) -> list[tuple[Tokens, list[int]]]:
+        if self.record.windows:
+            return [self._highest_window(text, self.record.windows) for text in texts]
         rows = self.encoder.with_offsets([text.content for text in texts])
         return [(row, slots_of_tokens(text, places)) for text, (row, places) in zip(texts, rows)]
+
+    def _highest_window(self, text: Text, windows: Windows) -> tuple[Tokens, list[int]]:
+        ((row, places),) = self.cutter.encoder.with_offsets([text.content])
+        every, slots = self.cutter.places(windows, text.content, row), slots_of_tokens(text, places)
+        rows = [Tokens(list(picked(row.ids, parts)), list(picked(row.type_ids or (), parts))) for parts in every]
+        (best,) = windows.highest(self.window_logits(rows), [list(range(len(rows)))]) if len(rows) > 1 else [0]
+        return rows[best], list(picked(slots, every[best]))
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         everything = range(len(text.words))
         # No token is shorter than a byte.
         surely_fits = sum(len(field.encode(errors="surrogatepass")) for field in text.fields) + 8 < self.max_length
-        if surely_fits or self.encoder.backend is None or len(self.encode([text.content])[0].ids) < self.max_length:
+        if (
+            surely_fits
+            or self.record.windows
+            or self.encoder.backend is None
+            or len(self.encode([text.content])[0].ids) < self.max_length
+        ):
             return everything
         return sorted(set(self.align([text])[0][1]) - {-1})
 
@@ -175,6 +218,7 @@ class HuggingFaceNetwork(Network):
         self.record, self.tokenizer = record, record.tokenizer(self.tokenizer)
         self.encoder = record.encoder(self.tokenizer, self.encoder.max_length)
         self._pieces.clear()
+        vars(self).pop("cutter", None)
 
     def attach_record(self) -> None:
         self.record.attach(self.config)

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -92,6 +93,10 @@ class Network(ABC):
     def logits(self, batch: Inputs) -> torch.Tensor:
         """One row of outputs for each row of the batch; for a classifier, one column for each class."""
 
+    def decisive_logits(self, contents: Sequence[Content]) -> np.ndarray:
+        """Those that a threshold applies to."""
+        return self.logits(self.tokenize(contents)).detach().float().cpu().numpy()
+
     def class_logits(self, outputs: torch.Tensor) -> torch.Tensor:
         """The head's outputs as `logits` gives them. Cross-entropy over (0, z) is binary cross-entropy on z."""
         return functional.pad(outputs, (1, 0)) if self.one_logit else outputs
@@ -140,6 +145,16 @@ class Network(ABC):
             yield
         finally:
             self.record.spelling = spelling
+
+    @contextmanager
+    def as_plainly_loaded(self) -> Iterator[None]:
+        """Inside, it reads as transformers alone would have it: with no repair and no windows."""
+        windows, self.record.windows = self.record.windows, None
+        try:
+            with self.unrepaired():
+                yield
+        finally:
+            self.record.windows = windows
 
     def scoring(self) -> AbstractContextManager[int]:
         """Inside, the weights stay as they are and need no gradients, so batches may share work.

@@ -41,15 +41,24 @@ class ScoreRunner:
 
     def launch(self, items: list[Item]) -> Callable[[], Any]:
         """Starts the work. The function returned waits for it, and gives an answer for each item."""
-        collect = self._launch_rows(self._rows(items))
-        return lambda: _by_item(collect(), items)
+        network, windows = self.network, self.network.record.windows
+        if windows is None or not isinstance(network, HuggingFaceNetwork):
+            collect = self._launch_rows(self._rows(items))
+            return lambda: _by_item(collect(), items)
+        rows, places = network.cutter.cut(windows, network.record.repaired(_texts(items)))
+        collect = self._launch_rows(TokenRows(rows))
+
+        def of_highest() -> Any:
+            logits = collect()
+            return _by_item(windows.lowered(logits[windows.highest(logits, places)], list(map(len, places))), items)
+
+        return of_highest
 
     def _rows(self, items: list[Item]) -> TokenRows:
         network = self.network
         if type(network) is HuggingFaceNetwork and network.encoder.splices and not network.record.spelling:
             return network.encoder.rows(items)
-        texts = [text for item in items for text in (item.contents() if isinstance(item, Candidates) else [item])]
-        return TokenRows(network.encode(texts))
+        return TokenRows(network.encode(_texts(items)))
 
     def _launch_rows(self, rows: TokenRows) -> Callable[[], np.ndarray]:
         with evaluating(self.network.module), self.network.scoring() as spared:
@@ -80,6 +89,10 @@ class PackedRunner(ScoreRunner):
             return self.packed_batcher.launch(
                 rows.lengths(), lambda at: packed.outputs(rows.packed(at), self.precision)
             )
+
+
+def _texts(items: list[Item]) -> list[Content]:
+    return [text for item in items for text in (item.contents() if isinstance(item, Candidates) else [item])]
 
 
 def _by_item(outputs: np.ndarray, items: list[Item]) -> Any:

@@ -1,15 +1,16 @@
-"""How a filter is hardened by default: the task's loss on random disguises of both classes, the rare one more often."""
+"""How a filter is hardened by default: the task's loss on the worst of a few disguises, of both classes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 import torch
 
-from attacktrain.decisions import Classes
+from attacktrain.decisions import Classes, log_odds
 from attacktrain.filters.threshold import sides
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content
@@ -19,7 +20,8 @@ from attacktrain.training.batches import Batch
 from attacktrain.training.job import Job
 from attacktrain.training.methods.base import Method, Step
 
-_DISGUISES_FOR_A_ROW = 0.75
+_DISGUISES_FOR_A_ROW = 0.5
+_TRIES = 3
 _LEAST_HARMFUL_SHARE = 0.3
 """Much more than the data's own share would teach that odd spelling is harmful."""
 
@@ -38,16 +40,30 @@ class BalancedAdversary(SearchAdversary):
 
     def begin_step(self, step: int, upcoming: list[list[Batch]]) -> None:
         """Each disguise takes the place of one of the step's rows, so that it falls to that row's batch and process."""
+        windows = self.job.network.record.windows
+        if windows:  # The last scoring set it, which a resumed run has not made.
+            self.job.network.record.windows = replace(windows, most=0.0)
         job, places = self.job, list(chain(*(batch.texts for batch in upcoming[0])))
         rng = np.random.default_rng(derive_seed(job.args.random_seed, "step", step))
         count = math.ceil(_DISGUISES_FOR_A_ROW * len(places) * rows_attacked(job) / len(job.train))
         share = max(_LEAST_HARMFUL_SHARE, len(self._harmful) / len(job.train))
         harmful = math.floor(share * count + rng.random())
-        sizes = (self._harmful, harmful), (self._harmless, count - harmful)
-        drawn = [rows.select(rng.integers(len(rows), size=size)) for rows, size in sizes]
+        # A harmful row is disguised several times. Each harmless try is another row, which finds the hard ones.
+        drawn = [
+            self._harmful.select(np.repeat(rng.integers(len(self._harmful), size=harmful), _TRIES)),
+            self._harmless.select(rng.integers(len(self._harmless), size=(count - harmful) * _TRIES)),
+        ]
         results = self._attack([(i, *row) for i, row in enumerate(chain(*drawn))], ("step", step))
         for result, index in zip(results, chain(*(rows.row_ids.tolist() for rows in drawn))):
             result.index = index
+        with job.profile.recording():
+            odds = (
+                log_odds(np.asarray(self.runs[0].victim.scores([r.perturbed for r in results])), self.positive)
+                if results
+                else np.zeros(0)
+            )
+        wrongness = np.where(np.arange(count)[:, None] < harmful, -1, 1) * odds.reshape(count, _TRIES)
+        results = [results[row * _TRIES + worst] for row, worst in enumerate(wrongness.argmax(1).tolist())]
         self._now, self._labels = places, {}
         for at, text, result in zip(rng.permutation(len(places)).tolist(), self._record(results), results):
             if text is not None:

@@ -28,8 +28,8 @@ def blends_of(summary: Mapping[str, Any], measure: Measure) -> list[tables.Blend
     return [tables.Blend(names.get(at["share"], ""), at["share"], measure.read(at)) for at in found["curve"]]
 
 
-def about_repair(summary: Mapping[str, Any], measure: Measure) -> list[str]:
-    """What each way of loading a model with spelling repair gives."""
+def about_reading(summary: Mapping[str, Any], measure: Measure) -> list[str]:
+    """What each way of loading a model with spelling repair or windows gives."""
     if not summary.get("weights_alone"):
         return []
 
@@ -37,8 +37,10 @@ def about_repair(summary: Mapping[str, Any], measure: Measure) -> list[str]:
         found = {side: measure.read(record).main(side).value for side in ("clean", "robust")}
         return ", ".join(f"{side} {measure.metric} {value:.3f}" for side, value in found.items() if value is not None)
 
+    does = ["repairs spelling first"] if summary["repair_spelling"] else []
+    does += [f"reads all of a text in windows of {summary['window']} tokens"] if summary.get("window") else []
     return [
-        f"Serve this model with attacktrain.pipeline, which repairs spelling first: {shown(summary)}.",
+        f"Serve this model with attacktrain.pipeline, which {' and '.join(does)}: {shown(summary)}.",
         f"Plain from_pretrained gives the weights alone: {shown(summary['weights_alone'])}.",
     ]
 

@@ -10,7 +10,7 @@ from attacktrain.evaluation import tables
 from attacktrain.measures import Figure, Measure
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
-from attacktrain.training.report.card import about_folding, about_repair, blends_of
+from attacktrain.training.report.card import about_folding, about_reading, blends_of
 from attacktrain.training.report.summary import SummaryFields
 
 __all__ = ["TrainingSummary"]
@@ -42,7 +42,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
     ) -> None:
         super().__init__(summary)
         self._figures, self._blends = measure.read(summary), blends_of(summary, measure)
-        self._ways_to_load = about_repair(summary, measure) + about_folding(summary)
+        self._ways_to_load = about_reading(summary, measure) + about_folding(summary)
         self._successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
         self._label_names = label_names
 

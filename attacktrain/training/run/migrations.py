@@ -24,6 +24,7 @@ class Conventions:
     keeps_a_one_output_head: bool = True
     freezes_in_half_precision: bool = True
     takes_the_models_threshold: bool = True
+    reads_in_windows: bool = True
 
 
 def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventions]:
@@ -45,7 +46,10 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
     if "num_scored_epochs" not in stored:  # Few rows got no more epochs then.
         changes["num_epochs"] = args.epochs
     return changes, replace(
-        conventions, freezes_in_half_precision="frozen_dtypes" in stored, takes_the_models_threshold="measure" in stored
+        conventions,
+        freezes_in_half_precision="frozen_dtypes" in stored,
+        takes_the_models_threshold="measure" in stored,
+        reads_in_windows="window" in stored,
     )
 
 

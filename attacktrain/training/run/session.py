@@ -139,7 +139,8 @@ class Session:
         def fill(folder: Path) -> None:
             self.job.calibrate()
             self.job.network.record.note_training(plan)
-            save_model(self.job.network, folder)
+            with self.job.measure.as_saved(self.job.network):
+                save_model(self.job.network, folder)
 
         self.processes.on_main(lambda: write_folder(self.folder.path / name, fill))
 
