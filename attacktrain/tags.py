@@ -18,8 +18,11 @@ __all__ = ["Entity", "entities_of", "follow", "word_origins"]
 OUTSIDE = "O"
 Tagged = Sequence[Sequence[str]]
 _WORD = re.compile(r"\S+")
-_PREFIXED = re.compile(r"([BIESLU])[-_](.+)")
-_BILOU = {"L": "E", "U": "S"}
+UNTYPED = "ENTITY"
+"""The type of the entities of a scheme that has only B, I and O."""
+_FORMS = tuple(map(re.compile, (r"(?i)(?P<mark>[BIESLUMW])[-_](?P<type>.+)", r"(?P<type>.+)[-_](?P<mark>[BIESLUM])")))
+_BARE_MARKS = frozenset("BIESLUM")
+_SAME_MARKS = {"L": "E", "U": "S", "W": "S", "M": "I"}  # BILOU, BMEWO and BMES.
 
 
 class Entity(NamedTuple):
@@ -33,13 +36,16 @@ class Entity(NamedTuple):
 @lru_cache(maxsize=4096)
 def split_tag(tag: str) -> tuple[str, str]:
     """B, I, E, S or O, and the entity's type. A bare type is read as I, as in the IO scheme."""
-    if match := _PREFIXED.fullmatch(tag):
-        return _BILOU.get(match[1], match[1]), match[2]
+    if tag in _BARE_MARKS:
+        return _SAME_MARKS.get(tag, tag), UNTYPED
+    for form in _FORMS:
+        if match := form.fullmatch(tag):
+            return _SAME_MARKS.get(mark := match["mark"].upper(), mark), match["type"]
     return (OUTSIDE, "") if tag == OUTSIDE else ("I", tag)
 
 
 def is_tag(cell: object) -> bool:
-    return isinstance(cell, str) and (cell == OUTSIDE or _PREFIXED.fullmatch(cell) is not None)
+    return isinstance(cell, str) and split_tag(cell) != ("I", cell)
 
 
 def entities_of(tags: Iterable[str]) -> list[Entity]:

@@ -1,12 +1,13 @@
 """Which columns of a table are the text, and which is the label."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from attacktrain.data import names
-from attacktrain.data.names import is_date, is_number, is_sentence, plain
+from attacktrain.data.names import is_date, is_number, is_sentence, is_share, plain
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import SAMPLE_ROWS, Table, spell
 from attacktrain.errors import UsageError
@@ -15,7 +16,11 @@ from attacktrain.task_specs import spec_of
 
 __all__ = ["Columns", "choose_columns"]
 
-YES, NO, UNRATED = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no"), ("-1", "-1.0", "")
+YES, NO, UNRATED = (
+    ("1", "1.0", "true", "yes"),
+    ("0", "0.0", "false", "no"),
+    ("-1", "-1.0", "-100", "-100.0", "", "na", "n/a", "#n/a", "nan", "null"),
+)
 ANSWERS = frozenset((*YES, *NO, *UNRATED))
 
 
@@ -92,6 +97,19 @@ class _Chooser:
     def _is_prose(cells: list[str]) -> bool:
         return sum(map(is_sentence, cells)) >= len(cells) / 3 and len(set(cells)) > min(len(cells) / 4, 20)
 
+    def _yes_no(self, columns: Collection[str]) -> list[str]:
+        """A few stray cells do not hide such a column: they are refused later, with their row."""
+
+        def fits(cells: list[str]) -> bool:
+            others = [cell for cell in cells if cell.strip().lower() not in ANSWERS]
+            shares = [float(cell.replace(",", ".")) for cell in others if is_share(cell)]
+            return set(shares) <= {0, 1} and len(others) - len(shares) <= len(cells) / 10
+
+        return [name for name in columns if fits(self.cells[name])]
+
+    def _is_id(self, name: str) -> bool:
+        return names.ID.fullmatch(name) is not None and not self._yes_no([name])
+
     def _called(self, known: Collection[str], taken: Collection[str | None]) -> list[str]:
         return [name for name in self.table.columns if plain(name) in known and name not in taken]
 
@@ -113,6 +131,8 @@ class _Chooser:
     def named_label(self, taken: tuple[str, ...]) -> str | None:
         if self.generating:
             groups = [names.TARGETS] if spec_of(self.options.task).label_optional else [names.TARGETS, names.LABELS]
+        elif spec_of(self.options.task).has_label_sets and len(self._yes_no(self.cells)) > 1:
+            groups = [names.LABELS]  # A `score` or a `category` beside such columns may be anything.
         elif self.options.task is None:
             groups = [names.LABELS, names.OTHER_LABELS | names.TARGETS]
         else:
@@ -133,7 +153,8 @@ class _Chooser:
         if len(exact := self._called({"text", "data.text"}, [label])) == 1:
             return (exact[0],)
         prose = [name for name in self.prose if name != label]
-        candidates = prose or self._called(names.TEXTS, [label]) or [name for name in self.worded if name != label]
+        worded = [name for name in self.worded if name != label and not self._is_id(name)]
+        candidates = prose or self._called(names.TEXTS, [label]) or worded
         if len(candidates) == 1:
             return (candidates[0],)
         if len(prose) == 2 and not self.table.has_header:
@@ -147,11 +168,16 @@ class _Chooser:
         if not self.label_needed and (self.table.has_header or not self.generating):
             return None
         left = [name for name in self.cells if name not in taken and (name in self.prose) == self.generating]
+        unnumbered = [name for name in left if not self._is_id(name)]
+        if len(self._yes_no(unnumbered)) > 1:
+            left = unnumbered
+        elif unnumbered:
+            left = [name for name in left if name in unnumbered or len(set(self.cells[name])) < len(self.cells[name])]
         if len(left) == 1:
             return left[0]
         if not self.label_needed:
             return None
-        if len(left) > 1 and all(cell.strip().lower() in ANSWERS for name in left for cell in self.cells[name]):
+        if len(left) > 1 and self._yes_no(left) == left:
             raise YesNoColumns(
                 f"{self.table.name} is multi-label data, with a yes/no column for each of {listing(left)}. "
                 "Pass --task multi-label, or choose one column with --label-column.",
@@ -162,4 +188,9 @@ class _Chooser:
                 f"{self.table.name} has no label column beside {listing(taken)}. Add one (--label-column names it), "
                 f"or pass --task causal-lm to model plain text.{self._on_separators()}"
             )
-        raise self._doubt("label", "--label-column", left)
+        doubt = self._doubt("label", "--label-column", left)
+        shares = [name for name in left if self._yes_no([name]) or all(map(is_share, self.cells[name]))]
+        if len(shares) > 1:
+            listed = shlex.quote(",".join(shares))
+            raise UsageError(f"{doubt.args[0]} For a column a label, pass --task multi-label --label-column {listed}")
+        raise doubt

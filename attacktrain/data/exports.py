@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 
 from attacktrain.data import names
 from attacktrain.data.options import DataOptions
+from attacktrain.data.soft_labels import from_label_dicts, from_probabilities
+from attacktrain.data.spans import from_spans
 from attacktrain.data.table import Table, as_strings, batched, to_array
+from attacktrain.data.token_rows import from_token_rows
 from attacktrain.errors import UsageError
 from attacktrain.messages import listing
 
@@ -23,7 +26,11 @@ _ROLES |= {"system": "system", "developer": "system"}
 def unpack(table: Table, options: DataOptions) -> Table:
     """`table` with plain columns for what an export has packed. Any other table comes back as it is."""
     table = _from_chat(table, options)
-    if options.labelled and options.label_column is None and table.layout is None:
+    if not options.labelled:
+        return table
+    for read in (from_spans, from_token_rows, from_label_dicts, from_probabilities):
+        table = read(table, options)
+    if options.label_column is None and table.layout is None:
         return _from_label_studio(_from_prodigy(table))
     return table
 

@@ -141,6 +141,8 @@ READERS: dict[str, Callable[[Path, DataOptions, int | None], Iterator[Table]]] =
     ".iob": _read_conll,
     ".iob2": _read_conll,
     ".bio": _read_conll,
+    ".bioes": _read_conll,
+    ".bmes": _read_conll,
     ".json": _read_json,
     ".jsonl": _read_json,
     ".ndjson": _read_json,

@@ -19,6 +19,7 @@ from attacktrain.data.labels import LabelsDoNotFit, natural_order
 from attacktrain.data.limits import MAX_LABELS
 from attacktrain.data.lists import cells_of, is_list, parsed
 from attacktrain.data.options import DataOptions
+from attacktrain.data.soft_labels import GIVEN_FROM
 from attacktrain.data.table import SAMPLE_ROWS, Table, as_strings, batched, spell
 from attacktrain.errors import UsageError
 from attacktrain.label_names import label_key
@@ -41,22 +42,44 @@ def _answers(table: Table, column: str) -> pa.Array:
 def yes_no_columns(table: Table, options: DataOptions) -> list[str]:
     """Those that --label-column lists; else those that stand where one column of labels would."""
     if options.label_column not in (None, *table.columns) and "," in str(options.label_column):
-        return [find_column(table, name.strip(), "--label-column") for name in str(options.label_column).split(",")]
-    try:
-        choose_columns(table, options)
-    except YesNoColumns as found:
-        return found.columns
-    return []
+        listed = [find_column(table, name.strip(), "--label-column") for name in str(options.label_column).split(",")]
+    else:
+        try:
+            choose_columns(table, options)
+            return []
+        except YesNoColumns as found:
+            listed = found.columns
+    if options.task is None:
+        for column in listed:
+            _refuse_shares(table, column)
+    return listed
+
+
+def _shares(table: Table, column: str) -> dict[str, float]:
+    """The answers that are neither yes nor no, but a number between the two."""
+    others = set(pc.unique(_answers(table, column)).to_pylist()) - {*YES, *NO}
+    return {cell: float(cell.replace(",", ".")) for cell in others if names.is_share(cell)}
+
+
+def _refuse_shares(table: Table, column: str) -> None:
+    if shares := [cell for cell, share in _shares(table, column).items() if 0 < share < 1]:
+        answers = _answers(table, column)
+        row = pc.index(pc.is_in(answers, pa.array(shares, answers.type)), True).as_py()
+        raise UsageError(
+            f"{table.name}, data row {row} (from 0): {column!r} holds {answers[row].as_py()!r}. If that is a share or "
+            f"a probability, pass --task multi-label, which gives a row each label from {GIVEN_FROM} up."
+        )
 
 
 def with_one_label_column(table: Table, columns: list[str]) -> Table:
     """`table` with the list of each row's labels in place of their columns. A row with a gap in them has none."""
     marks, missing = [], np.zeros(len(table), bool)
     for column in columns:
-        answers = _answers(table, column)
+        answers, shares = _answers(table, column), _shares(table, column)
+        high = [cell for cell, share in shares.items() if share >= GIVEN_FROM]
         yes, no, unlabelled = (
             pc.is_in(answers, pa.array(known, answers.type)).to_numpy(zero_copy_only=False)
-            for known in (YES, NO, UNRATED)
+            for known in ((*YES, *high), (*NO, *shares), UNRATED)
         )
         if len(strays := np.flatnonzero(~(yes | no | unlabelled))):
             raise UsageError(
@@ -112,6 +135,7 @@ def label_sets(table: Table, column: str) -> tuple[pa.Array, tuple[str, ...] | N
     if table.arrow[column].type == _SETS and order:
         return table.arrow[column].combine_chunks(), tuple(order)
     rows = [_listed(cell) for cell in cells_of(table, column)]
+    rows = [None if row and set(row) & {"-1", "-100"} else row for row in rows]
     filled = [row for row in rows if row]
     if _are_indicators(filled):
         order = order if order and len(order) == len(filled[0]) else list(map(str, range(len(filled[0]))))
@@ -158,14 +182,16 @@ def encode_label_sets(examples: Examples, model_names: Sequence[str] | None, num
         raise UsageError(f"{examples.name} was not read as multi-label data. Load it with --task multi-label.")
     labels = {label: label_key(label) for label in examples.label_counts()}
     outputs = {label_key(name): index for index, name in enumerate(model_names or ())}
-    if not set(labels.values()) <= set(outputs):
+    # Where the model's own labels are numbers, a number is never a position.
+    if not set(labels.values()) <= set(outputs) and not any(map(str.isdecimal, outputs)):
         outputs = {str(index): index for index in range(num_outputs)}
     if unknown := [label for label, key in labels.items() if key not in outputs]:
         unknown = [label for label in unknown if labels[label] not in map(label_key, model_names or ())] or unknown
         known = f"whose labels are {listing(model_names)}" if model_names else "which have no names"
+        ids = "" if any(map(str.isdecimal, model_names or ())) else f" or ids from 0 to {num_outputs - 1}"
         raise LabelsDoNotFit(
             f"{examples.name} has the label {listing(unknown)}, but the model has {num_outputs} outputs, {known}. "
-            f"Use the model's label names, or ids from 0 to {num_outputs - 1}."
+            f"Use the model's label names{ids}, or remove that label from the rows."
         )
     sets = examples.label_array
     found = pc.index_in(pc.list_flatten(sets), pa.array(list(labels), pa.large_string())).fill_null(-1).to_numpy()

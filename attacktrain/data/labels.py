@@ -20,6 +20,7 @@ from attacktrain.messages import listing
 __all__ = ["class_names", "encode_classes", "encode_scores", "looks_like_scores", "looks_like_text"]
 
 UNLABELLED = -1
+IGNORED = -100  # torch's mark for a row that has no loss.
 #: Beside 0 and 1, -1 is a class from this share of the rows up; below it, it marks rows that nobody labelled.
 SIGNED_CLASS_SHARE = 0.1
 _SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
@@ -54,7 +55,7 @@ def class_names(*examples: Examples | None) -> list[str]:
     Returns:
         The names.
     """
-    given = [part for part in examples if part is not None]
+    given = [_without_ignored(part) for part in examples if part is not None]
     if given and given[0].label_names:
         return list(given[0].label_names)
     counts: Counter[Any] = Counter()
@@ -82,6 +83,7 @@ def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs:
     Returns:
         The same rows, with integer labels.
     """
+    examples = _without_ignored(examples)
     counts = _counts(examples)
     outputs = {label_key(name): index for index, name in enumerate(names or ()) if index < num_outputs}
     keys = {label: label_key(examples.label_names[label] if examples.label_names else label) for label in counts}
@@ -126,6 +128,7 @@ def has_two_classes(examples: Examples) -> bool:
     if examples.label_column is None:
         return False
     keys = {label_key(label) for label in examples.label_values().drop_null().unique()[:100].to_pylist()}
+    keys -= {str(IGNORED)}
     worded = len(keys) == 2 and not any(is_number(key) for key in keys)
     return worded or keys <= {"0", "1"} or keys <= {"true", "false"} or keys == {"-1", "1"}
 
@@ -144,7 +147,26 @@ def encode_scores(examples: Examples) -> Examples:
             f"{examples.name}, data row {examples.row_ids[position]} (from 0): regression needs a number, but the "
             f"label is {listing([examples[position][1]])}. Correct it, or check --label-column and --task."
         )
-    return scores
+    others = scores.labels[scores.labels != IGNORED]
+    # On a scale that reaches near it, -100 is a score.
+    is_a_mark = len(others) > 1 and others.min() - IGNORED >= others.max() - others.min() and others.min() > IGNORED / 2
+    return scores.drop(scores.labels == IGNORED, f"labelled {IGNORED}") if is_a_mark else scores
+
+
+def _without_ignored(examples: Examples) -> Examples:
+    """Beside 100, -100 is one end of a scale."""
+    _require_labels(examples)
+    if pa.types.is_nested(examples.label_array.type):
+        return examples
+    spelt = examples.label_values().cast(pa.large_string()).fill_null("")
+    ignored = pc.equal(spelt, str(IGNORED)).to_numpy(zero_copy_only=False)
+    if not ignored.any() or pc.any(pc.equal(spelt, str(-IGNORED))).as_py():
+        return examples
+    if ignored.all():
+        raise UsageError(
+            f"Every row of {examples.name} is labelled {IGNORED}, the mark for none. Check --label-column."
+        )
+    return examples.drop(ignored, f"labelled {IGNORED}")
 
 
 def _refuse_stray_words(counts: Counter[Any], name: str) -> None:
@@ -210,8 +232,8 @@ def _refuse_crossed_names(
     examples: Examples, ids: dict[Any, int], keys: dict[Any, str], outputs: dict[str, int]
 ) -> None:
     """Where only some names match, ids may stand in for them, unless the names that do match say otherwise."""
-    if examples.label_names and any(outputs.get(keys[label], index) != index for label, index in ids.items()):
+    if any(outputs.get(keys[label], index) != index for label, index in ids.items()):
         raise LabelsDoNotFit(
-            f"{examples.name} has the labels {listing(examples.label_names)}, but the model's are {listing(outputs)}: "
-            "they agree neither by name nor by order. Rename the labels to the model's."
+            f"{examples.name} has the labels {listing(examples.label_names or sorted(ids))}, but the model's are "
+            f"{listing(outputs)}: they agree neither by name nor by order. Rename the labels to the model's."
         )

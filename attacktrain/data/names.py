@@ -23,10 +23,13 @@ TEXTS = frozenset(
 LABELS = frozenset({"label", "labels", "goldlabel"})
 OTHER_LABELS = frozenset({"class", "category", "sentiment", "polarity", "intent", "score", "rating", "stars", "target"})
 TARGETS = frozenset({"target", "targets", "tgt", "completion", "output", "response", "summary", "translation"})
-TAGS = ("nertags", "tags", "ner", "labels", "label")
-KNOWN = (TEXTS | LABELS | OTHER_LABELS | TARGETS).union(*TEXT_PAIRS, ("tokens", "nertags"))
+TOKENS = ("tokens", "words", "token", "word", "text", "sentence")
+TAGS = ("nertags", "tags", "ner", "labels", "label", "nertag", "tag")
+KNOWN = (TEXTS | LABELS | OTHER_LABELS | TARGETS).union(*TEXT_PAIRS, ("tokens", "nertags", "word", "token"))
 
 INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
+ID = re.compile(r".*([\W_](?i:ids?|uuid|key)|[a-z]I[dD])|(?i:uuid|url|key|(comment|user|post|tweet|doc|video)id)")
+"""Such as comment_id and VideoId. A class may be called so too, so this counts only beside a likelier column."""
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
@@ -52,6 +55,10 @@ def expected_names(options: DataOptions) -> frozenset[str]:
 
 def is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell.strip().replace(",", ".")) is not None
+
+
+def is_share(cell: str) -> bool:
+    return is_number(cell) and 0 <= float(cell.replace(",", ".")) <= 1
 
 
 def is_date(cell: str) -> bool:

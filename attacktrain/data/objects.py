@@ -88,8 +88,10 @@ def items_to_table(items: Iterable[object], name: str) -> Table:
             if len(layouts) > 1:
                 raise UsageError(f"Row {position} of {name} differs in form from the rows before. Give all one form.")
 
-    arrow = records_to_arrow(records(), name)
-    return Table(arrow.flatten(), name, layout=next(iter(layouts), None))
+    arrow, layout = records_to_arrow(records(), name).flatten(), next(iter(layouts), None)
+    if layout and layout[1] not in arrow.column_names:  # A dict of labels is spread over columns.
+        layout = layout[0], None
+    return Table(arrow, name, layout=layout)
 
 
 def _native(value: object) -> Any:

@@ -15,16 +15,17 @@ from attacktrain.data.examples import Examples
 from attacktrain.data.labels import LabelsDoNotFit
 from attacktrain.data.limits import MAX_TEXT_CHARACTERS
 from attacktrain.data.lists import cells_of
-from attacktrain.data.names import TAGS, plain
+from attacktrain.data.names import TAGS, TOKENS, plain
 from attacktrain.data.options import DataOptions
 from attacktrain.data.table import Table, batched, spell
+from attacktrain.data.token_rows import is_tag_column
 from attacktrain.errors import UsageError
 from attacktrain.messages import listing
 from attacktrain.tags import OUTSIDE, Entity, entities_in, entities_of, follow, is_tag, split_tag, tag_words
 
 __all__: list[str] = []
 
-_TOKENS = ("tokens", "words", "text", "sentence")
+_UNTAGGED = frozenset({"-100", "-1"})
 _TAGGED = pa.large_list(pa.list_(pa.large_string()))
 _TYPES = pa.large_list(pa.large_string())
 _ROWS_TO_TELL = 50
@@ -38,8 +39,17 @@ def _columns(table: Table, options: DataOptions) -> tuple[str | None, str | None
     def named(known: Sequence[str]) -> str | None:
         return next((column for name in known for column in table.columns if plain(column) == name), None)
 
-    tokens = find_column(table, options.text_columns[0], "--text-column") if options.text_columns else named(_TOKENS)
-    tags = named(TAGS) if options.label_column is None else find_column(table, options.label_column, "--label-column")
+    tokens, tags = named(TOKENS), named(TAGS)
+    if (
+        table.layout is not None
+        and len(table.layout[0]) == 1
+        and {*table.layout[0], table.layout[1]} <= {*table.columns}
+    ):
+        (tokens,), tags = table.layout
+    if options.text_columns:
+        tokens = find_column(table, options.text_columns[0], "--text-column")
+    if options.label_column is not None:
+        tags = find_column(table, options.label_column, "--label-column")
     return tokens, tags
 
 
@@ -66,7 +76,8 @@ def looks_tagged(table: Table, options: DataOptions) -> bool:
     if rows and all(isinstance(words, list) and isinstance(labels, list) for words, labels in rows):
         return True
     labels = [_items(labels) or [] for _, labels in rows]
-    return any(len(row_tags) > 1 and OUTSIDE in row_tags for row_tags in labels) and all(map(is_tag, chain(*labels)))
+    spelt = list(map(str, chain(*labels)))
+    return any(len(row_tags) > 1 and OUTSIDE in row_tags for row_tags in labels) and is_tag_column(spelt)
 
 
 def tagged_examples(table: Table, options: DataOptions) -> Examples:
@@ -79,17 +90,28 @@ def tagged_examples(table: Table, options: DataOptions) -> Examples:
             f"Tagging takes one column of tokens and one of tags, and {table.name} has {listing(table.columns, 30)}. "
             "Name them with --text-column and --label-column, or give a CoNLL file."
         )
-    names, renamed = table.label_names.get(tags), _renaming(options.entity_types)
+    names, renamed = table.label_names.get(tags), renaming(options.entity_types)
+    every_tag = [tag for cell in cells_of(table, tags) for tag in _spelt(_items(cell) or [], names)]
+    checked = is_tag_column([tag for tag in every_tag if tag not in _UNTAGGED])
     numbered = enumerate(zip(cells_of(table, tokens), cells_of(table, tags)))
     rows = (
-        _tagged(_items(words), _items(labels), names, renamed, f"{table.name}, data row {at} (from 0)")
+        _tagged(
+            _items(words),
+            _spelt(_items(labels) or [], names),
+            checked,
+            renamed,
+            f"{table.name}, data row {at} (from 0)",
+        )
         for at, (words, labels) in numbered
     )
     examples = _examples_of(rows, Examples(table.name, (tokens,), tags, np.arange(len(table)), (), None, None))
     examples = replace(examples, dropped=dict(table.dropped), notes=table.notes)
     examples = examples.drop(examples.label_array.is_null().to_numpy(zero_copy_only=False), "no tokens or no tags")
     if not len(examples):
-        raise UsageError(f"No row of {table.name} has tokens and tags. Check --text-column and --label-column.")
+        raise UsageError(
+            f"No row of {table.name} has tokens and a tag for each. Check --text-column and --label-column, "
+            "and remove tokens that are tagged -100."
+        )
     return examples
 
 
@@ -103,33 +125,39 @@ def _examples_of(rows: Iterable[object], like: Examples) -> Examples:
     return replace(like, text_arrays=(text_array,), label_array=label_array, spelling_array=spelling_array)
 
 
-def _renaming(typed: str | None) -> dict[str, str]:
+def renaming(typed: str | None) -> dict[str, str]:
     pairs = [[side.strip() for side in pair.split("=")] for pair in typed.split(",")] if typed else []
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise UsageError(f"--entity-types takes pairs such as person=PER,product=O, not {typed!r}.")
     return {old.casefold(): new for old, new in pairs}
 
 
+def _spelt(tags: list[Any], names: Sequence[str] | None) -> list[str]:
+    spelt = (names[tag] if names and tag in range(len(names)) else (spell(tag) or "").strip() for tag in tags)
+    return [OUTSIDE if tag == "o" else tag for tag in spelt]
+
+
 def _tagged(
     tokens: list[Any] | None,
-    tags: list[Any] | None,
-    names: Sequence[str] | None,
+    tags: list[str],
+    checked: bool,
     renamed: Mapping[str, str],
     place: str,
 ) -> list[list[str]] | None:
-    if not tokens or not tags:
+    if not tokens or not tags or _UNTAGGED.intersection(tags):
         return None
     if len(tokens) != len(tags):
         raise UsageError(f"{place} has {len(tokens)} tokens and {len(tags)} tags. Give one tag for each token.")
-    spelt = [names[tag] if names and tag in range(len(names)) else (spell(tag) or "").strip() for tag in tags]
-    if strays := [tag for tag in spelt if not is_tag(tag)]:
-        ids = " Write the tags' names in place of their numbers." if strays[0].isdigit() else ""
-        raise UsageError(f"{place} has the tag {listing(strays[:1])}. A tag is O, or a type after B- or I-.{ids}")
+    if not checked and (strays := [tag for tag in tags if not is_tag(tag)]):
+        advice = "Correct it, or name the tags' column with --label-column."
+        if strays[0].isdigit():
+            advice = "Write the tags' names in place of their numbers."
+        raise UsageError(f"{place} has the tag {listing(strays[:1])}. A tag is O, or a type after B- or I-. {advice}")
     # A token may hold a space, or nothing else.
     words = [(word, at) for at, token in enumerate(tokens) for word in (spell(token) or "").split()]
     if sum(len(word) + 1 for word, _ in words) > MAX_TEXT_CHARACTERS:
         raise UsageError(f"{place} is over the limit of {MAX_TEXT_CHARACTERS:,} characters. Cut it into sentences.")
-    entities = [Entity(start, end, renamed.get(kind.casefold(), kind)) for start, end, kind in entities_of(spelt)]
+    entities = [Entity(start, end, renamed.get(kind.casefold(), kind)) for start, end, kind in entities_of(tags)]
     entities = [entity for entity in entities if entity.type != OUTSIDE]
     if (origins := [at for _, at in words]) != list(range(len(tokens))):
         entities = follow(entities, origins)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +33,7 @@ SAME_MEANING = 0.77
 """The cosine at which the default encoder best separates STS-B's "mostly equivalent" pairs; see docs/lexicon.md."""
 BERT = "google-bert/bert-base-uncased"
 _TEXTFOOLER_USE_COSINE = 0.878
+_WORD = re.compile(r"[^\W_]+(['’][^\W_]+)*|\W+")
 
 
 def from_use(cosine: float) -> float:
@@ -83,6 +85,9 @@ class Kit:
         options, constraints = self.options, list(attack.constraints)
         if options.stopwords is not None and "stopwords" not in self._used:
             constraints.append(self.stopwords())
+        if options.stopwords is not None:  # An entry such as [order] or c++ is no word that a text is split into.
+            entries = sorted(entry for entry in load_stopwords(options.stopwords) if not _WORD.fullmatch(entry))
+            constraints += [Protect(entries)] if entries else []
         if options.min_similarity is not None and "min_similarity" not in self._used:
             constraints.append(self.sentence_similarity())
         if options.min_fit is not None and "min_fit" not in self._used:

@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,14 @@ import numpy as np
 
 from attacktrain.attacks.runs import warn_of_other_language
 from attacktrain.data import DataOptions, Examples, Table, TableWriter, load_examples, read_table
+from attacktrain.data.spans import from_spans
+from attacktrain.data.tagged import looks_tagged
+from attacktrain.data.token_rows import from_token_rows
 from attacktrain.errors import UsageError
 from attacktrain.recipes.augmenters.augmenter import CHUNK_ROWS, Augmenter
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import FolderLock, check_writable, refuse_changes, replacing, write_json, writing
+from attacktrain.task_specs import spec_of
 
 __all__ = ["augment_file"]
 
@@ -62,6 +67,7 @@ def augment_file(
     check_writable(path, "--output")
     options = DataOptions(**{**vars(data_options or DataOptions()), "labelled": False})
     table = read_table(dataset, options, split)
+    _refuse_tagged(table, options)
     examples = load_examples(table, options).sample(num_examples, augmenter.random_seed)
     augmenter.check(examples.text_columns)
     for edit in augmenter.edits[:1]:
@@ -114,6 +120,16 @@ def augment_file(
     if done["rows_without_variants"] > done["rows_in"] / 2:
         terminal.warn(f"`{augmenter.name}` found nothing to change in {done['rows_without_variants']} of the rows.")
     return _counts(done, table, path, augmenter)
+
+
+def _refuse_tagged(table: Table, options: DataOptions) -> None:
+    """Tags and offsets would be copied beside words that have changed."""
+    labelled = replace(options, labelled=True)
+    if spec_of(options.task).has_tags or looks_tagged(from_token_rows(from_spans(table, labelled), labelled), labelled):
+        raise UsageError(
+            f"`augment` takes no tagged rows, and {table.name} has them. `attacktrain train --recipe deepwordbug` "
+            "edits such rows as it trains, and moves their tags along."
+        )
 
 
 def _counts(done: dict[str, int], table: Table, path: Path, augmenter: Augmenter) -> dict[str, Any]:
