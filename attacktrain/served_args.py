@@ -24,7 +24,11 @@ class ServedArgs:
     request_options: dict[str, Any] | None = option(
         None, 'more fields for each request, such as {"max_tokens": 200}; null leaves one out', json.loads, "JSON"
     )
-    api_key_variable: str = option("OPENAI_API_KEY", "the environment variable that holds the key", metavar="NAME")
+    api_key_variable: str | None = option(
+        None,
+        "the environment variable that holds the key (default: OPENAI_API_KEY, for OpenAI and this machine)",
+        metavar="NAME",
+    )
     answer_cache: str | None = option(
         None, "keep answers in this file, and trust those in it (default: a new one beside the output)", metavar="FILE"
     )
@@ -37,7 +41,8 @@ class ServedArgs:
             raise UsageError(f"--request-retries must be 0 or more, not {self.request_retries}.")
         if not isinstance(self.request_options, dict | None):
             raise UsageError('--request-options takes a JSON object, such as {"max_tokens": 200}.')
-        if not self.api_key_variable.isidentifier():  # The value is not shown: it may be the key itself.
+        # The value is not shown: it may be the key itself.
+        if self.api_key_variable is not None and not self.api_key_variable.isidentifier():
             raise UsageError("--api-key-variable takes the name of an environment variable, and not the key.")
 
 

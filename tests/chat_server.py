@@ -28,6 +28,7 @@ class ChatServer(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
         self.lock, self.requests, self.answered, self.keys = threading.Lock(), 0, [], set()
         self.in_flight = self.most_in_flight = self.prompt_tokens = 0
+        self.header_values = set()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -91,10 +92,11 @@ class Handler(BaseHTTPRequestHandler):
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
             server.keys.add(self.headers["Authorization"])
+            server.header_values.update(self.headers.values())
         status, body, headers = server.reply(request)
         with server.lock:
             server.in_flight -= 1
-        data = json.dumps(body).encode()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
             self.send_header(name, value)

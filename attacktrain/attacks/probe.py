@@ -107,6 +107,7 @@ class Probe:
         self.rejected: Counter[str] = Counter()
         self.unanswered: dict[Hashable, Unanswered] = {}
         """The texts that the victim gave no class for. None of them can succeed."""
+        self.first_unanswered: Text | None = None
         self.similarity = _ByContent()
         """What a sentence encoder said of each candidate that it passed."""
         self.break_similarity_ties: Callable[[list[Text], Probe], Awaitable[None]] | None = None
@@ -161,6 +162,11 @@ class Probe:
             for item, answer in zip(part, await self.ask(runner, part)):
                 known.setdefault(item, answer)
         return [known[item] for item in items]
+
+    @property
+    def sees_every_word(self) -> bool:
+        """False where the text is cut. A shorter word can then pull into view one whose edits were never listed."""
+        return len(self._visible) == len(self.original.words)
 
     def see_only(self, slots: Sequence[int]) -> None:
         """For a probe without a victim: only these slots are editable, as if truncation hid the others."""
@@ -578,6 +584,8 @@ class Probe:
             for at in np.flatnonzero(missing).tolist():
                 if not isinstance(outputs[at], Unanswered):
                     raise FloatingPointError("the model's output is not a number")
+                if not self.unanswered:
+                    self.first_unanswered = texts[at]
                 self.unanswered[texts[at].key] = outputs[at]
             return np.where(missing, -1e9, scores), flags & ~missing
         return scores, flags

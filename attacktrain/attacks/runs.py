@@ -167,6 +167,11 @@ async def _search(probe: Probe, result: AttackResult) -> None:
     result.words_changed = len(result.changes)
     others = [content for content in probe.successes if content != final.text.content]
     result.other_successes = others[: probe.limits.successes - 1]
+    if not final.succeeded and (text := probe.first_unanswered) is not None:
+        # The attack has not won, and the model is not shown to hold: with no class for this text, it is not right.
+        result.stop_reason, result.perturbed, result.perturbed_output = "unanswered", text.content, None
+        result.changes = changes_of(text)
+        result.words_changed = len(result.changes)
 
 
 async def _final_text(probe: Probe, chosen: Scored | None) -> Scored:

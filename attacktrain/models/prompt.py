@@ -12,7 +12,7 @@ __all__ = ["Prompt"]
 
 PLACEHOLDER = "{text}"
 BETWEEN_FIELDS = "\n"
-PROMPT_FORMAT = 1
+PROMPT_FORMAT = 2
 
 
 class Prompt(NamedTuple):
@@ -22,10 +22,15 @@ class Prompt(NamedTuple):
     label_words: tuple[str, ...]
     label_names: tuple[str, ...] | None = None
     """The classes, where the training data calls them otherwise than the words do."""
+    format_version: int = PROMPT_FORMAT
+    """Weights of format 1 learnt their words straight after a chat template's prompt, so they are read there."""
 
     @classmethod
     def of(cls, template: str | None, label_words: Sequence[str] | str | None) -> Prompt | None:
-        """From what a user gave; None if that was neither. A string of words is parted at its commas."""
+        """From what a user gave; None if that was neither. A string of words is parted at its commas.
+
+        Words may name their classes, as in "neg=bad,pos=good".
+        """
         if template is None and label_words is None:
             return None
         if template is None or label_words is None:
@@ -38,19 +43,25 @@ class Prompt(NamedTuple):
         words = tuple(
             word.strip() for word in (label_words.split(",") if isinstance(label_words, str) else label_words)
         )
+        names = None
+        if words and all("=" in word.strip("=") for word in words):
+            names, words = (tuple(word.split("=", 1)[side].strip() for word in words) for side in (0, 1))
+            if len(set(names)) < len(names):
+                raise UsageError(f"--label-words takes one word for each class, and names these: {names}.")
         if len(words) < 2 or not all(words) or len(set(words)) < len(words):
             raise UsageError(f"--label-words takes a different word for each of two classes or more, not {words}.")
-        return cls(template, words)
+        return cls(template, words, names)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Prompt:
         if stored["format_version"] > PROMPT_FORMAT:
             raise UsageError("This model's prompt was saved by a newer attacktrain. Upgrade to open it.")
         names = stored["label_names"]
-        return cls(stored["template"], tuple(stored["label_words"]), tuple(names) if names else None)
+        words = tuple(stored["label_words"])
+        return cls(stored["template"], words, tuple(names) if names else None, stored["format_version"])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": PROMPT_FORMAT, **self._asdict()}
+        return self._asdict()
 
     def describe(self) -> dict[str, str]:
         return {"prompt": self.template, "label_words": ",".join(self.label_words)}

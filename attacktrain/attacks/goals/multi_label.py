@@ -1,4 +1,7 @@
-"""Goals against multi-label models. An example's label, and a result's output, has a 0 or 1 for each label."""
+"""Goals against multi-label models. An example's label, and a result's output, has a 0 or 1 for each label.
+
+In an example's label, -1 marks an output that the data does not rate. No goal counts it.
+"""
 
 from __future__ import annotations
 
@@ -46,15 +49,18 @@ class MultiLabelGoal(Goal):
         return float(unit_of(np.abs(self._margins(output)).mean()))
 
     def _aimed_at(self, first_output: Any, probe: Probe) -> np.ndarray:
-        true = np.asarray(probe.label, bool)
-        return self._wanted(true) & ((self._margins(first_output) > 0) == true)
+        label = np.asarray(probe.label)
+        return self._wanted(label > 0) & ((self._margins(first_output) > 0) == label)
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         first = outputs[0] if probe.first is None else probe.first.output
-        margins, true, aimed = self._margins(outputs), np.asarray(probe.label, bool), self._aimed_at(first, probe)
+        margins, true, aimed = self._margins(outputs), np.greater(probe.label, 0), self._aimed_at(first, probe)
         wrong = -np.logaddexp(0, np.where(true, margins, -margins) / probe.unit)
         scores = probe.unit * np.logaddexp.reduce(wrong[:, aimed], axis=1) if aimed.any() else 0 * margins.sum(1)
-        return scores, self._succeeds((margins > 0) != true, (self._margins(first) > 0) != true, aimed)
+        now, before = (
+            ((own > 0) != true) & np.greater_equal(probe.label, 0) for own in (margins, self._margins(first))
+        )
+        return scores, self._succeeds(now, before, aimed)
 
     def _succeeds(self, wrong: np.ndarray, wrong_at_first: np.ndarray, aimed: np.ndarray) -> np.ndarray:
         return wrong[:, aimed].sum(1) > 0
@@ -63,7 +69,7 @@ class MultiLabelGoal(Goal):
         return not self._aimed_at(first.output, probe).any()
 
     def gradient_label(self, text: Text, probe: Probe) -> Any:
-        true = np.asarray(probe.label, bool)
+        true = np.greater(probe.label, 0)
         aimed = self._wanted(true) if probe.first is None else self._aimed_at(probe.first.output, probe)
         return np.where(aimed, true, -1).tolist()
 

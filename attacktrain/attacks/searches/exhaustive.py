@@ -99,6 +99,7 @@ class ExhaustiveSearch(Search):
         singles = [text.edits[0] for text in proposals if len(text.edits) == 1]
         # Random typos are only a sample of the recipe's edits.
         is_whole = len(singles) == len(proposals) and probe.rng.bit_generator.state == before
+        is_whole = is_whole and probe.sees_every_word
         try:
             await space.score([edit] for edit in singles)
             by_word: dict[int, list[Edit]] = {}

@@ -17,12 +17,13 @@ from attacktrain.errors import UsageError
 from attacktrain.models.prompt import Prompt
 from attacktrain.models.victims.calls import in_background
 from attacktrain.models.victims.served.cache import AnswerCache
-from attacktrain.models.victims.served.endpoint import Endpoint
+from attacktrain.models.victims.served.endpoint import Answer, Endpoint
 from attacktrain.models.victims.served.reading import LabelReader
 from attacktrain.models.victims.unanswered import Unanswered
 from attacktrain.models.victims.victims import Victim
 from attacktrain.served_args import ServedArgs
 from attacktrain.text import Content
+from attacktrain.text.reasoning import answer_start
 
 __all__ = ["ServedClassifier"]
 
@@ -31,7 +32,8 @@ _LOG_PROBABILITIES: Sequence[dict[str, Any]] = (
     {"logprobs": True, "top_logprobs": 5},
     {},
 )
-_ANSWER_TOKENS = 16
+_ANSWER_TOKENS, _REASONING_TOKENS = 16, 4096
+_LIMITS = ("max_tokens", "max_completion_tokens")
 _FIRST_RETRIES = 2
 
 
@@ -46,8 +48,6 @@ class ServedClassifier(Victim):
         served_args: The cap on requests, how many run at once, timeouts, and where the key is.
     """
 
-    classes_by_order = True
-
     def __init__(
         self,
         address: str,
@@ -59,10 +59,12 @@ class ServedClassifier(Victim):
         if (checked := Prompt.of(prompt, label_words)) is None:
             raise UsageError("An endpoint needs a --prompt with {text} in it, and --label-words.")
         self.args = served_args or ServedArgs()
-        self._endpoint, self._reader = Endpoint(address, self.args), LabelReader(checked.label_words)
+        self._endpoint, self._reader = Endpoint(address, self.args, self._is_whole), LabelReader(checked.label_words)
+        self._fields: dict[str, Any] = {"temperature": 0, "max_tokens": _ANSWER_TOKENS}
         self._model, self._prompt = served_model, checked
         self.name = f"{served_model} at {self._endpoint.address}"
-        self.label_names = list(checked.label_words)
+        self.label_names = list(checked.label_names or checked.label_words)
+        self.classes_by_order = checked.label_names is None
         self.scores = self.exact_scores = self
 
     @property
@@ -77,39 +79,73 @@ class ServedClassifier(Victim):
     def _score_options(self) -> dict[str, Any]:
         """The first request finds out what the server gives, and shows a wrong address, name or key at once."""
         for options in _LOG_PROBABILITIES:
-            body = self._body("A short text.", options)
-            try:
-                answer = in_background(
-                    self._endpoint.answer(body, min(_FIRST_RETRIES, self.args.request_retries))
-                ).result()
-            except ConnectionError as error:
+            answer = self._first_answer(options)
+            while "rejected" in answer and self._gives_way(answer["rejected"]):
+                answer = self._first_answer(options)
+            if "rejected" in answer:
+                continue
+            if not self._is_whole(answer) and not answer["text"][answer_start(answer["text"]) :].strip():
                 raise UsageError(
-                    f"The first request failed. {error} Check the address, --served-model, and the key in "
-                    f"${self.args.api_key_variable}."
-                ) from None
-            if "rejected" not in answer:
-                return options if any(rivals for _, _, rivals in answer["tokens"] or ()) else {}
+                    f"{self.name} spends all its tokens on reasoning, and never answers. Give it more, as in "
+                    "--request-options '{\"max_tokens\": 16000}'."
+                )
+            if answer.get("needed_more"):
+                self._fields = self._with_room()
+            return options if any(rivals for _, _, rivals in answer["tokens"] or ()) else {}
         raise UsageError(
-            f"{self.name} rejects the request. {answer['rejected']} Check --served-model, or change the request's "
-            "fields with --request-options."
+            f"{self.name} rejects the request. {answer['rejected']} Check --served-model and {self._about_key()}, or "
+            "change the request's fields with --request-options."
         )
 
-    def _body(self, content: Content, options: dict[str, Any]) -> dict[str, Any]:
+    def _first_answer(self, options: dict[str, Any]) -> Answer:
+        retries = min(_FIRST_RETRIES, self.args.request_retries)
+        try:
+            return in_background(self._endpoint.answer(*self._bodies("A short text.", options), retries)).result()
+        except ConnectionError as error:
+            raise UsageError(
+                f"The first request failed. {error} Check the address, --served-model, and {self._about_key()}."
+            ) from None
+
+    def _about_key(self) -> str:
+        variable = self._endpoint.key_variable
+        return f"the key in ${variable}" if variable else "whether it needs a key, which --api-key-variable names"
+
+    def _gives_way(self, rejection: str) -> bool:
+        """Changes a field of ours that the server names, as OpenAI's reasoning models do. False if there is none."""
+        if "max_completion_tokens" in rejection and self._fields.pop("max_tokens", None):
+            self._fields["max_completion_tokens"] = _REASONING_TOKENS
+            return True
+        return "temperature" in rejection and self._fields.pop("temperature", None) is not None
+
+    def _with_room(self) -> dict[str, Any]:
+        return {name: _REASONING_TOKENS if name in _LIMITS else value for name, value in self._fields.items()}
+
+    def _is_whole(self, answer: Answer) -> bool:
+        return not answer.get("cut") or self._reader.label_of(answer["text"], cut=True) is not None
+
+    def _bodies(self, content: Content, options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The request, and the same with room for a long answer. A limit that the user gives holds for both."""
+        given = self.args.request_options or {}
         messages = [{"role": "user", "content": self._prompt.fill(content)}]
-        body = {"model": self._model, "messages": messages, "temperature": 0, "max_tokens": _ANSWER_TOKENS}
-        body |= options | (self.args.request_options or {})
-        return {name: value for name, value in body.items() if value is not None}
+
+        def body(fields: dict[str, Any]) -> dict[str, Any]:
+            unset = dict.fromkeys(_LIMITS) if given.keys() & _LIMITS else {}
+            whole = {"model": self._model, "messages": messages, **fields, **unset, **options, **given}
+            return {name: value for name, value in whole.items() if value is not None}
+
+        return body(self._fields), body(self._with_room())
 
     def __call__(self, contents: list[Content]) -> list[np.ndarray]:
         return self.submit(contents).result()
 
     def submit(self, contents: Sequence[Content]) -> Future[list[np.ndarray]]:
         """Starts the requests for one search, which then waits for these alone."""
-        return in_background(self._logits([self._body(content, self._score_options) for content in contents]))
+        options = self._score_options
+        return in_background(self._logits([self._bodies(content, options) for content in contents]))
 
-    async def _logits(self, bodies: list[dict[str, Any]]) -> list[np.ndarray]:
+    async def _logits(self, bodies: list[tuple[dict[str, Any], dict[str, Any]]]) -> list[np.ndarray]:
         # All are awaited though one fails, so that what has been paid for reaches the cache.
-        answers = await asyncio.gather(*map(self._endpoint.answer, bodies), return_exceptions=True)
+        answers = await asyncio.gather(*(self._endpoint.answer(*pair) for pair in bodies), return_exceptions=True)
         return [self._read(answer) for answer in answers]
 
     def _read(self, answer: dict[str, Any] | BaseException) -> np.ndarray:
@@ -117,9 +153,9 @@ class ServedClassifier(Victim):
             raise answer
         if "rejected" in answer:
             raise ValueError(answer["rejected"])
-        if answer["refused"] or not (found := self._reader.find(answer["text"])):
+        if answer["refused"] or (label := self._reader.label_of(answer["text"], answer.get("cut", False))) is None:
             return Unanswered(self.num_outputs, "refused" if answer["refused"] else "no_label", answer["text"])
-        return self._reader.logits(found[0], answer["tokens"])
+        return self._reader.logits(label, answer["tokens"], answer["text"])
 
     def keep_answers(self, path: Path, fresh: bool) -> None:
         if not self.args.answer_cache:
@@ -135,5 +171,5 @@ class ServedClassifier(Victim):
         return dict(self._endpoint.spent)
 
     def fingerprint(self) -> str:
-        asked = [self.name, self._body("", self._score_options), self._reader.words]
+        asked = [self.name, self._bodies("", self._score_options)[0], self._reader.words]
         return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]

@@ -10,9 +10,11 @@ import numpy as np
 import regex
 
 from attacktrain.errors import UsageError
+from attacktrain.text.reasoning import answer_start
 
 _NEGATION = regex.compile(r"\b(?:no|not|non|never|neither|cannot|unable|\w+n['’]t)\b", regex.IGNORECASE)
 _LEADING_MARKS = regex.compile(r"^[^\p{L}\p{N}]+")
+_END_OF_VERDICT = regex.compile(r"[.!\n。]")
 # Scripts without spaces have no word boundary to ask for.
 _LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
 ONLY_A_LABEL = -20.0
@@ -36,15 +38,31 @@ class LabelReader:
             return None
         return self.words.index(named.pop()), matches[0].start()
 
-    def logits(self, label: int, tokens: Sequence[Any] | None) -> np.ndarray:
+    def label_of(self, text: str, cut: bool = False) -> int | None:
+        """The class in what follows any reasoning. An answer that was cut counts only if it opens with its verdict."""
+        text = text[answer_start(text) :]
+        if cut:
+            opening, *rest = _END_OF_VERDICT.split(text.strip(), 1)
+            text = opening.lower().strip(" *_\"'`")
+            if text not in self.words or (not rest and sum(word.startswith(text) for word in self.words) > 1):
+                return None
+        found = self.find(text)
+        return None if found is None else found[0]
+
+    def logits(self, label: int, tokens: Sequence[Any] | None, text: str = "") -> np.ndarray:
         """Each class gets the probability of the listed tokens that can begin only its word.
 
         Where words begin alike, the answer's own tokens are followed until they part.
         """
-        found = self.find("".join(token for token, _, _ in tokens or ()))
-        if not tokens or not found:
+        # Some servers list the reasoning's tokens too, with its marks or without.
+        spelt, answer = "".join(token for token, _, _ in tokens or ()), text[answer_start(text) :].strip()
+        start = spelt.rfind(answer) if answer and answer in spelt else answer_start(spelt)
+        found = self._pattern.search(spelt[start:])
+        if not tokens or not found or found[0].lower() != self.words[label]:
             return np.where(np.arange(len(self.words)) == label, 0.0, ONLY_A_LABEL)
-        first = next(at for at, end in enumerate(accumulate(len(own[0]) for own in tokens)) if end > found[1])
+        first = next(
+            at for at, end in enumerate(accumulate(len(own[0]) for own in tokens)) if end > start + found.start()
+        )
         logits, written, so_far, least = np.full(len(self.words), -np.inf), "", 0.0, 0.0
         for token, own, rivals in tokens[first:]:
             listed = [(token, own), *((rival, value) for rival, value in rivals if rival != token)]
