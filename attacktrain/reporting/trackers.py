@@ -21,6 +21,7 @@ __all__: list[str] = []
 
 WANDB_FILE, WANDB_FORMAT = "wandb_run.json", 1
 _EXAMPLES_OF_EACH_SPLIT = 25
+_TEXT_SETTINGS = ("prompt", "template", "source_prefix", "words", "patterns", "protect", "texts", "entities")
 _COLUMNS = ["epoch", "split", "status", "label", "output", "original", "perturbed", "edits", "words_changed"]
 
 
@@ -40,9 +41,14 @@ class Tracker(Protocol):
 
 
 class WandbTracker:
-    """A wandb run that the caller has started is written to, and left open."""
+    """A wandb run that the caller has started is written to, and left open. Its config gains one key, `attacktrain`.
 
-    def __init__(self, folder: Path, settings: Mapping[str, object], project: str | None) -> None:
+    Rows of the user's data are uploaded only with `texts`, or where ATTACKTRAIN_WANDB_TEXTS is 1.
+    """
+
+    def __init__(self, folder: Path, settings: Mapping[str, object], project: str | None, texts: bool = False) -> None:
+        self._sends_texts = texts or os.environ.get("ATTACKTRAIN_WANDB_TEXTS") == "1"
+        self._defined: set[str] = set()
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Its own telemetry is not what was asked for.
         import wandb
 
@@ -53,11 +59,11 @@ class WandbTracker:
             resume="allow",
             name=os.environ.get("WANDB_NAME") or folder.resolve().name,
             dir=os.environ.get("WANDB_DIR") or str(folder),
+            # It would upload all that is printed, and the command line. Both can quote the user's texts.
+            settings=None if self._sends_texts else wandb.Settings(console="off", x_disable_meta=True),
         )
-        self._run.config.update(dict(settings), allow_val_change=True)
-        # wandb drops a step that it has seen, and a resumed run repeats some. So ours is an ordinary field.
-        for group in ("train", "epoch", "best"):
-            self._run.define_metric(f"{group}/*", step_metric="optimizer_step")
+        shown = dict(settings) if self._sends_texts else _without_texts(settings)
+        self._run.config.update(shown if self._owns_run else {"attacktrain": shown}, allow_val_change=True)
 
     @staticmethod
     def _run_id(path: Path) -> str:
@@ -67,15 +73,30 @@ class WandbTracker:
         return json.loads(path.read_text(encoding="utf-8"))["id"]
 
     def numbers(self, values: Mapping[str, float], step: int) -> None:
+        # wandb drops a step that it has seen, and a resumed run repeats some. So ours is an ordinary field.
+        for name in sorted(values.keys() - self._defined):
+            self._run.define_metric(name, step_metric="optimizer_step")
+        self._defined.update(values)
         self._run.log({**values, "optimizer_step": step})
 
     def examples(self, rows: Sequence[Mapping[str, Any]], step: int) -> None:
+        if not self._sends_texts:
+            return
         table = self._table(columns=_COLUMNS, data=[[row[column] for column in _COLUMNS] for row in rows])
         self._run.log({"adversarial_examples": table, "optimizer_step": step})
 
     def close(self, failed: bool) -> None:
         if self._owns_run:
             self._run.finish(exit_code=int(failed))
+
+
+def _without_texts(settings: Any) -> Any:
+    """Settings hold texts too: a prompt, protected words, and the rows or names that an attack draws from."""
+    if isinstance(settings, Mapping):
+        return {key: _without_texts(value) for key, value in settings.items() if key not in _TEXT_SETTINGS}
+    if isinstance(settings, list | tuple):
+        return [_without_texts(value) for value in settings]
+    return settings
 
 
 class TensorBoardTracker:

@@ -7,7 +7,7 @@ import torch
 from stubs import demo_rows
 from toys import Bag, lines_of, logged, toy_trainer, trained_weights
 
-from attacktrain import Trainer, UsageError
+from attacktrain import Trainer, UsageError, build_attack
 from attacktrain.reporting.trackers import TensorBoardTracker
 
 ROWS = [(f"<b>{text}</b>\n\n![x](x.png)", label) for text, label in demo_rows("train", 32)]
@@ -70,7 +70,10 @@ def as_dict(items):
     return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
-def test_wandb_gets_curves_examples_and_settings_in_one_run_across_a_resume(tmp_path, wandb, untracked, caplog):
+def test_wandb_gets_curves_examples_and_settings_in_one_run_across_a_resume(
+    tmp_path, wandb, untracked, caplog, monkeypatch
+):
+    monkeypatch.setenv("ATTACKTRAIN_WANDB_TEXTS", "1")
     assert torch.equal(crash_and_resume(tmp_path, log_to_wandb=True, wandb_project="reviews"), untracked)
     assert "failed" not in caplog.text
     wandb.teardown()  # Its service may still be writing.
@@ -91,10 +94,20 @@ def test_wandb_gets_curves_examples_and_settings_in_one_run_across_a_resume(tmp_
     assert [row["perturbed"] for row in rows if row["split"] == "train"] == edited[:25] != []
 
 
+def test_wandb_gets_no_text_unless_that_is_asked_for(tmp_path, wandb, caplog):
+    rows = [(f"{text} Zanzibar", label) for text, label in demo_rows("train", 32)]
+    attack = build_attack("synonyms", protect="Zanzibar")
+    toy_trainer(tmp_path, attack=attack, rows=rows, query_budget=30, log_to_wandb=True).train()
+    wandb.teardown()
+    sent = b"".join(path.read_bytes() for path in (tmp_path / "wandb").rglob("*") if path.is_file())
+    assert b"clean_accuracy" in sent and b"Zanzibar" not in sent and "failed" not in caplog.text
+
+
 def test_the_callers_own_wandb_run_is_used_and_left_open(tmp_path, wandb):
-    with wandb.init(dir=str(tmp_path)) as own:
+    with wandb.init(dir=str(tmp_path), config={"num_epochs": 99}) as own:
         summary = toy_trainer(tmp_path / "run", attack=None, log_to_wandb=True).train()
         assert wandb.run is own
+        assert (own.config["num_epochs"], own.config["attacktrain"]["num_epochs"]) == (99, 2)
         assert own.summary["best/clean_accuracy"] == summary["clean_accuracy"]
 
 
