@@ -111,7 +111,8 @@ def test_only_the_text_is_cut(folders, kind):
 
 
 @pytest.mark.parametrize("kind", ["chat", "t5"])
-def test_a_gradient_foretells_the_effect_of_a_small_step_at_a_word_of_the_text(folders, kind):
+def test_a_gradient_foretells_the_effect_of_a_small_step_at_a_word_of_the_text(folders, kind, monkeypatch):
+    monkeypatch.setattr("attacktrain.models.victims.victims.unit_of", torch.ones_like)  # No gradient goes through it.
     victim = load_victim(folders[kind], prompt="Say.\n{text}\nSo:", label_words=WORDS[1])
     network, text = victim.network, Text("it is the film")
     (found,) = victim.gradients([GradientQuery(text, 0, [(2, "a")])])

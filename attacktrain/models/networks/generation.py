@@ -58,6 +58,22 @@ class GenerativeNetwork(HuggingFaceNetwork):
     ) -> None:
         super().__init__(module, tokenizer, max_length, name, record)
         self.padding_sensitive = self.config.model_type == "reformer"  # Its hashing sorts the padding in with the text.
+        self._takes_shortcuts = self.config.model_type != "reformer"  # Its head runs in chunks.
+
+    def check(self) -> None:
+        """Also compares the loss with that of the model's whole forward pass, which is used if they differ."""
+        super().check()
+        if not self._takes_shortcuts:
+            return
+        pairs = self.pairs(["a text", "a longer text than that"], ["one more", "it"])
+        with evaluating(self.module):
+            self._takes_shortcuts = False
+            expected = self.losses(pairs)
+            self._takes_shortcuts = True
+            try:
+                self._takes_shortcuts = torch.allclose(self.losses(pairs), expected, rtol=0.01)
+            except (RuntimeError, IndexError):
+                self._takes_shortcuts = False
 
     @cached_property
     def _own_tokenizer(self) -> Any:
@@ -140,7 +156,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
     def _head_only_at(self, scored: torch.Tensor | None) -> Iterator[None]:
         """The output layer is much of a small model's work, and prompts and padding need none of it."""
         head = self.base.get_output_embeddings()
-        if scored is None or head is None or self.config.model_type == "reformer":  # Its head runs in chunks.
+        if scored is None or head is None or not self._takes_shortcuts:
             yield
             return
 

@@ -6,7 +6,7 @@ import copy
 import inspect
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import Batcher, evaluating, pad
 from attacktrain.models.folding import folds
 from attacktrain.models.networks import reformer
+from attacktrain.models.networks.activations import TRIAL, inverse_of_activation
 from attacktrain.models.networks.network import Inputs, Network, logits_of
 from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
@@ -58,7 +59,7 @@ class HuggingFaceNetwork(Network):
         )
         self.record.folds, self.record.max_length = folds(tokenizer), self.max_length
         self.encoder = self.record.encoder(tokenizer, self.max_length)
-        pad_ids = (getattr(self.config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
+        pad_ids = (getattr(self._text_config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
         self.pads_left = self.config.model_type == "xlnet"
@@ -75,12 +76,17 @@ class HuggingFaceNetwork(Network):
         return self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
 
     @property
+    def _text_config(self) -> Any:
+        """A multimodal checkpoint keeps its language model's settings apart."""
+        return getattr(self.config, "text_config", None) or self.config
+
+    @property
     def label_names(self) -> list[str] | None:
         if self.one_logit:
             name = str(self.config.id2label[0])
             return self.record.label_names or (None if name in ("LABEL_0", "score") else [f"not {name}", name])
-        names = [str(self.config.id2label[index]) for index in range(self.num_outputs)]
-        return None if names == [f"LABEL_{index}" for index in range(len(names))] else names
+        names = names_in_maps(self.config.id2label, self.config.label2id or {})
+        return names if names and len(names) == self.num_outputs else None
 
     @label_names.setter
     def label_names(self, names: list[str] | None) -> None:
@@ -165,7 +171,7 @@ class HuggingFaceNetwork(Network):
     @contextmanager
     def _knowing_pad_id(self) -> Iterator[None]:
         """A decoder's classification head refuses batches unless its config names the pad id."""
-        settings = vars(self.config)
+        settings = vars(self._text_config)
         stated = {name: settings[name] for name in ("pad_token_id",) if name in settings}
         settings["pad_token_id"] = self.pad_id
         try:
@@ -212,6 +218,10 @@ class HuggingFaceNetwork(Network):
         from attacktrain.models.vocabulary import check_vocabulary
 
         check_vocabulary(self.module, self.tokenizer)
+        has_own_forward = not type(self.base).forward.__module__.startswith("transformers.")
+        if has_own_forward and not self.base.can_generate() and self.num_outputs > 1:
+            batch = self.tokenize(TRIAL)
+            self.undo_activation = inverse_of_activation(self.module, lambda: logits_of(self.forward(batch)))
 
     def read_as(self, record: ModelRecord) -> None:
         """Takes a record that reads texts otherwise, as one with folding does."""
@@ -222,7 +232,7 @@ class HuggingFaceNetwork(Network):
 
     def attach_record(self) -> None:
         self.record.attach(self.config)
-        self.config.pad_token_id = self.pad_id
+        self._text_config.pad_token_id = self.pad_id
         if self.one_logit or spec_of(self.task).has_label_sets:
             self.config.problem_type = _SIGMOID_HEAD
 
@@ -236,6 +246,16 @@ class HuggingFaceNetwork(Network):
         if not generates:
             tokenizer.padding_side = tokenizer.init_kwargs["padding_side"] = "left" if self.pads_left else "right"
         return tokenizer
+
+
+def names_in_maps(id2label: Mapping[Any, Any], label2id: Mapping[Any, Any]) -> list[str] | None:
+    """The outputs' names in order. Training scripts often fill one of the two maps, and leave LABEL_0 in the other."""
+    for pairs in (id2label.items(), [(at, name) for name, at in label2id.items()]):
+        named = {str(at): str(name) for at, name in pairs}
+        names = [named[str(at)] for at in range(len(pairs)) if str(at) in named]
+        if len(names) == len(pairs) and names != [f"LABEL_{at}" for at in range(len(names))]:
+            return names
+    return None
 
 
 def count_longer(record: ModelRecord, encoder: TextEncoder, contents: Sequence[Content]) -> int:
@@ -262,7 +282,7 @@ def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> lis
 
 
 def length_limit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, asked: int | None) -> int:
-    positions = getattr(model.config, "max_position_embeddings", None)
+    positions = getattr(getattr(model.config, "text_config", None) or model.config, "max_position_embeddings", None)
     table: Any = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if positions and getattr(table, "padding_idx", None) is not None:
         positions -= table.padding_idx + 1  # RoBERTa's positions start after its pad id.

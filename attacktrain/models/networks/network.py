@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
 from typing import Any, cast
@@ -14,6 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from attacktrain.errors import UsageError
 from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.task_specs import CLASSIFICATION
@@ -23,6 +24,7 @@ __all__ = ["Inputs", "Network"]
 
 Inputs = dict[str, torch.Tensor]
 _CACHED_WORDS = 200_000
+_OUTPUT_NAMES = ("logits", "logit", "scores", "probs", "probabilities")
 
 
 class Network(ABC):
@@ -40,6 +42,8 @@ class Network(ABC):
     """Whether `label_names` are only words for the classes, which the data may call otherwise."""
     tunes_thresholds = True
     """Whether training may set a multi-label model's thresholds."""
+    undo_activation: Callable[[torch.Tensor], torch.Tensor] | None = None
+    """For a head that gives probabilities: what makes logits of them."""
 
     def __init__(self, record: ModelRecord) -> None:
         self.record = record
@@ -99,12 +103,13 @@ class Network(ABC):
 
     def class_logits(self, outputs: torch.Tensor) -> torch.Tensor:
         """The head's outputs as `logits` gives them. Cross-entropy over (0, z) is binary cross-entropy on z."""
+        outputs = self.undo_activation(outputs) if self.undo_activation else outputs
         return functional.pad(outputs, (1, 0)) if self.one_logit else outputs
 
     def read_output(self, output: Any) -> torch.Tensor:
         """The logits in what one call of the module returned, for a loss that compares two passes."""
         logits = logits_of(output)
-        return self.class_logits(logits.reshape(len(logits), -1)) if self.one_logit else logits
+        return self.class_logits(logits.reshape(len(logits), -1) if self.one_logit else logits)
 
     def read_as_binary(self) -> None:
         """Takes the head's one output for a class's logit from now on."""
@@ -202,6 +207,18 @@ def logits_of(output: Any) -> torch.Tensor:
     """The logits in whatever a forward pass returned."""
     if isinstance(output, torch.Tensor):
         return output
-    if isinstance(output, tuple | list):  # A loss, where there is one, comes first and has no axes.
-        return next(part for part in output if part.ndim)
-    return output["logits"] if isinstance(output, dict) else output.logits
+    if hasattr(output, "logits"):
+        return output.logits
+    if isinstance(output, Mapping):
+        named = [output[name] for name in _OUTPUT_NAMES if name in output]
+        parts = named[:1] or [part for part in output.values() if isinstance(part, torch.Tensor) and part.ndim]
+        if len(parts) == 1:
+            return parts[0]
+    elif isinstance(output, tuple | list):  # A loss, where there is one, comes first and has no axes.
+        parts = [part for part in output if isinstance(part, torch.Tensor) and part.ndim]
+        if parts := [part for part in parts if part.is_floating_point()]:  # Not the predicted classes.
+            return parts[0]
+    raise UsageError(
+        f"The model returns a {type(output).__name__} in which its scores cannot be told. Return them as a tensor, or "
+        "in a dict under 'logits'."
+    )

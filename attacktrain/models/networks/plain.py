@@ -13,7 +13,8 @@ from torch import nn
 
 from attacktrain.errors import NoGradients, UsageError
 from attacktrain.models.batching import evaluating, pad
-from attacktrain.models.networks.huggingface import count_longer, length_limit, slots_of_tokens
+from attacktrain.models.networks.activations import TRIAL, inverse_of_activation
+from attacktrain.models.networks.huggingface import count_longer, length_limit, names_in_maps, slots_of_tokens
 from attacktrain.models.networks.network import Inputs, Network, logits_of
 from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
@@ -22,9 +23,6 @@ from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
 
 __all__ = ["PlainNetwork"]
-
-_TRIAL = ["a short text to learn the size of the head from"] * 2
-_RESHAPES = ("View", "Squeeze", "Unsqueeze", "Select", "Slice", "Reshape", "UnsafeView", "Alias")
 
 
 class PlainNetwork(Network):
@@ -51,7 +49,7 @@ class PlainNetwork(Network):
         self.module = module
         self.tokenizer = tokenizer
         self.name = name or type(module).__name__
-        self.label_names = getattr(module, "label_names", None) or self.label_names
+        self.label_names = getattr(module, "label_names", None) or self.label_names or _names_on(module)
         self._embedding = embedding
         self._encoder: TextEncoder | None = None
         self.max_length = getattr(tokenizer, "max_length", None)
@@ -71,7 +69,6 @@ class PlainNetwork(Network):
         self.pad_id = pad_id or 0
         self._has_offsets = self._encoder is not None and self._encoder.backend is not None
         self._inputs, self._ids_by_name = _inputs_of(module)
-        self._ends_in_sigmoid = False
         if self.task == CLASSIFICATION.name and not hasattr(module, "architecture") and self.num_outputs == 1:
             self.read_as_binary()
 
@@ -97,15 +94,17 @@ class PlainNetwork(Network):
     @cached_property
     def num_outputs(self) -> int:
         with evaluating(self.module):
-            return self.logits(self.tokenize(_TRIAL)).shape[1]
+            return self.logits(self.tokenize(TRIAL[:1] * 2)).shape[1]
+
+    def check(self) -> None:
+        if not hasattr(self.module, "architecture") and self.num_outputs > 1:  # One output may be a score.
+            self._find_activation()
+
+    def _find_activation(self) -> None:
+        self.undo_activation = inverse_of_activation(self.module, lambda: self._outputs(self.tokenize(TRIAL)))
 
     def read_as_binary(self) -> None:
-        with evaluating(self.module, gradients=True):
-            step = self._outputs(self.tokenize(_TRIAL)).grad_fn
-        while step is not None and step.name().startswith(_RESHAPES):
-            step = step.next_functions[0][0]
-        last = [*self.module.modules()][-1]
-        self._ends_in_sigmoid = isinstance(last, nn.Sigmoid) if step is None else step.name().startswith("Sigmoid")
+        self._find_activation()
         vars(self).pop("num_outputs", None)
         super().read_as_binary()
 
@@ -163,8 +162,7 @@ class PlainNetwork(Network):
         return outputs.reshape(len(ids), -1)
 
     def logits(self, batch: Inputs) -> torch.Tensor:
-        outputs = self._outputs(batch)
-        return self.class_logits(outputs.float().logit(1e-7) if self._ends_in_sigmoid else outputs)
+        return self.class_logits(self._outputs(batch))
 
     def count_truncated(self, contents: Sequence[Content]) -> int:
         if self._encoder:
@@ -239,6 +237,12 @@ class PlainNetwork(Network):
         # The text was cut. Its shortest prefix with the same ids ends at the last word that the model sees.
         last = bisect_left(range(count), True, key=lambda slot: self._ids_alone(string[: text.spans[slot][1]]) == whole)
         return range(min(last + 1, count))
+
+
+def _names_on(module: nn.Module) -> list[str] | None:
+    """Class names that a module keeps as transformers does."""
+    by_id, by_name = (getattr(module, name, None) for name in ("id2label", "label2id"))
+    return names_in_maps(by_id if isinstance(by_id, dict) else {}, by_name if isinstance(by_name, dict) else {})
 
 
 def _inputs_of(module: nn.Module) -> tuple[list[str], bool]:

@@ -6,11 +6,12 @@ import copy
 import inspect
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
+from jinja2 import TemplateError
 from torch.nn import functional
 
 from attacktrain.errors import UsageError
@@ -25,6 +26,7 @@ from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.profile import spending
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
+from attacktrain.text.reasoning import closing_of
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -33,6 +35,7 @@ __all__ = ["PromptedCausalNetwork", "PromptedNetwork", "PromptedSeq2SeqNetwork"]
 
 _UNCUT = 10**9
 _LEAST_TEXT_TOKENS = 4
+_REPLY = "{reply}"
 _TRIAL = ["a short text", "Some text that is a good deal longer than the one before it, on purpose."]
 # A cached token costs no work, but each row holds a copy of its keys and values.
 _CACHED_TOKENS_FOR_ONE = 8
@@ -78,15 +81,39 @@ class PromptedNetwork(HuggingFaceNetwork):
         template = self.prompt.template
         for token in reserved_tokens(self.tokenizer):  # In the prompt, unlike the text, they are meant.
             template = template.replace(token, self.encoder.spelling(token))
-        if self.is_chat:
-            template = self.tokenizer.apply_chat_template(
-                [{"role": "user", "content": template}],
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-            )
-        before, _, after = template.partition(PLACEHOLDER)
+        before, _, after = (self._chat(template) if self.is_chat else template).partition(PLACEHOLDER)
         return before, after
+
+    def _chat(self, question: str) -> str:
+        """The user's turn, and all that the template puts before the first word of a reply."""
+        for as_parts in (False, True):  # Some templates take only a list of parts, and drop a string in silence.
+            asked = self._rendered([question], as_parts)
+            if asked.count(PLACEHOLDER) == 1:
+                break
+        else:
+            raise UsageError(
+                f"The chat template of {self.name} does not show a user's message once. Give its tokenizer another "
+                "chat_template, or none."
+            )
+        if self.prompt.format_version < 2:
+            return asked
+        opening, reply, _ = self._rendered([question, _REPLY], as_parts).rpartition(_REPLY)
+        if reply and opening.startswith(asked):
+            asked = opening
+        return asked + closing_of(asked)
+
+    def _rendered(self, turns: list[str], as_parts: bool) -> str:
+        """Empty if the template refuses these turns."""
+        messages = [
+            {"role": role, "content": [{"type": "text", "text": turn}] if as_parts else turn}
+            for role, turn in zip(("user", "assistant"), turns)
+        ]
+        try:
+            return self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=len(turns) == 1, enable_thinking=False
+            )
+        except (TemplateError, TypeError):
+            return ""
 
     @abstractmethod
     def _label_ids(self, word: str) -> list[int]:
@@ -229,7 +256,8 @@ class PromptedCausalNetwork(PromptedNetwork):
     """Each path is appended to the row. While an attack scores texts, the prompt's start is run once and cached."""
 
     _cache: Any = None
-    _shares = False
+    _shares = _spaced = False
+    _takes_shortcuts = True
 
     def __init__(
         self,
@@ -242,16 +270,19 @@ class PromptedCausalNetwork(PromptedNetwork):
         super().__init__(module, tokenizer, max_length, name, record)
         # transformers 5.0 has only the second name, which later releases deprecate.
         self._cache_name = "cache" if "cache" in inspect.signature(self.base.forward).parameters else "past_key_values"
-        if positions := getattr(self.config, "max_position_embeddings", None):
+        if positions := getattr(self._text_config, "max_position_embeddings", None):
             self.max_length = min(self.max_length, positions - (self.steps - 1))
 
     def _frame(self) -> tuple[str, str]:
         before, after = super()._frame()
-        return before, after if self.is_chat else after.rstrip(" ")  # Tokens carry the space before their word.
+        if self.is_chat and self.prompt.format_version < 2:
+            return before, after
+        self._spaced = after.endswith(" ")
+        return before, after.rstrip(" ")  # Tokens carry the space before their word.
 
     def _label_ids(self, word: str) -> list[int]:
         asked = self._before + "a" + self._after
-        answer = word if self.is_chat or asked[-1].isspace() else f" {word}"
+        answer = word if (self.is_chat and not self._spaced) or asked[-1].isspace() else f" {word}"
         strings = [asked, asked + answer, answer]
         start, whole, alone = (row.ids for row in self.encoder.backend.encode_batch(strings, add_special_tokens=False))
         return whole[len(start) :] if whole[: len(start)] == start else alone
@@ -259,6 +290,19 @@ class PromptedCausalNetwork(PromptedNetwork):
     def check(self) -> None:
         super().check()
         refuse_encoder(self)
+        batch = self.tokenize(_TRIAL)
+        with evaluating(self.module):
+            self._takes_shortcuts = False
+            expected = self.read_output(self._run(batch))
+            self._takes_shortcuts = True
+            try:
+                self._takes_shortcuts = self._agree(self.read_output(self._run(batch)), expected)
+            except Exception:  # Its output layer may be called in another way, or not at all.
+                self._takes_shortcuts = False
+
+    def _agree(self, found: torch.Tensor, expected: torch.Tensor) -> bool:
+        tolerance = 1e-3 if self.embedding.weight.dtype == torch.float32 else 0.05
+        return torch.allclose(found, expected, atol=tolerance, rtol=tolerance)
 
     @cached_property
     def _start(self) -> list[int]:
@@ -273,8 +317,7 @@ class PromptedCausalNetwork(PromptedNetwork):
                 found = self.read_output(self._run(batch, self._cache_of(start), len(start)))
             except Exception:  # Recurrent models, for one, have no cache that rows can share.
                 return []
-        tolerance = 1e-3 if self.embedding.weight.dtype == torch.float32 else 0.05
-        return start if torch.allclose(found, expected, atol=tolerance, rtol=tolerance) else []
+        return start if self._agree(found, expected) else []
 
     def _cache_of(self, ids: list[int]) -> Any:
         return self.base.base_model(input_ids=to_device([ids], self.device), use_cache=True)[self._cache_name]
@@ -315,9 +358,16 @@ class PromptedCausalNetwork(PromptedNetwork):
             cache = copy.deepcopy(cache)
             cache.batch_repeat_interleave(len(ends))
             options = {self._cache_name: cache, "use_cache": True}
+
+        def shared(*call: Any) -> torch.Tensor | None:
+            """The model gets ids, since some scale their embeddings, or look up further ones, only from those."""
+            return embedded if call[2].shape == embedded.shape else None
+
+        if not self._takes_shortcuts:
+            with self.embedding.register_forward_hook(shared) if torch.is_grad_enabled() else nullcontext():
+                return logits_of(self.module(input_ids=ids, **options))[rows, read]
         with (
-            # The model gets ids, since some scale their embeddings, or look up further ones, only from those.
-            self.embedding.register_forward_hook(lambda *call: embedded if call[2].shape == embedded.shape else None),
+            self.embedding.register_forward_hook(shared),
             # The output layer is much of a small model's work, and only the label words' positions need it.
             self.base.get_output_embeddings().register_forward_pre_hook(lambda _, given: given[0][rows, read]),
         ):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["TaggerNetwork", "WordTags"]
 
 IGNORED = -100
+_SPACES = ("▁", "Ġ")
 WORD_NUMBERS = "word_numbers"
 """In a batch's inputs: each token's word, from 1. Splicing carries it along, and the model never gets it."""
 
@@ -73,19 +74,31 @@ class TaggerNetwork(HuggingFaceNetwork):
 
     def with_words(self, texts: Sequence[Content]) -> list[tuple[Tokens, list[int]]]:
         """Each text's tokens, and the number of each token's word: from 1, and 0 for a special token."""
+        return [(tokens, numbers) for tokens, numbers, _ in self._read(texts)]
+
+    def _read(self, texts: Sequence[Content]) -> list[tuple[Tokens, list[int], dict[int, int]]]:
+        """`with_words`, and for each word that folding joins to others, as in "O s l o", the last of them. From 0."""
         if not all(isinstance(text, str) for text in texts):
             raise UsageError("A tagger reads one text at a time, not a pair.")
         rows = []
         with spending("tokenizer"):
             texts = self.record.repaired(texts)
             for text, row in zip(texts, self.encoder.backend.encode_batch(list(texts))):
-                ends = [end for _, end in word_spans(str(text))]
-                # A token that is only a space goes with the word after it.
-                numbers = [
-                    0 if field is None else (1 + bisect_right(ends, max(start, end - 1))) % (len(ends) + 1)
-                    for field, (start, end) in zip(row.sequence_ids, row.offsets)
-                ]
-                rows.append((Tokens(row.ids or [self.pad_id], row.type_ids), numbers or [0]))
+                spans = word_spans(str(text))
+                starts, ends = [start for start, _ in spans], [end for _, end in spans]
+                numbers, reach, before, pieces = list[int](), dict[int, int](), None, row.tokens
+                for field, word, (start, end) in zip(row.sequence_ids, row.word_ids, row.offsets):
+                    # A token that is only a space goes with the word after it.
+                    first = bisect_right(ends, start if self.record.folds else max(start, end - 1))
+                    # A later piece of a joined word starts at a word of the text, but after no space of its own.
+                    continues = self.record.folds and word is not None and word == before
+                    if continues and numbers[-1] and not pieces[len(numbers)].startswith(_SPACES):
+                        first = numbers[-1] - 1
+                    numbers.append(0 if field is None else (1 + first) % (len(ends) + 1))
+                    if numbers[-1] and (last := bisect_right(starts, end - 1) - 1) > first:
+                        reach[first] = last
+                    before = word
+                rows.append((Tokens(row.ids or [self.pad_id], row.type_ids), numbers or [0], reach))
         return rows
 
     def tag_ids(self, entities: Sequence[Entity], num_words: int) -> list[int]:
@@ -100,7 +113,7 @@ class TaggerNetwork(HuggingFaceNetwork):
         return ids
 
     def word_tags(self, texts: Sequence[Content], batcher: Batcher, precision: str = "fp32") -> list[WordTags]:
-        rows, names = self.with_words(texts), self.label_names or []
+        rows, names = self._read(texts), self.label_names or []
         certain = np.where(np.array(names) == OUTSIDE, 0.0, -np.inf).astype(np.float32)
 
         def run(positions: list[int]) -> list[WordTags]:
@@ -112,13 +125,21 @@ class TaggerNetwork(HuggingFaceNetwork):
                 numbers, firsts = np.unique(rows[at][1], return_index=True)
                 by_word = np.tile(certain, (len(words), 1))
                 by_word[numbers[numbers > 0] - 1] = values[firsts[numbers > 0]]
-                answers.append(
-                    WordTags(words, by_word, entities_of([names[tag] for tag in by_word.argmax(1).tolist()]))
-                )
+                answers.append(_decoded(words, by_word, names, rows[at][2]))
             return answers
 
         with evaluating(self.module):
-            return batcher.objects([len(row.ids) for row, _ in rows], run)
+            return batcher.objects([len(row.ids) for row, *_ in rows], run)
+
+
+def _decoded(words: list[str], by_word: np.ndarray, names: Sequence[str], reach: dict[int, int]) -> WordTags:
+    """Words that the model read as one have one tag, and lie in an entity together."""
+    for first, last in reach.items():
+        by_word[first + 1 : last + 1] = by_word[first]
+    joined = {at for first, last in reach.items() for at in range(first + 1, last + 1)}
+    read = [*(at for at in range(len(words)) if at not in joined), len(words)]
+    found = entities_of([names[tag] for tag in by_word[read[:-1]].argmax(1).tolist()])
+    return WordTags(words, by_word, [Entity(read[start], read[end], kind) for start, end, kind in found])
 
 
 def first_tokens(numbers: torch.Tensor) -> torch.Tensor:

@@ -173,7 +173,10 @@ def _task_of_head(config: PreTrainedConfig) -> str | None:
         return task_of_head(config) or REGRESSION.name
     if getattr(config, "is_encoder_decoder", False):
         return SEQ2SEQ.name
-    return CAUSAL_LM.name if architecture.endswith(("ForCausalLM", "LMHeadModel", "WithLMHead")) else None
+    is_multimodal = architecture.endswith("ForConditionalGeneration") and hasattr(config, "text_config")
+    return (
+        CAUSAL_LM.name if is_multimodal or architecture.endswith(("ForCausalLM", "LMHeadModel", "WithLMHead")) else None
+    )
 
 
 def stated_task(stored: StoredModel) -> str | None:

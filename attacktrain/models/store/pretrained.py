@@ -28,10 +28,10 @@ _OUTPUT_LAYER = re.compile(
     r"base_model\.model\.(classifier|score|logits_proj|classification_head)(\.out_proj)?\.weight"
 )
 _WRAPPER = re.compile(r"\.(module|_orig_mod)(?=\.)")
-# Left in checkpoints by pretraining and by older releases of transformers. No output depends on them.
+# Left in checkpoints by pretraining, by older releases of transformers, and for images. No text's output needs them.
 _LEFTOVER = re.compile(
     r"(^|\.)(pooler|cls|lm_head|lm_predictions|mask_predictions|predictions|vocab_\w+|position_ids|masked_bias|inv_freq)\b"
-    r"|attn\.bias$"
+    r"|attn\.bias$|(^|\.)(visual|vision_tower|audio_tower|multi_modal_projector|mtp)\."
 )
 
 
@@ -51,6 +51,7 @@ def load_config(source: Source) -> Any:
     if source.is_folder and _is_adapter(source):
         return _Adapter(source).config()
     if source.is_folder and not source.has("config.json"):
+        source.refuse_other_format()
         raise UsageError(f"The folder {source} holds no model: it has no config.json. Save one with save_pretrained.")
     try:
         return source.load(AutoConfig, "model")
@@ -75,6 +76,11 @@ def load_model(
     """
     from transformers import AutoTokenizer
 
+    if auto_class == "AutoModelForCausalLM" and hasattr(config, "text_config"):
+        from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:  # As LLaVA, which reads a text alone all the same.
+            auto_class = "AutoModelForImageTextToText"
     adapter = getattr(config, "attacktrain_adapter", None)
     if adapter:
         loaded = _Adapter(source).merged(auto_class, config)

@@ -17,6 +17,9 @@ from attacktrain.served_args import is_address
 
 __all__: list[str] = []
 
+_OTHER_FORMATS = {".onnx": "ONNX", ".ort": "ONNX", ".gguf": "GGUF", ".tflite": "LiteRT", ".msgpack": "Flax"}
+_OTHER_FORMATS |= {".h5": "TensorFlow", ".keras": "Keras"}
+
 
 class Source(NamedTuple):
     """A folder, or a hub name with the revision that followed its `@`."""
@@ -73,6 +76,9 @@ class Source(NamedTuple):
     @contextmanager
     def fetching(self, role: str) -> Iterator[None]:
         """Turns the libraries' failures into one message."""
+        if os.path.isfile(self.place):
+            self.refuse_other_format()
+            raise UsageError(f"Cannot load the {role}: {self} is a file. Give the folder that save_pretrained wrote.")
         if _is_path(self.place) and not self.is_folder:
             raise UsageError(f"Cannot load the {role}: there is no folder {self}. The working folder is {Path.cwd()}.")
         try:
@@ -81,8 +87,21 @@ class Source(NamedTuple):
         except (UsageError, RunError):
             raise
         except (OSError, ValueError, ImportError, SafetensorError, RuntimeError) as error:
+            if "no file named" in str(error).lower():
+                self.refuse_other_format()
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise UsageError(f"Cannot load the {role} {str(self)!r}: {cause}\n{self._remedy(str(error))}") from error
+
+    def refuse_other_format(self) -> None:
+        """For a place that has no weights for PyTorch: says so, if it has them for another runtime."""
+        place = Path(self.place)
+        for path in [*place.glob("*"), *place.glob("onnx/*")] if self.is_folder else [place]:
+            if kind := _OTHER_FORMATS.get(path.suffix.lower()):
+                raise UsageError(
+                    f"{self} is a model in {kind} format, and only PyTorch's weights are loaded. Give the checkpoint "
+                    "that it was exported from. Or, to measure it as it is, write a function from texts to its scores, "
+                    "and pass that in Python or with --model-from-file."
+                )
 
     def _remedy(self, error: str) -> str:
         said = error.lower()
