@@ -13,6 +13,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 
 from attacktrain.cli import config, inputs, textattack_flags
+from attacktrain.cli.help import about_unknown, add_help
 from attacktrain.errors import RunError, UsageError, explaining_memory, on_command_line
 from attacktrain.messages import terminal_safe
 
@@ -35,7 +36,15 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         module = import_module(f"{__name__}.{name.replace('-', '_')}")
-        command = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".", allow_abbrev=False)
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose.capitalize() + ".",
+            usage=None if name == "list" else "%(prog)s [options]",
+            add_help=False,
+            allow_abbrev=False,
+        )
+        add_help(command, name)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object on stdout, and nothing else")
         if name != "list":
@@ -58,7 +67,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         return parser.parse_args(argv)
     command = next(action for action in parser._actions if action.dest == "command").choices[name]  # type: ignore[index]
     words = config.with_config(command, argv[1:])
-    args = parser.parse_args([name, *words])
+    args, unknown = parser.parse_known_args([name, *words])
+    if unknown:
+        command.error(terminal_safe(about_unknown(command, unknown)))
     args.typed = config.typed(command, words)
     args.options = {key: getattr(args, key) for key in sorted(args.typed - {"config", "json"})}
     return args

@@ -46,7 +46,11 @@ def with_config(parser: argparse.ArgumentParser, words: Sequence[str]) -> list[s
         options = _options_of_run(parser, path, given)
     actions = _actions(parser)
     flags: list[str] = []
-    known = {flag.lstrip("-").replace("_", "-"): flag for flag in actions if flag not in ("--help", "-h", "--config")}
+    known = {
+        flag.lstrip("-").replace("_", "-"): flag
+        for flag in actions
+        if flag not in ("--help", "--help-all", "-h", "--config")
+    }
     for key, value in options.items():
         name = str(key).lstrip("-").replace("_", "-")
         if name not in known:
