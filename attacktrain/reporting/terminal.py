@@ -16,10 +16,9 @@ _CONTEXT_CHARACTERS = 120
 
 
 def progress(total: int, description: str, unit: str, shown: bool = True, initial: int = 0) -> Any:
-    """A bar on stderr that shows the time left; a widget in a notebook."""
-    return tqdm(
-        total=total, initial=initial, desc=description, unit=unit, disable=not shown, leave=False, mininterval=1
-    )
+    """A bar on stderr that shows the time left; a widget in a notebook; nothing in a log."""
+    hidden = None if shown else True  # With None, tqdm asks whether it writes to a terminal.
+    return tqdm(total=total, initial=initial, desc=description, unit=unit, disable=hidden, leave=False, mininterval=1)
 
 
 def marked(result: AttackResult) -> str:
