@@ -40,9 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--translator", metavar="MODEL[,MODEL]", help="for back-translation: there and back (default: flan-t5-base)")
     add("--pivot", metavar="LANGUAGE", help="for back-translation: the language to go through (default: German)")
     add("--language", metavar="LANGUAGE", help="for back-translation: the data's language (default: English)")
-    add_options(
-        parser, "recipe", RecipeOptions, skip=("margin", "target_class", "perturbation", "language_model", "max_edits")
-    )
+    add_options(parser, "recipe", RecipeOptions, skip=("margin", "target_class", "language_model", "max_edits"))
     add = parser.add_argument_group("run").add_argument
     add("--output", metavar="FILE", help="a .csv, .tsv or .jsonl file")
     add("--overwrite", action="store_true", help="replace the output file, once the new one is whole")
