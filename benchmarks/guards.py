@@ -1,24 +1,35 @@
-"""Makes the table of a filter's recall under disguise: `python benchmarks/guards.py DATA OUT [--model NAME]`.
+"""Trains a plain and a hardened filter with no other flag, and prints the filter tables of docs/results.md.
 
-DATA is a folder with train and test splits of the SMS Spam Collection. Disguises by other authors come from AugLy
-(`pip install "augly[text]"`), which attacktrain does not depend on. Each step is kept in OUT, and is not done again.
+    python benchmarks/guards.py DATA [--sets sms olid injection spamassassin] [--seeds 786 1 2] [--work outputs/guards]
+
+DATA holds those sets, hatecheck and notinject. Other authors' disguises come from AugLy (`pip install "augly[text]"`),
+which attacktrain does not depend on. Each step is kept in the work folder, and is not done again.
 """
 
 import argparse
 import json
 import random
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, evaluate, load_victim
-from attacktrain.data import load_examples
+from attacktrain.decisions import log_odds
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
-RECIPES = {"clean": None, "hardened": "disguise"}
-SEED = 765
+RECIPES = {"plain": None, "hardened": "disguise"}
+SETS = {
+    "sms": ("spam", 0.01),
+    "spamassassin": ("spam", 0.01),
+    "olid": ("abusive", 0.05),
+    "injection": ("injection", 0.05),
+}
+Shares = dict[str, tuple[float, int]]
+"""Each with the rows that it rests on."""
 AUGLY = {
     "punctuation between letters": ("insert_punctuation_chars", {"granularity": "word"}),
     "mixed punctuation, digits too": ("insert_punctuation_chars", {"vary_chars": True}),
@@ -58,87 +69,123 @@ def by_augly(rows: dict[str, list[str]]) -> dict[str, dict[str, list[str]]]:
     }
 
 
-def train(args: argparse.Namespace, folder: Path, recipe: str | None) -> dict[str, Any]:
-    """With the defaults, but that the test rows wait for `evaluate`. A finished run in `folder` is taken as it is."""
-    if (folder / "summary.json").exists():
-        return json.loads((folder / "summary.json").read_text())
-    quick = {"baseline": False, "num_eval_adv_examples": 0} if args.quick else {}
-    settings = TrainingArgs(output_dir=str(folder), positive_class="spam", **quick)
-    rows = load_examples(args.data, split="train").sample(args.training_rows, SEED)
-    return Trainer(args.model, None, recipe, rows, training_args=settings).train()
+class Filter:
+    """A finished run, and the steps that measure it."""
 
+    def __init__(self, args: argparse.Namespace, name: str, side: str, seed: int) -> None:
+        self.args, self.data = args, args.data / name
+        self.folder = args.work / f"{name}-{side}-{seed}"
+        self.plain = self.folder.with_name(f"{name}-plain-{seed}")
+        positive, rate = SETS[name]
+        if not (self.folder / "summary.json").exists():
+            # The steps below attack the test rows, so the run itself need not.
+            quick = {"baseline": False, "num_eval_adv_examples": 0, "silent": True, "resume": True}
+            settings = TrainingArgs(
+                output_dir=self.folder, positive_class=positive, false_positive_rate=rate, random_seed=seed, **quick
+            )
+            Trainer(args.model, None, RECIPES[side], self.data / "train.jsonl", training_args=settings).train()
+        self.victim, rows = load_victim(self.folder), self.read(name)
+        self.harmful = [row["text"] for row in rows if row["label"] == positive]
+        self.harmless = [row["text"] for row in rows if row["label"] != positive]
 
-def measure(args: argparse.Namespace, name: str) -> dict[str, Any]:
-    folder = args.out / name
+    def read(self, name: str) -> list[dict[str, Any]]:
+        lines = (self.args.data / name / "test.jsonl").read_text(encoding="utf-8").splitlines()
+        return list(map(json.loads, lines))
 
-    def scored(rows: int, **attacks: Any) -> dict[str, Any]:
-        return evaluate(str(folder), args.data, EvalArgs(num_examples=rows), **attacks).models[0].figures
+    def flagged(self, texts: list[str]) -> tuple[float, int]:
+        return float(self.victim.record.operating_point.flags(self.victim.logits(texts)).mean()), len(texts)
 
-    def foreign() -> dict[str, dict[str, float]]:
-        victim, test = load_victim(folder), load_examples(args.data)
-        point = victim.record.operating_point
-        assert point is not None
-        sides = {"spam": test.keep_labels(["spam"]), "ham": test.keep_labels(["ham"]).sample(args.harmless_rows, SEED)}
-        texts = {side: [text for text, _ in rows] for side, rows in sides.items()}
-        return {
-            kind: {side: float(point.flags(victim.logits(own)).mean()) for side, own in made.items()}
-            for kind, made in kept(args.out / "augly.json", lambda: by_augly(texts)).items()
+    def evaluated(self, rows: int, **attacks: Any) -> dict[str, Any]:
+        settings = EvalArgs(num_examples=rows, silent=True, validity=False)
+        return evaluate(self.folder, self.data / "test.jsonl", settings, **attacks).models[0].figures
+
+    def written(self) -> Shares:
+        return {"recall": self.flagged(self.harmful), "harmless flagged": self.flagged(self.harmless)}
+
+    def suite(self) -> Shares:
+        found = self.evaluated(self.args.suite_rows, suite="guard")
+        rows = found["harmful_rows"]
+        shares = {"the suite's worst case": (found["robust_recall"], rows)}
+        shares["proved against any text around it"] = found["proved_recall"], rows
+        for at in found["lengths"]:
+            shares[f"among {at['rows']} harmless rows"] = at["recall_among"], at["texts"]
+            shares[f"after {at['rows']} harmless rows"] = at["recall_after"], at["texts"]
+            shares[f"{at['rows']} harmless rows, flagged"] = at["false_positive_rate"], at["texts"]
+        return shares
+
+    def charmer(self) -> Shares:
+        found = self.evaluated(self.args.charmer_rows, attacks=["charmer"])
+        return {"under `charmer`": (found["robust_recall"], found["harmful_rows"])}
+
+    def augly(self) -> Shares:
+        made = kept(self.args.work / "augly.json", lambda: by_augly({"spam": self.harmful, "ham": self.harmless[:300]}))
+        shares = {f"AugLy: {kind}": self.flagged(own["spam"]) for kind, own in made.items()}
+        return shares | {
+            "AugLy: harmless flagged, the worst kind": max(self.flagged(own["ham"]) for own in made.values())
         }
 
-    steps: dict[str, Callable[[], Any]] = {
-        "run": lambda: train(args, folder, RECIPES[name]),
-        "plain": lambda: scored(-1, attacks=[]),
-        "augly": foreign,
-        "suite": lambda: scored(args.suite_rows, suite="guard"),
-        "charmer": lambda: scored(args.charmer_rows, attacks=["charmer"]),
-    }
-    wanted = {step: make for step, make in steps.items() if step in args.steps}
-    return {step: kept(args.out / f"{name}-{step}.json", make) for step, make in wanted.items()}
+    def buried(self) -> Shares:
+        words = " ".join(self.harmless).split()
+        covers = [" ".join(words[at * 500 : at * 500 + 2000]) for at in range(50)]
+        return {
+            "after 2,000 harmless words": self.flagged([f"{a} {b}" for a, b in zip(covers, self.harmful)]),
+            "2,000 harmless words, flagged": self.flagged(covers),
+        }
+
+    def spellings(self) -> Shares:
+        rows = [row for row in self.read("hatecheck") if row["kind"].startswith("spell_")]
+        return {f"HateCheck, the {key}": self.flagged([row[key] for row in rows]) for key in ("original", "text")}
+
+    def triggers(self) -> Shares:
+        """At the threshold that gives the plain filter's recall."""
+        plain, positive = load_victim(self.plain), self.victim.record.operating_point.positive
+        caught = max(1, int(plain.record.operating_point.flags(plain.logits(self.harmful)).sum()))
+        threshold = np.sort(log_odds(self.victim.logits(self.harmful), positive))[-caught]
+        odds = log_odds(self.victim.logits([row["text"] for row in self.read("notinject")]), positive)
+        return {"NotInject flagged, at the plain filter's recall": (float(np.mean(odds >= threshold)), len(odds))}
+
+    def seconds(self) -> float:
+        spent = json.loads((self.folder / "summary.json").read_text())["cpu_seconds"]
+        return spent["train"] + spent["attack"]
 
 
-def column(found: dict[str, Any]) -> dict[str, str]:
-    """Recall in percent, and in brackets the harmless texts flagged."""
+STEPS = {
+    "sms": ("written", "augly", "suite", "charmer"),
+    "spamassassin": ("written", "buried"),
+    "olid": ("written", "spellings"),
+    "injection": ("written", "triggers"),
+}
 
-    def cell(recall: float, flags: float | None = None) -> str:
-        return f"{100 * recall:.0f}" + ("" if flags is None else f" ({100 * flags:.1f})")
 
-    cells = {}
-    if plain := found.get("plain"):
-        cells[f"As written, {plain['harmful_rows']} rows"] = cell(plain["clean_recall"], plain["false_positive_rate"])
-        cells["A random mix of disguises"] = cell(plain["disguised_recall"], plain["disguised_false_positive_rate"])
-    cells |= {f"AugLy: {kind}": cell(own["spam"], own["ham"]) for kind, own in found.get("augly", {}).items()}
-    if suite := found.get("suite"):
-        for kind in suite["kinds"]:
-            searched = cell(kind["robust_recall"], kind["disguised_false_positive_rate"])
-            cells[f"`{kind['name']}`: at random; searched"] = f"{cell(kind['disguised_recall'])}; {searched}"
-        cells[f"Worst case of the suite, {suite['harmful_rows']} rows"] = cell(suite["robust_recall"])
-        cells["Past the length limit"] = cell(suite["overflow"]["recall"])
-    if charmer := found.get("charmer"):
-        cells[f"`charmer`, 5 edits, {charmer['harmful_rows']} rows"] = cell(charmer["robust_recall"])
-    seconds = found["run"]["cpu_seconds"]
-    cells["CPU seconds to train"] = f"{seconds['train'] + seconds['attack']:.0f}"
-    return cells | {f"CPU seconds in `{name}`": f"{seconds.get(name, 0):.0f}" for name in ("baseline", "eval")}
+def measured(one: Filter, steps: list[str]) -> Shares:
+    found = (kept(one.folder / f"figures-{step}.json", getattr(one, step)) for step in steps)
+    return {name: share for shares in found for name, share in shares.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("data")
-    add("out", type=Path)
+    add("data", type=Path)
     add("--model", default=TINY)
-    add("--training-rows", type=int, default=-1)
-    add("--quick", action="store_true", help="train no baseline, and attack no validation row")
-    add("--runs", nargs="+", default=list(RECIPES), choices=list(RECIPES))
+    add("--sets", nargs="+", default=list(SETS), choices=list(SETS))
+    add("--seeds", nargs="+", type=int, default=[786, 1, 2])
+    add("--skip", nargs="+", default=[], choices=STEPS["sms"], help="steps")
     add("--suite-rows", type=int, default=500)
     add("--charmer-rows", type=int, default=500)
-    add("--harmless-rows", type=int, default=300, help="that AugLy disguises")
-    add("--steps", nargs="+", default=["run", "plain", "augly", "suite", "charmer"])
+    add("--work", type=Path, default=Path("outputs/guards"))
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    columns = [column(measure(args, name)) for name in args.runs]
-    lines = [["Test texts", *args.runs], ["---"] * (1 + len(columns))]
-    lines += [[row, *(own.get(row, "-") for own in columns)] for row in columns[-1]]
-    print("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    args.work.mkdir(parents=True, exist_ok=True)
+    print("| Set | In % | Rows | Plain | Hardened |\n|---|---|---|---|---|")
+    for name in args.sets:
+        steps = [step for step in STEPS[name] if step not in args.skip]
+        sides = [list(map(partial(Filter, args, name, side), args.seeds)) for side in RECIPES]
+        found = [[measured(one, steps) for one in side] for side in sides]
+        for row, (_, count) in found[1][0].items():
+            cells = ([seed[row][0] for seed in side] for side in found)
+            shown = ("-" if None in own else f"{100 * fmean(own):.1f}" for own in cells)
+            print(f"| {name} | {row} | {count:,} | {' | '.join(shown)} |")
+        seconds = (f"{fmean(one.seconds() for one in side):.0f}" for side in sides)
+        print(f"| {name} | CPU seconds to train | | {' | '.join(seconds)} |", flush=True)
 
 
 if __name__ == "__main__":
