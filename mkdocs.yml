@@ -43,6 +43,8 @@ nav:
       - Move from TextAttack: textattack.md
   - Ideas:
       - Which recipe should I use?: choosing.md
+      - Everyday edits: everyday.md
+      - Spelling repair: spelling.md
       - Edits that keep the meaning: meaning.md
       - Lexicons: lexicon.md
       - Results: results.md
