@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from stubs import TINY_BERT
-from toys import Bag, hashed_ids
+from stubs import TINY_BERT, demo_rows
+from toys import Bag, hashed_ids, toy_trainer
 
 from attacktrain import AttackArgs, Attacker, UsageError, build_attack, load_victim
 from attacktrain.attacks.searches import ExhaustiveSearch
@@ -81,6 +81,13 @@ def test_a_subclass_that_gives_probabilities_and_a_tokenizer_that_does_more():
     ids = tokenizer(["@ann is good"], return_tensors="pt")
     found = np.exp(load_victim(model, tokenizer).logits(["@ann is good"]))
     np.testing.assert_allclose(found, model(ids.input_ids, ids.attention_mask).detach(), atol=1e-5)
+
+
+def test_batch_norm_trains_through_a_last_batch_of_one(tmp_path):
+    model = Bag()
+    model.dropout = torch.nn.BatchNorm1d(8)
+    toy_trainer(tmp_path, model, attack=None, rows=demo_rows("train", 17), num_epochs=1).train()
+    assert model.dropout.num_batches_tracked == 2
 
 
 def test_names_are_found_in_either_map():

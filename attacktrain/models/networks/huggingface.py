@@ -59,7 +59,7 @@ class HuggingFaceNetwork(Network):
         )
         self.record.folds, self.record.max_length = folds(tokenizer), self.max_length
         self.encoder = self.record.encoder(tokenizer, self.max_length)
-        pad_ids = (getattr(self._text_config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
+        pad_ids = (getattr(self.text_config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
         self.pads_left = self.config.model_type == "xlnet"
@@ -76,7 +76,7 @@ class HuggingFaceNetwork(Network):
         return self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
 
     @property
-    def _text_config(self) -> Any:
+    def text_config(self) -> Any:
         """A multimodal checkpoint keeps its language model's settings apart."""
         return getattr(self.config, "text_config", None) or self.config
 
@@ -171,7 +171,7 @@ class HuggingFaceNetwork(Network):
     @contextmanager
     def _knowing_pad_id(self) -> Iterator[None]:
         """A decoder's classification head refuses batches unless its config names the pad id."""
-        settings = vars(self._text_config)
+        settings = vars(self.text_config)
         stated = {name: settings[name] for name in ("pad_token_id",) if name in settings}
         settings["pad_token_id"] = self.pad_id
         try:
@@ -232,7 +232,7 @@ class HuggingFaceNetwork(Network):
 
     def attach_record(self) -> None:
         self.record.attach(self.config)
-        self._text_config.pad_token_id = self.pad_id
+        self.text_config.pad_token_id = self.pad_id
         if self.one_logit or spec_of(self.task).has_label_sets:
             self.config.problem_type = _SIGMOID_HEAD
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -153,7 +154,8 @@ class PlainNetwork(Network):
             if "lengths" in self._inputs:
                 more["lengths"] = mask.sum(1).clamp(min=1).cpu()  # Where pack_padded_sequence wants them.
             more = {name: more[name] for name in self._inputs}
-        outputs = logits_of(self.module(input_ids=ids, **more) if self._ids_by_name else self.module(ids, **more))
+        with _running_statistics(self.module) if len(ids) == 1 else nullcontext():
+            outputs = logits_of(self.module(input_ids=ids, **more) if self._ids_by_name else self.module(ids, **more))
         if sum(size > 1 for size in outputs.shape[1:]) > 1:
             raise UsageError(
                 f"{self.name} returns the shape {tuple(outputs.shape)}, as for a label at each token. "
@@ -237,6 +239,19 @@ class PlainNetwork(Network):
         # The text was cut. Its shortest prefix with the same ids ends at the last word that the model sees.
         last = bisect_left(range(count), True, key=lambda slot: self._ids_alone(string[: text.spans[slot][1]]) == whole)
         return range(min(last + 1, count))
+
+
+@contextmanager
+def _running_statistics(module: nn.Module) -> Iterator[None]:
+    """Batch norm can take no statistics from one row, which a last batch, or a process's share of it, may be."""
+    norms = [part for part in module.modules() if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.training]
+    for norm in norms:
+        norm.eval()
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.train()
 
 
 def _names_on(module: nn.Module) -> list[str] | None:

@@ -270,7 +270,7 @@ class PromptedCausalNetwork(PromptedNetwork):
         super().__init__(module, tokenizer, max_length, name, record)
         # transformers 5.0 has only the second name, which later releases deprecate.
         self._cache_name = "cache" if "cache" in inspect.signature(self.base.forward).parameters else "past_key_values"
-        if positions := getattr(self._text_config, "max_position_embeddings", None):
+        if positions := getattr(self.text_config, "max_position_embeddings", None):
             self.max_length = min(self.max_length, positions - (self.steps - 1))
 
     def _frame(self) -> tuple[str, str]:

@@ -35,7 +35,7 @@ def save_model(model: Any, folder: str | os.PathLike[str], tokenizer: Any = None
     """
     folder, model = Path(folder).expanduser(), model if is_hugging_face(model) else getattr(model, "network", model)
     if isinstance(model, HuggingFaceNetwork):
-        with _restoring(model.config):
+        with _restoring(model.config), _restoring(model.text_config):
             model.attach_record()
             _save_hugging_face(model.module, model.tokenizer_as_used(), model.record, folder)
     elif is_hugging_face(model) and tokenizer is not None:  # With whatever head it has, or none.
