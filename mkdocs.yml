@@ -20,6 +20,7 @@ nav:
       - Read your data: data.md
       - Load your model: models.md
       - Train: training.md
+      - Harden a model in production: production.md
       - Resume and track runs: runs.md
       - Attack: attacking.md
       - Evaluate: evaluation.md

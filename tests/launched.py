@@ -41,6 +41,8 @@ TRAINING = {
     "freelb": {"method": "freelb", "attack": None},
     "mix": {"method": "plain", "attack": ["synonyms", "deepwordbug"]},
     "filter": {"attack": "disguise", "positive_class": 1},
+    "unlabelled": {"unlabelled_dataset": [text for text, _ in demo_rows("train", 40)[25:]]},
+    "no labels": {"rows": [text for text, _ in demo_rows("train", 25)], "max_changed": 0.3},
     "bert": {},
     "causal-lm": {"attack": None},
     **{hook.__name__: {"kind": hook, "method": "plain" if hook is OwnTrainLoader else None} for hook in HOOKS},
@@ -83,6 +85,8 @@ def train_all(gpt_folder):
         if name in ("bert", "causal-lm"):
             model, tokenizer = transformer(name, gpt_folder)
             settings = {**settings, "model": model, "keywords": {"tokenizer": tokenizer}}
+        if name == "no labels":  # Every process loads the same trained model.
+            settings = settings | {"model": Bag()}
         if name == "causal-lm":
             settings |= {"rows": [text for text, _ in demo_rows("train", 25)], "held_out": ["a film", "a good one"]}
         trainer = trainer_for(name, **settings)

@@ -84,6 +84,8 @@ def made_small(arguments, kind, address, request):
             value = PROMPT
         elif flag == "--output":
             Path(value).unlink(missing_ok=True)
+        elif flag == "--cases" and not Path(value).exists():
+            write_data(value, kind)
         elif flag == "--config" and not Path(value).exists():
             main(["train", "--model", "cnn", "--recipe", "synonyms", "-n", "24", "--output-dir", value])
         small.append(value)

@@ -65,7 +65,10 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch, request):
                 monkeypatch.setattr("sys.stdin", manual_files.typed_lines())
                 small = manual_files.made_small(arguments, kind, server.address, request)
                 # A gate may fail on so small a model, and must still reach its verdict.
-                assert main(small) in (0, int("--fail-under" in small)), json.dumps(words)
+                assert main(small) in (
+                    0,
+                    int(bool({"--fail-under", "--max-changed", "--max-new-failures"} & {*small})),
+                ), json.dumps(words)
             elif script := script_of(words):
                 subprocess.run([sys.executable, ROOT / script, "--help"], check=True, capture_output=True)
             elif words[0] == "cp":

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_served_options(parser)
     inputs.add_data_options(parser)
     add = parser.add_argument
-    add("--train-dataset", help="warn of rows that are also in this data set (a run's folder knows its own)")
+    add("--train-dataset", help="leave out rows that are also in this data set (a run's folder knows its own)")
     add("--suite", help="a fixed set of attacks: standard (the default), or guard for a filter")
     add("--recipe", "-r", metavar="A[,B]", help="these attacks in place of a suite; `none` for clean figures alone")
     add_options(parser, "recipe", RecipeOptions)
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     try:
         return evaluate(
             model.pop("model"),
-            args.dataset,
+            args.dataset if eval_args.cases is None or "dataset" in args.typed else None,
             eval_args,
             suite=args.suite,
             attacks=attacks,

@@ -11,13 +11,13 @@ _DATA = "--dataset --text-column --label-column"
 _MOST_USED = {
     "train": {
         "what to train": f"{_DATA} --eval-dataset --model --recipe --output-dir --resume",
-        "how far to go": "--max-clean-drop --num-epochs --learning-rate --per-device-train-batch-size --lora-rank",
+        "how far to go": "--max-clean-drop --max-changed --num-epochs --learning-rate --per-device-train-batch-size --lora-rank",
         "for a filter": "--positive-class --false-positive-rate",
         "running it": "--device --random-seed --json --config",
     },
     "eval": {
         "what to measure": f"--model {_DATA} --suite --recipe --num-examples",
-        "what to do with it": "--report --fail-under --output-dir --resume",
+        "what to do with it": "--report --fail-under --save-cases --cases --output-dir --resume",
         "for a filter": "--positive-class --false-positive-rate",
         "running it": "--device --json --config",
     },
@@ -40,7 +40,7 @@ _EXAMPLES = {
 
 
 class _ShortHelp(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         page, actions = parser._get_formatter(), parser._option_string_actions
         page.add_text(f"usage: {parser.prog} [options]")
         page.add_text(parser.description)

@@ -21,10 +21,10 @@ from attacktrain.task_specs import TASKS
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
 
-_OUTPUTS = "output report log_to_csv log_to_txt log_summary_to_json"
+_OUTPUTS = "output report junit save_cases save_changes table log_to_csv log_to_txt log_summary_to_json"
 _INPUTS = (
     "dataset eval_dataset test_dataset train_dataset lexicon stopwords entities config model_from_file "
-    "dataset_from_file calibration_dataset"
+    "dataset_from_file calibration_dataset cases unlabelled_dataset"
 )
 _OF_SOME_MODELS = ("prompt", "label_words", "label_thresholds")
 
@@ -40,7 +40,11 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--dataset-split", metavar="NAME", help="which split of a folder or hub data set to read")
     add("--subset", metavar="NAME", help="the configuration of a hub data set")
     add("--text-column", metavar="A[,B]", help="names, or positions from 0")
-    add("--label-column", metavar="C", help="a name, or a position from 0; or A,B,C for a yes/no column for each label")
+    add(
+        "--label-column",
+        metavar="C",
+        help="a name or a position from 0; A,B,C for a yes/no column for each label; or none",
+    )
     add("--no-header", action="store_true", help="the first row is data")
     add("--separator", metavar="CHAR", help="between cells; 'tab' or 'space' for those")
     add("--quote-char", metavar="CHAR", help="around cells, or 'none'")

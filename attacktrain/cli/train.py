@@ -70,8 +70,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
 def _warn_of_other_rows(stored: dict[str, Any], trainer: Any) -> None:
     from attacktrain.reporting.terminal import warn
+    from attacktrain.training.report.summary import content_of
 
     splits = {"train": trainer.train_dataset, "validation": trainer.eval_dataset, "test": trainer.test_dataset}
     for name, rows in splits.items():
-        if (stored.get(name) or {}).get("content") != (rows and rows.fingerprint()):
+        if (stored.get(name) or {}).get("content") != (rows and content_of(rows)):
             warn(f"The {name} rows are not those of the run that --config names.")

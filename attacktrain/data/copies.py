@@ -69,9 +69,23 @@ class KnownRows(NamedTuple):
     def of(cls, examples: Examples) -> "KnownRows":
         return cls(row_hashes(examples), row_sketches(examples))
 
+    def joined(self, other: "KnownRows | None") -> "KnownRows":
+        if other is None:
+            return self
+        sketches = [part.sketches for part in (self, other) if part.sketches is not None]
+        return KnownRows(np.concatenate([self.hashes, other.hashes]), np.concatenate(sketches) if sketches else None)
+
+    def copies_in(self, examples: Examples) -> np.ndarray:
+        return np.isin(row_hashes(examples), self.hashes)
+
+    def left_out_of(self, examples: Examples) -> Examples:
+        """`examples` without the copies of these rows, unless that would leave none."""
+        copies = self.copies_in(examples)
+        return examples if copies.all() else examples.drop(copies, "in the training data")
+
     def count_in(self, examples: Examples) -> tuple[int, int]:
         """How many of `examples` are copies of these rows, and how many others are near copies."""
-        exact = np.isin(row_hashes(examples), self.hashes)
+        exact = self.copies_in(examples)
         near = np.zeros(len(examples), bool)
         if self.sketches is not None and len(self.sketches):
             sketches = row_sketches(examples)

@@ -38,6 +38,7 @@ class Examples(Sequence[Example]):
         label_names: Where labels are class ids that have names.
         dropped: The rows that were left out, by reason.
         notes: What was assumed in reading, for the warnings.
+        answered: Marks the source's rows whose label is only a model's answer.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Examples(Sequence[Example]):
     dropped: Mapping[str, int] = field(default_factory=dict)
     #: What a reader of a figure should know of how the rows and their labels were read.
     notes: tuple[str, ...] = ()
+    answered: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.row_ids)
@@ -130,6 +132,10 @@ class Examples(Sequence[Example]):
             place = (rank + 0.5) / sizes[classes] + (rank == sizes[classes] - 1)
             order = order[np.argsort(place, kind="stable")]
         return self.select(np.sort(order[held_out:])), self.select(np.sort(order[:held_out]))
+
+    def is_answered(self) -> np.ndarray:
+        """For each row: whether it came without a label, and has a model's answer in its place."""
+        return np.zeros(len(self), bool) if self.answered is None else self.answered[self.row_ids]
 
     def label_values(self) -> pa.Array:
         return self.label_array.take(self.row_ids)

@@ -37,7 +37,7 @@ class Splits(NamedTuple):
     test: Examples | None = None
 
 
-class _NoLabels(UsageError):
+class NoLabels(UsageError):
     """A split with no labelled row. Benchmarks publish their test splits so."""
 
 
@@ -101,7 +101,7 @@ def load_splits(source: object, options: DataOptions | None = None) -> Splits:
 def _unless_unlabelled(table: Table, options: DataOptions) -> Examples | None:
     try:
         return _examples(table, options)
-    except _NoLabels:
+    except NoLabels:
         return None
 
 
@@ -141,7 +141,7 @@ def _examples(table: Table, options: DataOptions) -> Examples:
         examples = examples.drop(_is_null(labels), "no label")
         withheld = pa.types.is_integer(labels.type) and len(examples) >= _NO_ACCIDENT and _span(labels) == [-1, -1]
         if withheld or not len(examples):
-            raise _NoLabels(f"No row of {table.name} has a label in {label_column!r}. Check --label-column.")
+            raise NoLabels(f"No row of {table.name} has a label in {label_column!r}. Check --label-column.")
     for array in texts:
         examples = examples.drop(_is_null(array)[examples.row_ids], "no text")
     for column, array in zip(text_columns, texts):

@@ -15,13 +15,16 @@ from attacktrain.attacks import Attack
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import DataOptions, Examples
+from attacktrain.data.unlabelled import joined
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.attack_args import AttackArgs
 from attacktrain.evaluation.lineage import Lineage
 from attacktrain.evaluation.stored import stored_results
-from attacktrain.evaluation.victims import network_of, reader, victim_and_examples
+from attacktrain.evaluation.victims import about_answers, network_of, reader, victim_and_rows
 from attacktrain.filters.choosing import choose_measure
+from attacktrain.measures.agreement import Agreement
+from attacktrain.measures.answers import Answerer
 from attacktrain.models.processes import Processes
 from attacktrain.recipes import as_attack
 from attacktrain.reporting import notebook, terminal
@@ -73,16 +76,29 @@ class Attacker:
         device = processes.device_name(args.device)
         attack = as_attack(attack, device)
         model_options |= {"tokenizer": tokenizer, "precision": args.precision, "device": device}
-        self.victim, examples = victim_and_examples(model, dataset, data_options, split, **model_options)
+        self.victim, (examples, unlabelled) = victim_and_rows(model, dataset, data_options, split, **model_options)
         if args.output:
             output = Path(args.output).expanduser()
             self.victim.keep_answers(output.with_name(f"{output.name}.answers"), not (args.resume or output.exists()))
         measure = choose_measure(args, [self.victim], [attack], read_rows=reader(data_options))
-        self._measure = measure = measure.bind(get_task(self.victim.task), self.victim)
-        attackable = measure.rows_to_attack(examples)
-        self._record = processes.on_main(lambda: measure.settle(self.victim, examples, args.random_seed))
+        measure = measure.bind(get_task(self.victim.task), self.victim)
+        self._measure = measure = measure if examples else Agreement(measure)
+        known: Any = examples or unlabelled
+        self._record = processes.on_main(lambda: measure.settle(self.victim, known, args.random_seed))
+        if unlabelled:
+            if not examples and measure.rare_class is None:  # Only the rows that may be attacked need an answer.
+                unlabelled = _chosen(unlabelled, args)
+            asked = unlabelled
+            answered = processes.on_main(lambda: Answerer(self.victim, self._record).label(asked))
+            both = joined(examples, answered, same_source=True) if examples else answered
+            known = both.noting(about_answers(asked, self.victim.name))
+            known = known.select(np.argsort(known.row_ids)) if examples else known
+        is_chosen = not examples and measure.rare_class is None
+        if examples and unlabelled and measure.rare_class is not None:  # A recall would rest on its own answers.
+            self._measure = Agreement(measure)
+        examples, attackable = known, measure.rows_to_attack(known)
         attack = measure.aim(attack, self._record, examples)
-        self.examples = examples = _chosen(attackable, args)
+        self.examples = examples = attackable if is_chosen else _chosen(attackable, args)
         limits = Limits(args.query_budget, args.time_limit, args.successes_per_example)
         self._run = AttackRun(attack, self.victim, examples.text_columns, args.random_seed, limits, processes)
         # A run that stops at a count wastes the rest of its last chunk.

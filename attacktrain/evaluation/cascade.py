@@ -22,6 +22,12 @@ class Cascade:
     folder: Path | None
     resume: bool
     verbose: bool
+    on_all_rows: bool = False
+    """Each attack meets every row, and its stage counts the rows that it alone leaves standing."""
+    title: str | None = None
+    """Of the progress bar, in place of the attack's name."""
+    results: list[list[AttackResult]] = field(default_factory=list)
+    """Each stage's own."""
     worst: dict[int, AttackResult] = field(default_factory=dict)
     """By position: the result that broke the row, else the nearest miss. `queries` sums the attacks up to then."""
     broken_by: dict[int, str] = field(default_factory=dict)
@@ -33,9 +39,11 @@ class Cascade:
     def attack(self, runs: Sequence[AttackRun]) -> None:
         for number, run in enumerate(runs, 1):
             standing = [position for position in range(len(self.examples)) if position not in self.broken_by]
-            results = self._results(run, standing, f"attack-{number}.jsonl")
-            self._keep_worst(run, results)
-            self.stages.append((run, Totals.of(results.values()), len(self.examples) - len(self.broken_by)))
+            asked = list(range(len(self.examples))) if self.on_all_rows else standing
+            results = self._results(run, asked, f"attack-{number}.jsonl")
+            self._keep_worst(run, {position: results[position] for position in standing})
+            self.results.append(list(results.values()))
+            self.stages.append((run, Totals.of(results.values()), sum(survived(run, r) for r in results.values())))
 
     def attack_all(self, run: AttackRun) -> list[AttackResult]:
         """An attack on every row, broken before or not. It counts towards the worst case, and is no stage."""
@@ -56,6 +64,11 @@ class Cascade:
 
     def standing_against(self, runs: Sequence[AttackRun]) -> int:
         """The rows that some of the attacks leave standing. They are run on the rows that the others got to first."""
+        if self.on_all_rows:
+            own = (
+                [survived(run, r) for r in self.results[n]] for n, (run, _, _) in enumerate(self.stages) if run in runs
+            )
+            return sum(map(all, zip(*own)))
         names = [run.attack.name for run, _, _ in self.stages]
         chosen = {run.attack.name for run in runs}
         standing = {p for p, name in self.broken_by.items() if name not in chosen and self.worst[p].status != "skipped"}
@@ -69,7 +82,9 @@ class Cascade:
     def _results(self, run: AttackRun, positions: list[int], file: str) -> dict[int, AttackResult]:
         results: list[AttackResult] = []
         with ExitStack() as stack:
-            bar = stack.enter_context(terminal.progress(len(positions), run.attack.name, "row", self.verbose))
+            bar = stack.enter_context(
+                terminal.progress(len(positions), self.title or run.attack.name, "row", self.verbose)
+            )
             path = self.folder / file if self.folder and positions else None
             rows = self.examples.select(positions)
             for result in stored_results(run, rows, path, self.resume, stack, rows_may_change=bool(self.worst)):

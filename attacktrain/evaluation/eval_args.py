@@ -33,6 +33,19 @@ class EvalArgs:
     validity_language_model: str = option("distilbert/distilgpt2", "measures perplexity", metavar="MODEL")
     nli_model: str = option("cross-encoder/nli-MiniLM2-L6-H768", "finds contradictions", metavar="MODEL")
     fail_under: float | None = option(None, "exit 1 if a model's robust accuracy, or a filter's recall, is below this")
+    max_changed: float | None = option(
+        None, "exit 1 if the last model answers more than this share of clean rows unlike the first", metavar="SHARE"
+    )
+    cases: Any = option(None, "replay these cases with no search; --fail-under then tests each kind", str, "FILE")
+    max_new_failures: int | None = option(None, "exit 1 if more cases of one kind newly fail on the last model")
+    group_by: str | None = option(None, "also give the figures for each value of this column", metavar="COLUMN")
+    each_attack: bool = option(False, "run each attack on all rows, not only on the survivors of the last")
+    save_cases: str | None = option(None, "keep the failures in this new .jsonl, .csv or .tsv file", metavar="FILE")
+    save_changes: str | None = option(None, "list the rows on which the first and last model differ", metavar="FILE")
+    junit: str | None = option(None, "write each gate to this .xml file, for a CI server", metavar="FILE")
+    table: str | None = option(
+        None, "write models by attacks to .md, .csv or .tex files; implies --each-attack", metavar="A[,B]", joins=True
+    )
     report: str | None = option(None, "write a report to this .html file", metavar="FILE")
     output_dir: str | None = option(
         None, "keep each attack's results in this folder", aliases=("--output",), metavar="DIR"
@@ -56,3 +69,18 @@ class EvalArgs:
             raise UsageError("--resume continues an evaluation's folder. Name it with --output-dir.")
         if self.report is not None and not str(self.report).lower().endswith((".html", ".htm")):
             raise UsageError(f"The report is a web page, so its name must end in .html, and {self.report} does not.")
+        if self.max_changed is not None and not 0 <= self.max_changed <= 1:
+            raise UsageError(f"--max-changed is a fraction from 0 to 1, such as 0.03, not {self.max_changed}.")
+        if self.max_new_failures is not None and (self.cases is None or self.max_new_failures < 0):
+            raise UsageError("--max-new-failures takes a count from 0, and needs --cases.")
+        if self.junit and self.fail_under is None and self.max_changed is None and self.max_new_failures is None:
+            raise UsageError("--junit writes the gates. Set one: --fail-under, --max-changed or --max-new-failures.")
+        rows = (".jsonl", ".csv", ".tsv")
+        files = [("--save-cases", self.save_cases, rows), ("--save-changes", self.save_changes, rows)]
+        for flag, name, endings in (*files, *(("--table", name, (".md", ".csv", ".tex")) for name in self.tables)):
+            if name is not None and not str(name).lower().endswith(endings):
+                raise UsageError(f"The name of {flag} must end in {', '.join(endings)}, and {name} does not.")
+
+    @property
+    def tables(self) -> list[str]:
+        return str(self.table).split(",") if self.table else []

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attacktrain.evaluation import report, tables
+from attacktrain.evaluation import gates, paper, report, tables
+from attacktrain.evaluation.changes import Changes
 from attacktrain.measures import Figures
 from attacktrain.reporting import terminal
+from attacktrain.reporting.files import check_ours
 from attacktrain.reporting.results import AttackResult
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["Evaluation", "ModelFindings"]
 
 EVALUATION_FORMAT = 1
+_FAILURES_SHOWN = 10
 
 
 @dataclass(repr=False)
@@ -34,6 +37,12 @@ class ModelFindings:
     verdicts: Mapping[int, Verdict] = field(default_factory=dict)
     epochs: Sequence[Mapping[str, Any]] = ()
     blends: Sequence[tables.Blend] = ()
+    answers: Sequence[Any] = ()
+    """To each scored row as it is."""
+    held: Sequence[bool] = ()
+    """Whether each of `results` was right to the end."""
+    run: tuple[str, int] | None = None
+    """What its training shares with that of other seeds, and its seed."""
 
     @property
     def gated_side(self) -> str:
@@ -49,21 +58,32 @@ class Evaluation:
         comparisons: A paired test for each two models.
         settings: The suite, rows, seed and budget.
         profile: Where the time went.
+        changes: The clean rows that the last model answers unlike the first.
+        next_step: A sentence, and the command that it advises.
     """
 
     models: list[ModelFindings]
     comparisons: list[dict[str, Any]]
     settings: dict[str, Any]
     profile: dict[str, Any]
+    changes: Changes | None = None
+    next_step: tuple[str, str] | None = None
+
+    @property
+    def gates(self) -> list[gates.Gate]:
+        return list(gates.gates_of(self))
 
     @property
     def passed(self) -> bool:
-        """Whether every model reaches `fail_under`: its robust figure, or its clean one if nothing attacked it."""
-        least = self.settings.get("fail_under")
-        return least is None or all((m.measured.main(m.gated_side).value or 0) >= least for m in self.models)
+        """Whether every gate is passed. `fail_under` tests the robust figure, or the clean one if none was attacked."""
+        return all(gate.passed for gate in self.gates)
 
     def to_dict(self) -> dict[str, Any]:
-        found = {"models": [model.figures for model in self.models], "comparisons": self.comparisons}
+        found: dict[str, Any] = {"models": [model.figures for model in self.models], "comparisons": self.comparisons}
+        if self.changes:
+            found |= {"changes": self.changes.to_dict(), "changes_by_class": self.changes.by_class()}
+        if self.models[0].measured.clean:
+            found["table"] = paper.by_seed(self.models)
         rest = {"passed": self.passed, "profile": self.profile}
         return {"format_version": EVALUATION_FORMAT, **self.settings, **found, **rest}
 
@@ -75,15 +95,16 @@ class Evaluation:
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """One HTML file that opens offline."""
+        check_ours(Path(path).expanduser(), "--report", report.MARK)
         report.write_report(self, Path(path).expanduser())
 
     def __repr__(self) -> str:
         parts = [terminal.table(rows) for _, rows in tables.all_tables(self)]
+        parts += map(terminal.table, filter(None, [tables.new_failures(self.models[-1], _FAILURES_SHOWN)]))
         notes = [*tables.notes(self), *(f"Warning: {warning}" for warning in tables.warnings(self))]
         notes += [terminal.describe_profile(self.profile)]
-        if not self.passed:
-            figure = f"{self.models[0].gated_side} {self.models[0].measured.metric}".replace("_", " ")
-            notes.append(f"Failed: a {figure} is under {self.settings['fail_under']}.")
+        notes += [f"Failed: {gate.model}: {gate.message}." for gate in self.gates if not gate.passed]
+        notes += [": ".join(self.next_step)] if self.next_step else []
         return "\n\n".join([*parts, "\n".join(map(terminal.cell, notes))])
 
     def _repr_html_(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -12,6 +12,7 @@ import jinja2
 
 from attacktrain.evaluation import tables
 from attacktrain.evaluation.charts import chart, standing_curve
+from attacktrain.evaluation.weak_spots import breaking_words, weakest_groups
 from attacktrain.messages import terminal_safe
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_text
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
 MOST_EXAMPLES = 2000
 """For each model."""
-_MOST_WORDS = 15
+MARK = r'(?s)<!doctype html>.*"Content-Security-Policy".*<title>Robustness report</title>'
+"""How our page begins."""
 
 
 def _render(template: str, evaluation: Evaluation, **more: object) -> str:
@@ -49,6 +51,13 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
         evaluation,
         charts=list(filter(None, charts)),
         words={model.figures["model"]: breaking_words(model.results) for model in models},
+        groups=[(m, weakest_groups(m.results, m.held, m.label_names)) for m in models if m.held],
+        changed=evaluation.changes.listed[:MOST_EXAMPLES] if evaluation.changes else [],
+        changes=evaluation.changes,
+        new_failures=models[-1].figures.get("cases", {}).get("newly_failed", []),
+        most=MOST_EXAMPLES,
+        gates=evaluation.gates,
+        next_step=evaluation.next_step,
         examples=[_example(model, r) for model in models if model.figures["attacks"] for r in _shown(model.results)],
         left_out=sum(max(0, len(model.results) - MOST_EXAMPLES) for model in models),
     )
@@ -96,15 +105,6 @@ def _training_charts(model: ModelFindings) -> list[Any]:
         ),
         chart("Training loss", "epoch", curves("clean_loss", "adversarial_loss", "consistency_loss")),
     ]
-
-
-def breaking_words(results: Sequence[AttackResult]) -> list[tuple[str, int, list[str]]]:
-    """The words most often edited in a success: each with its count and its commonest replacements."""
-    replaced: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for change in (change for result in results if result.status == "succeeded" for change in result.changes):
-        replaced[change.old.lower()][change.new.lower() or "(deleted)"] += 1
-    commonest = sorted(replaced.items(), key=lambda entry: -entry[1].total())[:_MOST_WORDS]
-    return [(old, new.total(), [word for word, _ in new.most_common(3)]) for old, new in commonest]
 
 
 def _shown(results: Sequence[AttackResult]) -> list[AttackResult]:

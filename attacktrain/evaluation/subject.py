@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,20 @@ from attacktrain.attacks.searches import ExhaustiveSearch
 from attacktrain.data import Examples
 from attacktrain.errors import UsageError
 from attacktrain.evaluation import diagnostics
-from attacktrain.evaluation.cascade import Cascade
+from attacktrain.evaluation.cascade import Cascade, survived
 from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.evaluation.findings import ModelFindings
 from attacktrain.evaluation.lineage import Lineage
+from attacktrain.evaluation.paper import run_of
 from attacktrain.evaluation.suites import Suite
 from attacktrain.evaluation.validity import Judges
 from attacktrain.evaluation.victims import network_of
 from attacktrain.measures import Figure, Figures, Measure, Trial
+from attacktrain.measures.agreement import Agreement
+from attacktrain.measures.answers import Answerer
 from attacktrain.measures.statistics import by_class
 from attacktrain.models.processes import Processes
+from attacktrain.models.record import ModelRecord
 from attacktrain.models.victims.victims import Victim
 from attacktrain.profile import Profile
 from attacktrain.recipes import build_attack
@@ -50,15 +55,25 @@ class Subject:
         only_writes = network_of(victim) is None and spec_of(victim.task).generative
         self.task = get_task(SEQ2SEQ.name if only_writes else victim.task)
 
-    def prepare(self, number: int, suite: Suite, measure: Measure, keep_spare: bool, profile: Profile) -> None:
+    def prepare(
+        self,
+        folder: str,
+        suite: Suite,
+        measure: Measure,
+        keep_spare: bool,
+        profile: Profile,
+        record: ModelRecord | None = None,
+    ) -> None:
+        """`record` has its thresholds, if they are already settled."""
         args, self.measure = self.args, measure
-        self.folder = Path(args.output_dir, f"model-{number}").expanduser() if args.output_dir else None
+        self.folder = Path(args.output_dir, folder).expanduser() if args.output_dir else None
         if self.folder:
             self.victim.keep_answers(self.folder / "answers", not (args.resume or any(self.folder.glob("*.jsonl"))))
         division = measure.divide(self.all_examples, args.num_examples, args.random_seed, keep_spare)
         self.examples, self.unattacked, spare = division
         self.scored = replace(self.examples, row_ids=np.concatenate([self.examples.row_ids, self.unattacked.row_ids]))
-        self.record = self.processes.on_main(lambda: measure.settle(self.victim, spare, args.random_seed))
+        self.record = record or self.processes.on_main(lambda: measure.settle(self.victim, spare, args.random_seed))
+        self.answerer, self.has_labels = Answerer(self.victim, self.record), not isinstance(measure, Agreement)
         self._build_runs(suite, profile)
         about_inputs = diagnostics.about_inputs(network_of(self.victim), self.scored, suite.attacks, self.lineage.rows)
         self.input_warnings = diagnostics.listed(about_inputs, measure.about_record(self.record))
@@ -85,18 +100,21 @@ class Subject:
                 raise UsageError(f"`{attack.name}` does not try to make the model wrong, so it measures no accuracy.")
 
     def _cascade(self, folder: Path | None) -> Cascade:
-        return Cascade(self.examples, folder, self.args.resume, self.processes.is_main and not self.args.silent)
+        args, title = self.args, None if self.attacked else "scoring"
+        verbose = self.processes.is_main and not args.silent
+        return Cascade(self.examples, folder, args.resume, verbose, args.each_attack or bool(args.table), title)
 
-    def findings(self, judges: Judges | None) -> ModelFindings:
+    def findings(self, judges: Judges | None, unseen: Collection[str] = ()) -> ModelFindings:
+        """`unseen` names the attacks that none of the compared models was trained against."""
         rows, folder = len(self.examples), self.folder
         cascade = self._cascade(folder)
         # Each kind meets every row, so that it has a figure of its own. What none of them breaks goes on.
         kinds = [(run, cascade.attack_all(run)) for run in self.kinds]
         cascade.attack(self.runs)
         results = [cascade.worst[position] for position in range(rows)]
-        measured, classes = self.processes.on_main(lambda: self._score(results, kinds))
+        measured, classes, answers = self.processes.on_main(lambda: self._score(results, kinds))
         if self.classifies and self.attacked and measured.standing == Figures.standing:
-            measured.further = self._further(cascade)
+            measured.further = self._further(cascade, unseen)
         stages = cascade.stages if self.attacked else []
         totals = Totals.of(results)
         figures: dict[str, Any] = {
@@ -106,15 +124,16 @@ class Subject:
             "metric": measured.metric,
             **(Figure().to_dict(f"robust_{measured.metric}") if self.classifies else {}),
             **measured.to_dict(),
-            **({"classes": classes} if self.classifies else {}),
+            **({"classes": classes} if self.classifies and self.has_labels else {}),
             "method": self.lineage.method,
             "trained_against": self.lineage.trained_against,
-            "attacks": [self._stage(measured, *stage) for stage in stages],
+            "attacks": self._stages(measured, cascade) if self.attacked else [],
             **{key: totals.to_dict()[key] for key in ("success_rate", "mean_words_changed", "mean_share_changed")},
         }
         figures["warnings"] = diagnostics.listed(
             self.input_warnings,
-            diagnostics.about_model(self.victim, self.examples, results) if self.classifies else (),
+            diagnostics.about_model(self.victim, self.examples, results) if self.classifies and self.has_labels else (),
+            () if self.attacked else totals.about_rows(0),
             measured.warnings(),
             diagnostics.about_results(
                 [(run.attack.name, counts) for run, counts, _ in stages], rows - len(cascade.tried)
@@ -131,12 +150,42 @@ class Subject:
             )
             figures["validity"] = judges.summarise(verdicts, len(successes) + totals.statuses["failed"])
         broken_by = {results[position].index: name for position, name in cascade.broken_by.items()}
-        return ModelFindings(figures, measured, results, self.victim.label_names, broken_by, verdicts)
+        found = ModelFindings(figures, measured, results, self.victim.label_names, broken_by, verdicts)
+        found.answers, found.run = answers, run_of(self.victim.record.folder)
+        found.held = [survived(self.runs[0], result) for result in results] if self.attacked or self.classifies else []
+        return found
+
+    def groups(self, found: ModelFindings, values: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """The main figure for each of `values`, which has one for each row of the source."""
+        metric, labels, places = found.measured.metric, [label for _, label in self.scored], dict[str, list[int]]()
+        for at, row in enumerate(self.scored.row_ids.tolist()):
+            places.setdefault(values[row], []).append(at)
+        groups = {}
+        for value, own in sorted(places.items()):
+            results = [found.results[at] for at in own if at < len(found.results)]
+            if self.classifies:
+                right = {at: self.answerer.same(found.answers[at], labels[at]) for at in own}
+                on_all = self.has_labels and found.measured.standing != Figures.standing
+                counted = [at for at in own if at < len(found.results) or not on_all]
+                clean, robust = Figure.of(map(right.get, counted)), Figure.of(map(is_robust, results))
+                more = Figure.of(right.values()).to_dict("clean_accuracy") if on_all else {}
+            else:
+                unedited = [replace(r, perturbed=r.original, perturbed_output=r.original_output) for r in results]
+                unedited = [replace(r, status="failed") if r.status == "succeeded" else r for r in unedited]
+                clean, robust = (Figure(self._main(metric, side)) for side in (unedited, results))
+                more = {}
+            name = found.measured.standing if self.classifies else metric
+            groups[value] = {"rows": len(own), **more, **clean.to_dict(f"clean_{name}")}
+            groups[value] |= robust.to_dict(f"robust_{name}") if self.attacked else {}
+        return groups
+
+    def _main(self, metric: str, results: Sequence[AttackResult]) -> float | None:
+        return self.measure.attacked_metrics(self.victim, results).get(metric)
 
     def _score(
         self, results: list[AttackResult], kinds: list[tuple[AttackRun, list[AttackResult]]]
-    ) -> tuple[Figures, list[dict[str, Any]]]:
-        """The measure's figures, and a classifier's for each class."""
+    ) -> tuple[Figures, list[dict[str, Any]], list[Any]]:
+        """The measure's figures, a classifier's for each class, and the answer to each clean row."""
         predictions, targets, classes = [], [], []
         if self.classifies:
             predictions, targets = [result.original_output for result in results], self.scored.labels.tolist()
@@ -157,27 +206,40 @@ class Subject:
             pool=self.all_examples,
             kinds=kinds,
         )
-        return self.measure.score(trial), classes
+        answers = [None if answer == -1 else answer for answer in predictions] or [r.original_output for r in results]
+        return self.measure.score(trial), classes, answers
 
-    def _further(self, cascade: Cascade) -> dict[str, Figure]:
+    def _further(self, cascade: Cascade, names: Collection[str]) -> dict[str, Figure]:
         rows, further = len(self.examples), {}
-        if unseen := [run for run in self.runs if self.lineage.has_seen(run.attack) is False]:
+        if unseen := [run for run in self.runs if run.attack.name in names and self.lineage.method]:
             further["unseen"] = Figure.share(cascade.standing_against(unseen), rows)
-        last, totals, _ = cascade.stages[-1]
+        last, _, _ = cascade.stages[-1]
         if isinstance(last.attack.search, ExhaustiveSearch):
-            further["proved"] = Figure.share(totals.stop_reasons["proved"], rows)
+            standing = {cascade.worst[at].index for at in range(rows) if at not in cascade.broken_by}
+            proved = sum(r.stop_reason == "proved" and r.index in standing for r in cascade.results[-1])
+            further["proved"] = Figure.share(proved, rows)
         return further
 
     def _loose(self, measured: Figures, cascade: Cascade) -> dict[str, Any]:
         cascade.attack(self.loose_runs)
+        left = Figure.share(len(self.examples) - len(cascade.broken_by), len(self.examples))
+        name = "robust_accuracy" if self.has_labels else "robust_agreement"
+        worst = dict.fromkeys(["robust_accuracy", "interval"]) | (left.to_dict(name) if self.classifies else {})
+        return worst | {"attacks": self._stages(measured, cascade)}
+
+    def _stages(self, measured: Figures, cascade: Cascade) -> list[dict[str, Any]]:
         stages = [self._stage(measured, *stage) for stage in cascade.stages]
-        return {key: stages[-1].get(key) for key in ("robust_accuracy", "interval")} | {"attacks": stages}
+        for stage, results in zip(stages, cascade.results if cascade.on_all_rows else ()):
+            left = stage.get(f"robust_{measured.standing}")
+            stage["alone"] = left if self.classifies else self._main(measured.metric, results)
+        return stages
 
     def _stage(self, measured: Figures, run: AttackRun, totals: Totals, standing: int) -> dict[str, Any]:
         left = {}
         if self.classifies:
             share = Figure.share(standing, len(self.examples))
-            left = share.to_dict("robust_accuracy") | share.to_dict(f"robust_{measured.standing}")
+            left = share.to_dict("robust_accuracy") if self.has_labels else {}
+            left |= share.to_dict(f"robust_{measured.standing}")
         counts = {key: value for key, value in totals.to_dict().items() if key != "warnings"}
         seen = self.lineage.has_seen(run.attack)
         return {"name": run.attack.name, "seen_in_training": seen, **left, **counts, "made_by": run.made_by()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from attacktrain.evaluation import paper
 from attacktrain.measures.figures import Figure, Figures, Rows
 from attacktrain.reporting.terminal import describe_provenance
 
@@ -25,16 +26,24 @@ class Blend(NamedTuple):
 def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
     """Each with its title; its first row is its header. Those with nothing to show are left out."""
     models = evaluation.models
+    on_all_rows = evaluation.settings.get("each_attack")
     made = {
-        "Clean and worst case": _headline(models),
+        "Clean and worst case": _headline(models) if models[0].measured.clean or models[0].epochs else [],
+        "Changed predictions": evaluation.changes.table() if evaluation.changes else [],
+        "Predictions that each kind of edit leaves as they were": harm(models[0].figures.get("kinds_of_edit", ())),
+        "Cases": _cases(models),
+        "Each group": _groups(models),
         "Each class": _classes(models),
         **_of_the_measure(models),
-        "Each attack, on the survivors of the last": _stages(models, lambda figures: figures["attacks"]),
+        f"Each attack, on {'all rows' if on_all_rows else 'the survivors of the last'}": _stages(
+            models, lambda figures: figures["attacks"]
+        ),
         "Loose attacks, whose edits often change the meaning": _stages(
             models, lambda figures: figures["loose"]["attacks"] if "loose" in figures else ()
         ),
         "Validity of the successes": _validity([model.figures for model in models]),
         "From the baseline to the hardened model, on validation rows": trade_off(models[0].blends, "model"),
+        "Mean and standard deviation over seeds": _seeds(models),
         "Paired comparisons": _comparisons(evaluation.comparisons),
     }
     return [(title, rows) for title, rows in made.items() if len(rows) > 1]
@@ -42,8 +51,51 @@ def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
 
 def _headline(models: list[ModelFindings]) -> Rows:
     cells = [model.measured.headline() for model in models]
+    for row, rest in zip(cells, (model.figures.get("unlabelled") for model in models)):
+        if rest:
+            side = "robust" if rest.get("robust_agreement") is not None else "clean"
+            row[f"{side} agreement, {rest['rows']} unlabelled rows"] = Figure.read(rest, f"{side}_agreement").cell
     titles = list(dict.fromkeys(title for row in cells for title in row))
     return [["model", *titles], *([model.figures["model"], *map(row.get, titles)] for model, row in zip(models, cells))]
+
+
+def harm(kinds: Sequence[Mapping[str, Any]]) -> Rows:
+    """A run's model beside its baseline, under each kind of edit."""
+    if not kinds or "baseline" not in kinds[0]:
+        return [["edit", "rows", "kept (95%)"], *([k["kind"], k["rows"], Figure.read(k, "kept").cell] for k in kinds)]
+    rows: Rows = [["edit", "rows", "baseline keeps", "this model keeps", "difference (95%)", "verdict"]]
+    for kind in kinds:
+        difference = "{:+.3f} ({:+.3f} to {:+.3f})".format(kind["difference"], *kind["difference_interval"])
+        rows.append([kind["kind"], kind["rows"], kind["baseline"], kind["kept"], difference, kind["verdict"]])
+    return rows
+
+
+def _cases(models: list[ModelFindings]) -> Rows:
+    rows: Rows = [["model", "kind", "passed", "failed", "newly failed", "pass rate (95%)"]]
+    for model in (model.figures for model in models if "cases" in model.figures):
+        for kind, found in model["cases"]["kinds"].items():
+            counts = (found[key] for key in ("passed", "failed", "newly_failed"))
+            rows.append([model["model"], kind, *counts, Figure.read(found, "pass_rate").cell])
+    return rows
+
+
+def new_failures(model: ModelFindings, most: int) -> Rows:
+    cases = model.figures.get("cases", {}).get("newly_failed", ())
+    rows = [[f"row {case['row']}", *(case[key] for key in ("kind", "expected", "answer", "text"))] for case in cases]
+    rest = [[f"and {len(rows) - most} more", "", "", "", ""]] if len(rows) > most else []
+    return rows and [["newly fails", "kind", "expected", "answer", "text"], *rows[:most], *rest]
+
+
+def _groups(models: list[ModelFindings]) -> Rows:
+    groups = [(m.figures["model"], *group) for m in models for group in m.figures.get("groups", {}).items()]
+    keys = [key for key in (groups[0][2] if groups else ()) if key != "rows" and not key.endswith("interval")]
+    rows = ([model, value, own["rows"], *(Figure.read(own, key).cell for key in keys)] for model, value, own in groups)
+    return [["model", "group", "rows", *(key.replace("_", " ") for key in keys)], *rows]
+
+
+def _seeds(models: list[ModelFindings]) -> Rows:
+    lines = paper.by_seed(models) if len(models) > 1 and models[0].measured.clean else []
+    return paper.rows_of(lines) if 0 < len(lines) < len(models) else []
 
 
 def _classes(models: list[ModelFindings]) -> Rows:

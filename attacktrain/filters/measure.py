@@ -218,6 +218,14 @@ class FilterMeasure(Measure):
             network.record.windows = for_every_length(network, network.record.windows, self.rate, validation)
         return self._calibrated(self.task.victim(network, "fp32"), harmless, source)
 
+    def has_thresholds(self, record: ModelRecord) -> bool:
+        point = record.operating_point
+        return (
+            point is not None
+            and point.positive == self.positive
+            and point.target_false_positive_rate in (None, self.rate)
+        )
+
     def budgeted(self, predictions: list[Any], targets: list[Any]) -> tuple[list[Any], list[Any]]:
         harmful = np.isin(targets, self.positive)
         return np.asarray(predictions)[harmful].tolist(), np.asarray(targets)[harmful].tolist()

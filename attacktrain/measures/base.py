@@ -182,6 +182,10 @@ class Measure:
         self.task.calibrate(network, validation)
         return replace(network.record, operating_point=None)
 
+    def has_thresholds(self, record: ModelRecord) -> bool:
+        """Whether a model that comes with this record can be scored as it is."""
+        return not self.sets_a_threshold
+
     def budgeted(self, predictions: list[Any], targets: list[Any]) -> tuple[list[Any], list[Any]]:
         """Those of the clean rows on which `--max-clean-drop` is counted."""
         return predictions, targets

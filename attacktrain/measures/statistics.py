@@ -51,3 +51,18 @@ def paired_test(first: Sequence[bool], second: Sequence[bool]) -> dict[str, Any]
         "only_second": only_second,
         "p_value": float(binomtest(only_second, differing).pvalue) if differing else 1.0,
     }
+
+
+def paired_interval(test: dict[str, Any], rows: int) -> list[float]:
+    """The 95% interval of a `paired_test`'s difference (Agresti and Min 2005)."""
+    gained, lost, rows = test["only_second"] + 0.5, test["only_first"] + 0.5, rows + 2
+    reach = 1.96 * (gained + lost - (gained - lost) ** 2 / rows) ** 0.5
+    return [max(-1.0, (gained - lost - reach) / rows), min(1.0, (gained - lost + reach) / rows)]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction for making all these tests, in their order."""
+    corrected, highest = [1.0] * len(p_values), 0.0
+    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        corrected[at] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))
+    return corrected

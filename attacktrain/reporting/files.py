@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -51,6 +52,15 @@ def check_writable(path: Path, flag: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another {flag}.") from None
+
+
+def check_ours(path: Path, flag: str, mark: str | None) -> None:
+    """Refuses a file that holds anything, unless it begins as the pattern `mark` says that one of ours does."""
+    if path.is_file() and path.stat().st_size:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            if mark is None or not re.match(mark, file.read(1024)):
+                whose = "" if mark is None else ", and attacktrain did not write it"
+                raise UsageError(f"{path} already exists{whose}. Move it, or choose another {flag}.")
 
 
 @contextmanager

@@ -51,9 +51,11 @@ class TrainingArgs:
     """
 
     num_epochs: int | None = option(
-        None, "passes over the training rows (default: 3, and up to 10 for a small data set)", aliases=("--epochs",)
+        None,
+        "passes over the training rows (default: 3; up to 10 for a small data set; 2 for a trained model)",
+        aliases=("--epochs",),
     )
-    num_clean_epochs: int = option(1, "first epochs, with no attack")
+    num_clean_epochs: int | None = option(None, "first epochs, with no attack (default: 1, and 0 for a trained model)")
     method: Any = option(
         None,
         "one of `attacktrain list methods`, or FILE.py:Class (default: consistency; paired for a tagger; plain with no "
@@ -63,6 +65,15 @@ class TrainingArgs:
     alpha: float = option(1.0, "the weight of the adversarial loss: more is more robust and less accurate")
     max_clean_drop: float = option(
         1.0, "the points of clean accuracy that hardening may cost, against the baseline", metavar="POINTS"
+    )
+    max_changed: float | None = option(
+        None,
+        "the share of a trained model's predictions that hardening may change (default: 0.03 without labels, else any)",
+        metavar="SHARE",
+    )
+    unlabelled_dataset: Any = option(None, "further training rows, which need no labels", str, "DATA")
+    teacher: Any = option(
+        None, "scores the rows without labels (default: the model if it is trained, else its baseline)", str, "MODEL"
     )
     baseline: bool = option(True, "also train a clean model as long, to compare with and to keep --max-clean-drop")
     num_train_adv_examples: int | float = option(-1, "rows attacked in each epoch; -1 for all")
@@ -168,7 +179,7 @@ class TrainingArgs:
             "a whole count, or a fraction up to 1.0",
         )
         self._require(["edit_share"], lambda value: 0 < value <= 1, "a fraction above 0")
-        self._require(["doubtful_share"], lambda value: 0 <= value <= 1, "a fraction from 0 to 1")
+        self._require(["doubtful_share", "max_changed"], lambda value: 0 <= value <= 1, "a fraction from 0 to 1")
         self._require(["lora_alpha"], lambda value: 0 < value < math.inf, "above 0")
         if self.lora_rank is None and (self.lora_alpha or self.lora_targets):
             raise UsageError("--lora-alpha and --lora-targets describe an adapter. Add one with --lora-rank.")
@@ -190,14 +201,21 @@ class TrainingArgs:
 
     def with_defaults(self) -> TrainingArgs:
         share = _DEFAULT_DOUBTFUL_SHARE if self.doubtful_share is None else float(self.doubtful_share)
-        return replace(self, num_epochs=self.epochs, doubtful_share=share)
+        return replace(self, num_epochs=self.epochs, num_clean_epochs=self.clean_epochs, doubtful_share=share)
 
     @property
     def epochs(self) -> int:
         return self.num_epochs or _DEFAULT_EPOCHS
 
+    @property
+    def clean_epochs(self) -> int:
+        return 1 if self.num_clean_epochs is None else self.num_clean_epochs
+
     def to_dict(self) -> dict[str, Any]:
         settings = {part.name: getattr(self, part.name) for part in fields(self)}
+        for name in ("unlabelled_dataset", "teacher"):
+            if (given := settings[name]) is not None:
+                settings[name] = os.fspath(given) if isinstance(given, str | os.PathLike) else type(given).__name__
         return settings | {"method": self.method if isinstance(self.method, str | None) else self.method.spec()}
 
 

@@ -12,15 +12,16 @@ from attacktrain.training.job import Job
 from attacktrain.training.scoring import Scores
 
 Weights = dict[str, torch.Tensor]
-ROWS_FOR_A_BASELINE = 100
+ROWS_FOR_A_BASELINE = 30
 ROWS_TO_CHOOSE = 500
-"""With fewer validation rows, a model is cut back only for a drop that is over the budget beyond doubt."""
+"""With fewer validation rows, four drops are too noisy to fit a curve to."""
 _MEASURED = (0.25, 0.5, 0.75)
 _RESAMPLES = 200
 
 
 def has_baseline(job: Job) -> bool:
-    return job.task.metric_is_a_fraction and len(job.validation) >= ROWS_FOR_A_BASELINE
+    """A model that comes trained is its own, at no cost."""
+    return job.task.metric_is_a_fraction and (job.incoming is not None or len(job.validation) >= ROWS_FOR_A_BASELINE)
 
 
 def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:
@@ -52,11 +53,13 @@ def choose_share(measure: Measure, budget: float, baseline: Scores, clean_at: Ca
     """The hardened model's share of the weights. A parabola through the measured drops evens out their noise."""
 
     def measured(share: float) -> float:
-        drop, interval = drop_of(measure, baseline, clean_at(share))
-        return drop if len(baseline.predicted[0]) >= ROWS_TO_CHOOSE else interval[0]
+        return drop_of(measure, baseline, clean_at(share))[0]
 
     if (at_most := measured(1.0)) <= budget + 1e-9:
         return 1.0
+    if len(baseline.predicted[0]) < ROWS_TO_CHOOSE:
+        # From the top, so that a share which is over by chance does not take those below it along.
+        return next((tenths / 10 for tenths in range(9, 0, -1) if measured(tenths / 10) <= budget + 1e-9), 0.0)
     shares, grid = np.array([*_MEASURED, 1.0]), np.arange(20) / 20
     drops = [*map(measured, _MEASURED), at_most]
     slope, bend = np.linalg.lstsq(np.stack([shares, shares**2], 1), drops, rcond=None)[0]

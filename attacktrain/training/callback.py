@@ -182,7 +182,7 @@ class AdversarialCallback(TrainerCallback):
             raise UsageError(
                 "The trainer built another model than the one to be attacked. Pass model=, not model_init=."
             )
-        if state.num_train_epochs <= self.args.num_clean_epochs:
+        if state.num_train_epochs <= self.args.clean_epochs:
             terminal.warn("Every epoch is clean, so nothing adversarial is trained on. Lower num_clean_epochs.")
         self._adversary.round, self._dataset.texts = None, {}
 
@@ -207,7 +207,7 @@ class AdversarialCallback(TrainerCallback):
 
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         epoch, before = int((state.epoch or 0) + 1e-6) + 1, self._adversary.round
-        if epoch <= self.args.num_clean_epochs:
+        if epoch <= self.args.clean_epochs:
             return
         found, dataset = self._adversary.begin_epoch(epoch, Supervisor()), self._dataset
         if found is not None and found is not before:

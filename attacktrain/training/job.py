@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from torch import nn
@@ -17,6 +17,10 @@ from attacktrain.models.processes import Processes
 from attacktrain.profile import Profile
 from attacktrain.tasks import Task
 from attacktrain.training.args import TrainingArgs
+
+if TYPE_CHECKING:
+    from attacktrain.training.continuing import Incoming
+    from attacktrain.training.teaching import SoftTargets
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class Job:
     profile: Profile
     verbose: bool
     measure: Measure
+    incoming: Incoming | None = None
+    """The model as it came, if it is trained and the run continues it."""
+    targets: SoftTargets | None = None
+    """Of the training rows that have no label, which come last."""
+    test_was_given: bool = True
 
     def checked_by_measure(self) -> list[str]:
         """Refuses rows that it cannot work with, and gives its warnings."""

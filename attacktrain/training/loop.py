@@ -5,10 +5,14 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from typing import Any
 
+import numpy as np
+
+from attacktrain.data import Examples
 from attacktrain.reporting import terminal
 from attacktrain.training.adversaries.base import Adversary, Supervisor
 from attacktrain.training.batches import Batch, batches_of_a_step
@@ -20,9 +24,10 @@ from attacktrain.training.randomness import seed_globals
 from attacktrain.training.report.display import describe_epoch
 from attacktrain.training.run.flattening import refuse_unstorable
 from attacktrain.training.run.session import Session
-from attacktrain.training.run.weights import copy_to_cpu, copy_weights
+from attacktrain.training.run.weights import copy_to_cpu, copy_weights, put_weights
 from attacktrain.training.scoring import Scores
 from attacktrain.training.step import Stepper
+from attacktrain.training.teaching import retaught
 
 _MOST_UNREAD_STEPS = 50
 _LOGGED_ROWS = 2000
@@ -34,9 +39,13 @@ class Loop:
         self.job, self.args, self.hooks, self.plan, self.session = job, job.args, hooks, plan, session
         self.state, self.has_baseline = session.state, baseline
         self._stand_ins = plan.adversary.added_rows() if plan.adversary else None
-        clean = self._count_steps(None)
-        later = clean if self._stand_ins is None else self._count_steps(self._stand_ins)
-        self.step_counts = [later if epoch >= job.args.num_clean_epochs else clean for epoch in range(job.args.epochs)]
+        # Rows without labels join when the attacks do.
+        self._labelled = job.train[: job.targets.start] if job.targets and job.targets.start else job.train
+        self._is_taught = not (job.targets and job.targets.is_pending)
+        clean = self._count_steps(self._labelled, None)
+        is_alike = self._stand_ins is None and self._labelled is job.train
+        later = clean if is_alike else self._count_steps(job.train, self._stand_ins)
+        self.step_counts = [later if epoch >= job.args.clean_epochs else clean for epoch in range(job.args.epochs)]
         self.stepper = stepper = Stepper(job, hooks, own_step, session.metrics, sum(self.step_counts))
         seed_globals(job.args.random_seed, "setup")
         plan.method.setup(job.network.module)
@@ -46,12 +55,14 @@ class Loop:
         session.restore(
             {"optimizer": stepper.optimizer, "scheduler": stepper.scheduler, "scaler": stepper.scaler, **parts}
         )
+        if baseline and job.incoming and not self.state.steps:
+            session.kept["baseline"] = copy_weights(job.network.module)
         if self.state.steps and session.summary is None:
             plan.method.warn_of_lost_state()
 
     @property
     def is_adversarial(self) -> bool:
-        return self.state.epoch > self.args.num_clean_epochs
+        return self.state.epoch > self.args.clean_epochs
 
     @property
     def _unscored_epochs(self) -> int:
@@ -60,7 +71,7 @@ class Loop:
     @property
     def is_scored(self) -> bool:
         """A clean epoch is no candidate where a baseline, which is clean and trains longer, is one."""
-        stands_in = self.has_baseline and self.state.epoch <= self.args.num_clean_epochs < self.args.epochs
+        stands_in = self.has_baseline and self.state.epoch <= self.args.clean_epochs < self.args.epochs
         return self.state.epoch > self._unscored_epochs and not stands_in
 
     def describe_last(self) -> dict[str, Any]:
@@ -70,23 +81,27 @@ class Loop:
     def epochs_remain(self) -> bool:
         patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
         # Patience starts with the attacks, or a run could stop before it has made any.
-        since = max(self.state.best_epoch, self.args.num_clean_epochs * self.plan.hardens, self._unscored_epochs)
+        since = max(self.state.best_epoch, self.args.clean_epochs * self.plan.hardens, self._unscored_epochs)
         return self.state.in_baseline or (done < self.args.epochs and (not patience or done - since < patience))
 
-    def _loader(self, epoch: int, added: Sequence[object] | None) -> Iterable[Any]:
+    def _loader(self, epoch: int, rows: Examples, added: Sequence[object] | None) -> Iterable[Any]:
         seed_globals(self.args.random_seed, "loader", epoch)
         batch_size = self.args.per_device_train_batch_size * self.job.processes.count
-        return self.hooks.get_train_dataloader(self.job.train, added, batch_size)
+        return self.hooks.get_train_dataloader(rows, added, batch_size)
 
-    def _count_steps(self, added: Sequence[object] | None) -> int:
+    def _count_steps(self, rows: Examples, added: Sequence[object] | None) -> int:
         """They are known beforehand, since a failed attack leaves its clean row."""
-        loader: Any = self._loader(0, added)
+        loader: Any = self._loader(0, rows, added)
         batches = len(loader) if hasattr(loader, "__len__") else sum(1 for _ in loader)
         return math.ceil(batches / self.args.gradient_accumulation_steps)
 
     def _steps(self, added: Sequence[object] | None) -> Iterator[list[Batch]]:
         """The batches of each optimizer step. A loader that draws random numbers draws the same ones on every pass."""
-        loader = iter(self._loader(self.state.epoch, added))
+        rows = self.job.train if self.is_adversarial else self._labelled
+        if self.state.in_baseline and self._labelled is not self.job.train:  # As many steps, on labelled rows alone.
+            size, added = len(rows) + len(added or ()), None
+            rows = self._labelled.select(np.arange(size) % len(self._labelled))
+        loader = iter(self._loader(self.state.epoch, rows, added))
         for number in count():
             seed_globals(self.args.random_seed, "batch", self.state.epoch, number)
             if not (group := batches_of_a_step(islice(loader, self.args.gradient_accumulation_steps))):
@@ -97,7 +112,7 @@ class Loop:
         """Where the attacks would begin, first trains the remaining epochs clean, and then comes back."""
         session, state = self.session, self.state
         if not state.in_baseline:
-            at_fork = (state.epoch, state.steps_in_epoch) == (self.args.num_clean_epochs + 1, 0)
+            at_fork = (state.epoch, state.steps_in_epoch) == (self.args.clean_epochs + 1, 0)
             if not (self.has_baseline and at_fork) or "baseline" in session.kept:
                 return
             session.kept["fork"] = copy_to_cpu(session.contents()) | {"place": [state.epoch, state.steps]}
@@ -112,12 +127,34 @@ class Loop:
         (state.epoch, state.steps), state.in_baseline, state.best_score = fork["place"], False, None
         session.pause(self.args.checkpoint_interval_epochs is not None)
 
+    def teach(self) -> None:
+        """Where no teacher was given, the baseline scores the rows without labels, or else the clean epochs' model."""
+        if self._is_taught or not self.is_adversarial:
+            return
+        job, kept, network, targets = self.job, self.session.kept, self.job.network, self.job.targets
+        assert targets is not None
+        present, record = copy_weights(network.module), replace(network.record)
+        put_weights(network.module, kept.get("baseline") or kept.setdefault("teacher", present))
+
+        def scored() -> tuple[Examples, Any]:
+            job.task.calibrate(network, job.validation)
+            return retaught(job.train, targets, network, job.task)
+
+        try:
+            rows, targets.logits = job.processes.on_main(scored)
+        finally:
+            put_weights(network.module, present)
+            network.record.label_thresholds = record.label_thresholds
+        self.job, self._is_taught = replace(job, train=replace(job.train, label_array=rows.label_array)), True
+        if adversary := self.plan.adversary:
+            adversary.job = replace(adversary.job, train=self.job.train)
+
     def _supervisor(self) -> Supervisor:
         pause = partial(self.session.pause, self.args.checkpoint_interval_steps is not None)
         return Supervisor(partial(self.session.stoppable, "attack"), self.session.record, pause)
 
     def prepare(self) -> None:
-        if self.plan.adversary and self.epochs_remain() and self.args.epochs > self.args.num_clean_epochs:
+        if self.plan.adversary and self.epochs_remain() and self.args.epochs > self.args.clean_epochs:
             seed_globals(self.args.random_seed, "prepare")
             self.plan.adversary.prepare(self._supervisor())
 
@@ -129,7 +166,7 @@ class Loop:
 
     def _train(self, title: str, method: Method, adversary: Adversary | None, added: Sequence[object] | None) -> None:
         session, state, args = self.session, self.state, self.args
-        clean_steps, total = sum(self.step_counts[: args.num_clean_epochs]), self.step_counts[state.epoch - 1]
+        clean_steps, total = sum(self.step_counts[: args.clean_epochs]), self.step_counts[state.epoch - 1]
         rows_a_step = args.per_device_train_batch_size * args.gradient_accumulation_steps * self.job.processes.count
         steps = islice(self._steps(added), state.steps_in_epoch, None)
         self.job.network.module.train()

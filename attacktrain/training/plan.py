@@ -12,7 +12,7 @@ from attacktrain.reporting.terminal import warn
 from attacktrain.training.adversaries import Adversary, SearchAdversary, TableAdversary
 from attacktrain.training.adversaries.balanced import Balanced, BalancedAdversary
 from attacktrain.training.adversaries.edit_table import NoTable
-from attacktrain.training.args import SEARCHES
+from attacktrain.training.args import SEARCHES, TrainingArgs
 from attacktrain.training.job import Job
 from attacktrain.training.methods import build_method
 from attacktrain.training.methods.base import Method
@@ -65,7 +65,7 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
     if method.perturbs_embeddings or (method.search and not job.attacks and not adversary):
         _ = job.network.embedding
     plan = Plan(method, method.spec(), adversary)
-    if (job.attacks or plan.hardens) and args.num_clean_epochs >= args.epochs:
+    if (job.attacks or plan.hardens) and args.clean_epochs >= args.epochs:
         warn(f"All {args.epochs} epochs are clean, so nothing adversarial is trained on. Lower --num-clean-epochs.")
     if adversary:
         adversary.setup(job)
@@ -76,6 +76,23 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
         if getattr(args, name):
             raise UsageError(f"--{name.replace('_', '-')} needs a recipe to attack with. Choose one, or leave it out.")
     return plan
+
+
+def refuse_idle_options(plan: Plan, asked: TrainingArgs) -> None:
+    """An option that this plan would never read is a mistake."""
+    adversary, defaults = plan.adversary, TrainingArgs()
+    if adversary is not None and not isinstance(adversary, SearchAdversary | TableAdversary):
+        return  # It may read any of them.
+    searches = isinstance(adversary, SearchAdversary) and adversary.name in ("recipe", "swift")
+    of_a_search = "a search that asks the model. Add --train-search recipe"
+    for name, applies, needs in (
+        ("keep_worst", searches, of_a_search),
+        ("query_budget_train", searches, of_a_search),
+        ("edit_share", adversary and not searches, "one unverified round of edits. See --train-search"),
+        ("judge_every_edit", adversary, "a recipe to attack with. Choose one"),
+    ):
+        if not applies and getattr(asked, name) != getattr(defaults, name):
+            raise UsageError(f"--{name.replace('_', '-')} is for {needs}, or leave it out.")
 
 
 def _samples_by_default(job: Job) -> bool:

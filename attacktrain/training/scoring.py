@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from attacktrain.training.batches import Batch, as_list
 from attacktrain.training.job import Hooks, Job
 
 # The sample is the same under every training seed, so that runs are compared on the same rows.
-_SAMPLE_SEED = 765
+SAMPLE_SEED = 765
 
 
 class Scores(NamedTuple):
@@ -34,6 +34,8 @@ class Scores(NamedTuple):
     """The predictions and targets of the clean rows that `--max-clean-drop` counts."""
     quick: Mapping[str, float] = {}
     """In place of `robust`, after one round of edits. That ranks epochs, and shows no row to be robust."""
+    answers: Sequence[Any] = ()
+    """The prediction for each clean row."""
 
     def as_quick(self) -> Scores:
         edited = ("succeeded", "failed")
@@ -71,7 +73,7 @@ class Scorer:
         attack = quick.one_round(attack) if self.is_quick else quick.in_full(attack, victim, job.args.query_budget)
         attack = job.measure.aim(attack, job.network.record, job.train) if aimed else attack
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
-        return AttackRun(attack, victim, fields, _SAMPLE_SEED, limits, job.processes, job.profile)
+        return AttackRun(attack, victim, fields, SAMPLE_SEED, limits, job.processes, job.profile)
 
     def calibrate(self) -> None:
         """Sets the thresholds for the present weights, the same on every process."""
@@ -96,18 +98,20 @@ class Scorer:
             targets=targets,
             results=results,
             attacked=bool(results),
-            seed=_SAMPLE_SEED,
+            seed=SAMPLE_SEED,
             pool=job.train,
             calibrated_on_these=examples is job.validation,
         )
         figures = job.processes.on_main(lambda: job.measure.score(trial))
-        return Scores(figures, custom, results, len(examples), job.measure.budgeted(predictions, targets))
+        return Scores(
+            figures, custom, results, len(examples), job.measure.budgeted(predictions, targets), answers=predictions
+        )
 
     def _attack(self, examples: Examples, count: int, pause: Callable[[], None]) -> list[AttackResult]:
         if self.job.eval_attack is None or not count:
             return []
         run, results = self.attack_run(), []
-        sample = self.job.measure.rows_to_attack(examples).sample(count, _SAMPLE_SEED)
+        sample = self.job.measure.rows_to_attack(examples).sample(count, SAMPLE_SEED)
         with terminal.progress(len(sample), f"scoring under {run.attack.name}", "row", self.job.verbose) as bar:
             for result in run.results(sample):
                 results.append(result)

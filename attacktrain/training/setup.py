@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from attacktrain.data import DataOptions, Examples, Splits, load_examples, load_splits
-from attacktrain.data.copies import split_apart
 from attacktrain.data.labels import LabelsDoNotFit, has_two_classes
+from attacktrain.data.sources import find_splits
+from attacktrain.data.unlabelled import ADVICE, Parts, has_blanks, load_parts, load_texts, rereadable, says_no_labels
 from attacktrain.errors import UsageError
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork
 from attacktrain.models.networks.network import Network
@@ -33,10 +34,11 @@ from attacktrain.task_specs import CLASSIFICATION, REGRESSION, spec_of
 from attacktrain.tasks import Task, get_task, infer_task
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.checks import checked_classes, ready_weights
+from attacktrain.training.rows import Read
 from attacktrain.training.run.migrations import Conventions
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
+_FOR_UNLABELLED = " To harden a model on rows without labels, give a trained one as --model."
 
 
 class TrainingData(NamedTuple):
@@ -50,9 +52,9 @@ class TrainingData(NamedTuple):
 class Setup(NamedTuple):
     network: Network
     task: Task
-    train: Examples
-    validation: Examples
-    test: Examples | None
+    rows: Read
+    has_a_head: bool
+    """Whether it came with a head for this task, which may be trained."""
 
 
 def set_up(
@@ -70,7 +72,9 @@ def set_up(
 ) -> Setup:
     """`sources` are the training, validation and test data, of which only the first is needed."""
     network, by_name = None, isinstance(model, str | os.PathLike)
-    prompt = model_options.get("prompt")
+    prompt, first = model_options.get("prompt"), sources[0]
+    first = first._replace(source=rereadable(first.source)) if isinstance(first, TrainingData) else rereadable(first)
+    sources = first, rereadable(sources[1]), rereadable(sources[2])
     if by_name:
         model = StoredModel.of(model, untrained=True)
         model_task = CLASSIFICATION.name if prompt else stated_task(model)
@@ -89,7 +93,41 @@ def set_up(
         task_name = task_name or model_task
     # A causal LM can learn from texts alone.
     options = replace(options, task=task_name, labelled=not spec_of(task_name or model_task).label_optional)
-    splits = _load(*sources, options, args.random_seed)
+
+    def adapted(network: Network, task: Task) -> Network:
+        return _ready(network, task, args, source_prefix, label_thresholds, conventions)
+
+    def head_for(task: Task) -> bool:
+        if network is not None:
+            base = getattr(network, "base", None)
+            stored_as = getattr(getattr(base, "config", None), "architectures", None)
+            return not stored_as or any("Classification" in name for name in stored_as) or bool(network.record.prompt)
+        is_binary = task.spec.has_classes and may_be_binary(model)
+        return not args.new_head and (bool(model.plain) or model_task == task.spec.name or is_binary)
+
+    try:
+        splits = _load(*sources, options, args.random_seed)
+    except UsageError as error:
+        known = task_name or model_task or (network and CLASSIFICATION.name)
+        task = given_task if isinstance(given_task, Task) else get_task(known or CLASSIFICATION.name)
+        if first is None or task.spec.generative:
+            raise
+        if not (known and head_for(task)):
+            if says_no_labels(options):
+                raise UsageError(f"Rows without labels take a trained model.{_FOR_UNLABELLED}") from None
+            if "no label column" in error.args[0]:
+                raise UsageError(error.args[0] + _FOR_UNLABELLED) from None
+            raise
+        # Its own answers can stand in for labels. Any other cause of the error is met again in reading.
+        if network is None:
+            frozen = args.precision if args.lora_rank else "fp32"
+            network = new_network(
+                model, task.spec.name, None, (), model_options["max_length"], device, False, prompt, frozen
+            )
+        else:
+            _place(network, device)
+        network = adapted(network, task)
+        return Setup(network, task, _read_for(network, task, sources, options, args), True)
     undecided = spec_of(model_task).has_scores and (may_be_binary(model) if network is None else network.task is None)
     if args.new_head and not spec_of(model_task).generative:
         model_task = None
@@ -100,7 +138,7 @@ def set_up(
         splits = _load(*sources, replace(options, task=task.spec.name, labelled=True), args.random_seed)
     if len({part.label_column is None for part in splits if part}) > 1:
         raise UsageError("Some of the splits have a column of labels and some have none. Give them the same columns.")
-    names = task.output_names(*splits)
+    names, has_a_head = task.output_names(*splits), head_for(task) and not task.spec.generative
     if network is None:
         if tokenizer is not None:
             raise UsageError(
@@ -117,31 +155,86 @@ def set_up(
         network = new_network(model, task.spec.name, names, corpus, max_length, device, new_head, prompt, frozen)
     else:
         _place(network, device)
+    network = adapted(network, task)
+    if not by_name:
+        _name_outputs(network, names)
+    try:
+        train = task.encode(splits.train, network)
+    except LabelsDoNotFit as error:
+        advice = " To train it for these labels instead, pass --new-head." if by_name else ""
+        advice += ADVICE * (options.label_column is None)
+        raise UsageError(error.args[0] + advice) from None
+    validation, test = (part and task.encode(part, network) for part in splits[1:])
+    if task.spec.has_classes:
+        validation, test = (part and checked_classes(train, part) for part in (validation, test))
+    blank, alone = None, train
+    if has_blanks(train) and conventions.takes_unlabelled_rows and (has_a_head or args.teacher is not None):
+        found = _read_for(network, task, (first, None, None), options, args).train
+        train, blank = found.labelled or train, found.unlabelled
+    rows = Read(Parts(train, blank), Parts(validation, None), Parts(test, None), _further(task, options, args), alone)
+    return Setup(network, task, rows, has_a_head)
+
+
+def _ready(
+    network: Network,
+    task: Task,
+    args: TrainingArgs,
+    source_prefix: str | None,
+    label_thresholds: Thresholds | None,
+    conventions: Conventions,
+) -> Network:
     network.check()
     network = _adapted(network, task.spec.name, args)
     if task.spec.has_classes and network.task is None and network.num_outputs == 1:
         network.read_as_binary()
-    if not by_name:
-        _name_outputs(network, names)
     ready_weights(network)
     set_source_prefix(network, source_prefix)
     set_thresholds(network, label_thresholds, task.spec.name)
     if not conventions.takes_the_models_threshold:
         network.record.operating_point = None
     network.tunes_thresholds = label_thresholds is None
-    try:
-        train = task.encode(splits.train, network)
-    except LabelsDoNotFit as error:
-        advice = " To train it for these labels instead, pass --new-head." if by_name else ""
-        raise UsageError(error.args[0] + advice) from None
-    validation, test = (part and task.encode(part, network) for part in splits[1:])
-    if task.spec.has_classes:
-        validation, test = (part and checked_classes(train, part) for part in (validation, test))
-    if validation is None:
-        held_out = max(1, min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * len(train))))
-        split = split_apart if conventions.holds_out_copies_together else Examples.split
-        train, validation = split(train, held_out, args.random_seed, task.spec.has_classes)
-    return Setup(network, task, train, validation, test)
+    return network
+
+
+def _read_for(
+    network: Network, task: Task, sources: tuple[Any, Any, Any], options: DataOptions, args: TrainingArgs
+) -> Read:
+    """Rows that may lack labels, for a model whose head says what a label can be."""
+    options = replace(options, task=task.spec.name, labelled=True)
+    source, split, count = sources[0] if isinstance(sources[0], TrainingData) else TrainingData(sources[0])
+    splits = () if isinstance(source, Examples) or split not in (None, "train") else find_splits(source, options)
+
+    def read(given: object, split: str | None, options: DataOptions = options) -> Parts:
+        return load_parts(given, options, split, lambda rows: task.encode(rows, network))
+
+    train = read(source, split or "train")
+    total = sum(len(part) for part in train if part)
+    train = Parts(
+        *(
+            (part and part.sample(round(count * len(part) / total) if count > 0 else -1, args.random_seed)) or None
+            for part in train
+        )
+    )
+    # Rows that were given apart may have labels though the training rows have none.
+    apart = replace(options, label_column=None) if says_no_labels(options) else options
+    held_out = (
+        read(given, wanted, apart) if given is not None else read(source, name) if name in splits else Parts(None, None)
+        for given, wanted, name in ((sources[1], "validation", "validation"), (sources[2], None, "test"))
+    )
+    return Read(train, next(held_out), next(held_out), _further(task, options, args))
+
+
+def _further(task: Task, options: DataOptions, args: TrainingArgs) -> Examples | None:
+    if args.unlabelled_dataset is None and args.teacher is None:
+        return None
+    if task.spec.generative:
+        raise UsageError(f"--unlabelled-dataset and --teacher cannot apply to {task.spec.name}. Leave them out.")
+    if args.unlabelled_dataset is None:
+        return None
+    options = replace(options, task=task.spec.name)
+    source = rereadable(args.unlabelled_dataset)
+    has_train = isinstance(source, Examples) or "train" in find_splits(source, options)
+    return load_texts(source, options, "train" if has_train else None)
 
 
 def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
@@ -173,6 +266,8 @@ def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
 def _load(train: object, validation: object, test: object, options: DataOptions, seed: int) -> Splits:
     if train is None:
         raise UsageError("There is nothing to train on. Pass train_dataset=.")
+    if says_no_labels(options):
+        raise UsageError("The rows have no labels.")
     source, split, num_examples = train if isinstance(train, TrainingData) else TrainingData(train)
     splits = load_splits(source, options) if split in (None, "train") else Splits(load_examples(source, options, split))
     splits = splits._replace(train=splits.train.sample(num_examples, seed))

@@ -13,7 +13,7 @@ from attacktrain.training.budget import has_baseline
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
 
-_MOST_EPOCHS = 10
+_MOST_EPOCHS, _VALIDATION_ROWS = 10, 100
 _ROWS_WITH_DOUBTFUL_SWAPS = 1000
 
 
@@ -23,10 +23,15 @@ def lengthened(job: Job, plan: Plan, asked: TrainingArgs) -> TrainingArgs:
     No more epochs are attacked in scoring than would have been, since scoring takes longer than so small an epoch.
     """
     args, adversary, rows = job.args, plan.adversary, len(job.train)
-    if not adversary or asked.num_epochs is not None or args.num_clean_epochs >= args.epochs:
+    if not adversary or asked.num_epochs is not None or args.clean_epochs >= args.epochs:
         return args
-    epochs = min(_MOST_EPOCHS, args.num_clean_epochs + math.ceil(adversary.rows_to_learn_from / rows))
-    if epochs <= args.epochs or not has_baseline(job) or not rows_attacked(job):
+    epochs = min(_MOST_EPOCHS, args.clean_epochs + math.ceil(adversary.rows_to_learn_from / rows))
+    if (
+        epochs <= args.epochs
+        or not has_baseline(job)
+        or len(job.validation) < _VALIDATION_ROWS
+        or not rows_attacked(job)
+    ):
         return args
     args = replace(args, num_epochs=epochs, num_scored_epochs=args.num_scored_epochs or args.epochs)
     if asked.doubtful_share is None:

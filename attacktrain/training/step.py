@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -122,6 +122,7 @@ class Stepper:
             attacked=adversary is not None,
             gives_logits=not self.own_step and _is_ours(type(job.task).forward),
         )
+        choosing = None
         if adversary is not None and adversary.each_step:
             gradient = EmbeddingGradient(
                 job.network, adversary.gradient_layer, partial(self._own_loss, batch), lambda loss: step.scaled(loss)
@@ -130,7 +131,22 @@ class Stepper:
                 step.forward = partial(self._forward_for_edits, batch, gradient)
                 step.before_backward = gradient.before_backward
             step.perturb = partial(self._perturb, adversary, batch, gradient)
+            choosing = gradient if adversary.needs_gradients else None
+        if job.targets and step.gives_logits:
+            step.forward = partial(self._taught, step.forward, choosing)
         return step
+
+    def _taught(
+        self, forward: Callable[[Batch], Any], gradient: EmbeddingGradient | None, batch: Batch
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """A pass in which the rows without labels have their teacher's scores as targets."""
+        assert self.job.targets is not None
+        loss, logits = forward(batch)
+        if (correction := self.job.targets.correction(self.job.task, batch, logits)) is None:
+            return loss, logits
+        if gradient:  # Edits are chosen against the label: a soft target that is met points nowhere.
+            gradient()
+        return loss + correction, self.job.targets.anchors(batch, cast(torch.Tensor, logits))
 
     def _perturb(self, adversary: Adversary, batch: Batch, gradient: Callable[[], torch.Tensor]) -> Batch:
         assert self.metrics.current is not None

@@ -20,6 +20,7 @@ from attacktrain.data import DataOptions
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.filters.choosing import choose_measure
 from attacktrain.measures import Measure
+from attacktrain.measures.agreement import Agreement
 from attacktrain.models.folding import folds
 from attacktrain.models.networks.network import Network
 from attacktrain.models.processes import Processes
@@ -34,16 +35,18 @@ from attacktrain.tasks import Task
 from attacktrain.training import batches, budget
 from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
+from attacktrain.training.continuing import Incoming, knows_the_task, settings_for
 from attacktrain.training.finish import finish
 from attacktrain.training.job import Job
 from attacktrain.training.loop import Loop
 from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
-from attacktrain.training.plan import make_plan
+from attacktrain.training.plan import make_plan, refuse_idle_options
 from attacktrain.training.randomness import seed_globals, seeded_rng
 from attacktrain.training.reading import fold_if_asked, repair_if_asked
 from attacktrain.training.report import summary as report
 from attacktrain.training.report.display import TrainingSummary, describe
+from attacktrain.training.rows import Arranger, Read
 from attacktrain.training.run import migrations
 from attacktrain.training.run.folder import refuse_used_folder
 from attacktrain.training.run.session import Session
@@ -142,7 +145,7 @@ class Trainer:
         options: dict[str, Any] = {"max_length": max_length, "pad_id": pad_id, "embedding": embedding}
         options["prompt"] = Prompt.of(prompt, label_words)
         with seeded_rng(args.random_seed, "model"):
-            self.network, self.task, self.train_dataset, self.eval_dataset, self.test_dataset = set_up(
+            self.network, self.task, read, has_a_head = set_up(
                 model,
                 tokenizer,
                 task_type,
@@ -155,13 +158,17 @@ class Trainer:
                 label_thresholds,
                 self._conventions,
             )
+            hardens = bool(self.attacks or adversary or args.method not in (None, "plain"))
+            asked = self._arrange(read, has_a_head, hardens, asked)
+            self.args = self.training_args = args = asked.with_defaults()
             fold_if_asked(self.network, args, self.attacks)
             if tokenizer is not None and folds(self.network.tokenizer) and not folds(tokenizer):
                 terminal.warn(
                     "The model is trained with folding, which your tokenizer lacks. Go on with `trainer.tokenizer`."
                 )
             measure = choose_measure(args, [self.network], [*filter(None, [self.eval_attack])], measure)
-            self.measure = measure.bind(self.task, self.network)
+            measure = measure.bind(self.task, self.network)
+            self.measure = Agreement(measure) if self.eval_dataset.is_answered().any() else measure
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics
             self.profile, self._metrics = Profile(), Metrics()
@@ -170,12 +177,16 @@ class Trainer:
                 self.measure.prepare(self.network, self.train_dataset, self.eval_dataset, args.window)
             with self.network.unrepaired():
                 self.plan = make_plan(self._job(), adversary)
+            if self._conventions.refuses_idle_options:
+                refuse_idle_options(self.plan, asked)
             repair_if_asked(self.network, args, self.attacks, self.train_dataset)
+        if self._overrides("evaluate") and training_args and training_args.max_changed is not None:
+            raise UsageError("An overridden `evaluate` alone chooses the model, so --max-changed cannot apply.")
         if not self._overrides("evaluate"):
             self.args = self.training_args = lengthened(self._job(), self.plan, asked)
         if self.eval_attack is not None:
             Scorer(self._job(), self).attack_run(aimed=False)
-        self._inputs = report.Inputs.of(self._job(), warnings)
+        self._inputs = report.Inputs.of(self._job(), warnings, self._rows.seen)
         for warning in self._inputs.warnings if self.processes.is_main else ():
             terminal.warn(warning)
         self.scores: Scores | None = None
@@ -183,6 +194,32 @@ class Trainer:
         self.command: dict[str, Any] | None = None
         """The command-line options that made this run, to be stored with it."""
         self._pause: Callable[[], None] = lambda: None
+
+    def _arrange(self, read: Read, has_a_head: bool, hardens: bool, asked: TrainingArgs) -> TrainingArgs:
+        """Settles the rows, and whether the model is continued. Returns the settings that follow from that."""
+        network, task, labelled = self.network, self.task, read.train.labelled
+        is_trained = self._conventions.is_trained
+        if is_trained is None:
+            is_trained = self.processes.on_main(
+                lambda: (
+                    has_a_head
+                    and (
+                        not labelled
+                        or len(labelled) < len(read.train.unlabelled or ()) / 50
+                        or knows_the_task(network, task, labelled)
+                    )
+                )
+            )
+        if not (labelled or hardens or asked.teacher is not None):
+            raise UsageError("Without labels or a recipe, the model has nothing to learn. Choose a --recipe.")
+        self._rows = Arranger(network, task, self.args, self._conventions, self.processes, is_trained).arrange(read)
+        self.train_dataset, self.eval_dataset, self.test_dataset = self._rows[:3]
+        self._is_trained, self._test_was_given = is_trained, any(read.test)
+        has_labels = not self.eval_dataset.is_answered().any()
+        self._incoming = Incoming(network) if is_trained and (hardens or not has_labels) else None
+        if self._incoming and (network.record.label_thresholds or not has_labels):
+            network.tunes_thresholds = False
+        return settings_for(asked, network, self._incoming is not None, has_labels, bool(labelled))
 
     @explaining_memory()
     def train(self) -> TrainingSummary:
@@ -193,7 +230,8 @@ class Trainer:
         """
         job = self._job()
         session = Session(job, self.output_dir, self._metrics)
-        with seeded_rng(self.args.random_seed), session.opened(report.settings_of(job, self.plan, self.command)):
+        settings = report.settings_of(job, self.plan, self.command) | {"is_trained": self._is_trained}
+        with seeded_rng(self.args.random_seed), session.opened(settings):
             loop = Loop(job, self, self.plan, session, self._overrides("training_step"), self._wants_baseline())
             if session.summary is None:
                 with self.network.unrepaired():
@@ -202,6 +240,7 @@ class Trainer:
                     # The weights learn slips as they are written, for whoever loads them without the repair.
                     with self.network.unrepaired():
                         loop.train_baseline()
+                        loop.teach()
                         loop.train_epoch()
                     loop.end_epoch(*self._score_epoch(session, loop.is_scored))
                 session.summary = finish(loop, Scorer(job, self), self._inputs)
@@ -271,7 +310,7 @@ class Trainer:
             Batches of (texts, targets, is_adversarial).
         """
         step_size = batch_size * self.args.gradient_accumulation_steps
-        is_train = dataset is self.train_dataset
+        is_train = getattr(dataset, "row_ids", None) is self.train_dataset.row_ids
         tokens = self._token_counts if is_train and not adv_dataset else None
         return batches.training_loader(self.task, dataset, adv_dataset or (), batch_size, step_size, tokens, is_train)
 
@@ -335,6 +374,9 @@ class Trainer:
             processes=self.processes,
             profile=self.profile,
             verbose=self.verbose,
+            incoming=self._incoming,
+            targets=self._rows.targets,
+            test_was_given=self._test_was_given,
         )
 
     def _overrides(self, hook: str) -> bool:
@@ -342,7 +384,7 @@ class Trainer:
 
     def _wants_baseline(self) -> bool:
         can_judge = budget.has_baseline(self._job()) and not self._overrides("evaluate")
-        return self.args.baseline and self.plan.hardens and can_judge
+        return self.args.baseline and (self.plan.hardens or self._incoming is not None) and can_judge
 
     def _score_epoch(self, session: Session, is_scored: bool) -> tuple[float | None, Scores | None]:
         seed_globals(self.args.random_seed, "evaluate", session.state.epoch)

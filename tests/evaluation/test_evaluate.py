@@ -81,7 +81,7 @@ def fragile(texts):
         (lambda texts: WeightedWords(WEIGHTS)(texts).argmax(1), {}, "saturated"),
         (WeightedWords(WEIGHTS), {"query_budget": 1}, "the budget ended"),
         (fragile, {}, "first: 20 of 100 examples ended in an error"),
-        (WeightedWords(WEIGHTS), {"keywords": {"train_dataset": [("Good,  great!", 1), ("x", 0)]}}, "20 of the 100"),
+        (WeightedWords(WEIGHTS), {"keywords": {"train_dataset": [("Good,  great!", 1), ("x", 0)]}}, "Dropped 20"),
     ],
 )
 def test_each_warning_is_provoked(model, args, message):
@@ -149,7 +149,9 @@ def test_attacks_that_training_never_saw_are_shown_apart(trained):
 
 
 def test_a_run_remembers_its_training_rows_and_its_model_does_not(trained):
-    assert "3 of the 9 evaluation rows" in str(run(trained, demo_rows("train", 3) + demo_rows(count=6), []))
+    assert "Dropped 3 rows of the data: in the training data" in str(
+        run(trained, demo_rows("train", 3) + demo_rows(count=6), [])
+    )
     assert not list((trained / "best_model").glob("*.npy"))
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ def test_attacks_aim_at_the_threshold_and_the_gate_follows_recall():
     assert (figures["clean_recall"], figures["robust_recall"]) == (1.0, 8 / 20)
     assert figures["robust_recall_interval"] == pytest.approx([0.219, 0.613], abs=1e-3)
     assert {result.label for result in found.models[0].results} == {1}
-    assert not found.passed and "Failed: a robust recall is under 0.5" in str(found)
+    assert not found.passed and re.search(r"Failed: .*robust recall is 0.\d+, and must be at least 0.5", str(found))
     assert measured(victim(score), attacks=["typos"], threshold=0.109, fail_under=0.4).passed
 
 

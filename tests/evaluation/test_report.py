@@ -5,7 +5,7 @@ from stubs import WeightedWords
 
 from attacktrain import EvalArgs, build_attack, evaluate
 from attacktrain.evaluation.charts import standing_curve
-from attacktrain.evaluation.report import breaking_words
+from attacktrain.evaluation.weak_spots import breaking_words
 from attacktrain.text.lexicon import Lexicon
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"> \u202e"
@@ -24,7 +24,7 @@ def evaluation(tmp_path):
 def test_curves_and_words_on_a_worked_example(evaluation):
     results = evaluation.models[0].results
     assert standing_curve(results, lambda result: result.words_changed) == [(0, 0.8), (1, 0.6), (2, 0.4)]
-    assert breaking_words(results) == [("good", 3, ["okay"])]
+    assert breaking_words(results) == [("good", 2, 2, ["okay"])]
 
 
 def test_users_text_stays_text(evaluation, tmp_path):

@@ -25,13 +25,12 @@ def test_the_share_is_the_largest_whose_drop_is_within_the_budget(limit, share):
     )
 
 
-def test_a_drop_that_few_rows_cannot_tell_from_noise_cuts_nothing_back():
-    assert (
-        budget.choose_share(Classification(), 1, scores_with(0, 100), lambda at: scores_with(round(3 * at), 100)) == 1
-    )
-    assert (
-        budget.choose_share(Classification(), 1, scores_with(0, 100), lambda at: scores_with(round(30 * at), 100)) < 0.5
-    )
+@pytest.mark.parametrize(("wrong", "share"), [({1.0: 3, 0.9: 3, 0.8: 2, 0.7: 1, 0.5: 2}, 0.7), ({1.0: 1, 0.5: 3}, 1)])
+def test_on_few_rows_the_budget_holds_for_the_measured_drop_and_one_noisy_share_costs_nothing(wrong, share):
+    def clean_at(at):
+        return scores_with(wrong.get(at, 0), 100)
+
+    assert budget.choose_share(Classification(), 1, scores_with(0, 100), clean_at) == share
 
 
 def test_the_baseline_is_the_clean_run_and_leaves_the_hardened_one_as_it_was(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from attacktrain.training.step import Stepper
 PRIZES = ["cash", "a phone", "tickets", "a holiday", "vouchers", "a car"]
 SPAM = [(f"Winner! {verb} {prize} now", "spam") for verb in ("Claim", "Collect", "Get", "Grab") for prize in PRIZES]
 HAM = [(" ".join(text.split()[:6]), "ham") for text, _ in demo_rows(count=64)]
-TRAIN, HELD_OUT = SPAM[4:] + HAM[24:], SPAM[:4] + HAM[:24]
+TRAIN, HELD_OUT = SPAM[4:] + [row for row in HAM[24:] if row not in HAM[:24]], SPAM[:4] + HAM[:24]
 QUICK = {"num_epochs": 2, "per_device_train_batch_size": 8, "query_budget": 8, "silent": True, "device": "cpu"}
 
 SERVE = """

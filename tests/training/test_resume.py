@@ -25,7 +25,9 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and r
 
 
 def trainer_in(folder, kind=Trainer, **settings):
-    settings = {"model": Bag(dropout=0.3), "query_budget": 20, "query_budget_train": 20, **settings}
+    settings = {"model": Bag(dropout=0.3), "query_budget": 20, **settings}
+    if settings.get("method") == "plain":
+        settings.setdefault("query_budget_train", 20)
     return toy_trainer(folder, kind=kind, **settings)
 
 

@@ -15,6 +15,7 @@ NOT_GIVEN = TrainingArgs().num_epochs
 
 def trainer_of(folder, rows=32, held_out=100, **settings):
     train = [(f"{text} {at}", label) for at, (text, label) in zip(range(rows), demo_rows("train") * 4)]
+    settings["keywords"] = {"test_dataset": demo_rows()[-4:], **settings.get("keywords", {})}
     return toy_trainer(folder, rows=train, held_out=demo_rows(count=held_out), **{"num_epochs": NOT_GIVEN} | settings)
 
 

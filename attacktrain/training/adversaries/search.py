@@ -88,7 +88,7 @@ class SearchAdversary(Adversary):
         self._supervisor, args = supervisor, self.job.args
         if self.window:
             return None
-        due = epoch - (epoch - args.num_clean_epochs - 1) % args.attack_epoch_interval
+        due = epoch - (epoch - args.clean_epochs - 1) % args.attack_epoch_interval
         if self.round is None or self._round_epoch != due:
             self.round, self._round_epoch = self._new_round(due), due
         clean, done = self.round.clean, len(self.round.texts)

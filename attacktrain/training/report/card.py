@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from attacktrain.measures import Measure
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult, Totals
+from attacktrain.task_specs import spec_of
+from attacktrain.tasks.classification import is_robust
 
-REPORT_FILE, CARD_FILE = "report.html", "README.md"
+REPORT_FILE, CARD_FILE, CHANGES_FILE = "report.html", "README.md", "changes.csv"
 FOLDING_IS_LOST = (
     "For this kind of model AutoTokenizer drops the folding. Serve it with attacktrain.pipeline, or load its tokenizer "
     "with PreTrainedTokenizerFast."
@@ -62,7 +65,7 @@ def as_evaluation(
     """The best model's figures, in the form that `evaluate` gives."""
     measured = measure.read(summary)
     figures = {key: summary[key] for key in ("model", "task", "method", "trained_against", "warnings")}
-    figures["attacks"] = []
+    figures |= {"attacks": [], "kinds_of_edit": summary["kinds_of_edit"]}
     if made_by := summary["scored_by"]:
         seen = made_by["recipe"] in [attack["recipe"] for attack in summary["trained_against"]]
         stage = {"name": made_by["recipe"], "seen_in_training": seen, "made_by": made_by}
@@ -71,7 +74,17 @@ def as_evaluation(
     findings = ModelFindings(
         figures, measured, results, label_names, epochs=summary["epochs"], blends=blends_of(summary, measure)
     )
-    return Evaluation([findings], [], settings, summary["profile"])
+    has_classes = spec_of(summary["task"]).has_classes
+    findings.held = [is_robust(result) if has_classes else result.status == "failed" for result in results]
+    return Evaluation([findings], [], settings, summary["profile"], next_step=next_step(summary, measured.suite))
+
+
+def next_step(summary: Mapping[str, Any], suite: str | None) -> tuple[str, str]:
+    model, flags = shlex.quote(summary["output_dir"]), f" --suite {suite}" if suite else ""
+    if summary.get("continued"):
+        both = f"--model {shlex.quote(summary['model'])} --model {model}"
+        return "Next, compare the two on other rows", f"attacktrain eval {both} --dataset YOUR_ROWS{flags}"
+    return "Next, test it against other attacks", f"attacktrain eval --model {model} --dataset YOUR_ROWS{flags}"
 
 
 def _plain(value: object) -> str:

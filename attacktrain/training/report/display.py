@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attacktrain.evaluation import tables
 from attacktrain.measures import Figure, Measure
+from attacktrain.measures.agreement import AGREEMENT
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
-from attacktrain.training.report.card import about_folding, about_reading, blends_of
+from attacktrain.training.report.card import CHANGES_FILE, about_folding, about_reading, blends_of, next_step
 from attacktrain.training.report.summary import SummaryFields
 
 __all__ = ["TrainingSummary"]
@@ -60,7 +60,7 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         }
         best |= {key: self.get(key) for key in _columns(self)}
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
-        lines += self._figures.notes("The best model") + self._ways_to_load
+        lines += describe_changes(self) + self._figures.notes("The best model") + self._ways_to_load
         if self["scored_by"]:
             lines.append(describe_robustness(self))
         lines.append(f"Method: {self['method']}. Saved in {self['output_dir']}.")
@@ -91,12 +91,22 @@ def describe_trade_off(summary: TrainingSummary) -> list[str]:
     gains = [
         f"{k.replace('_', ' ')} {found['baseline'][k]:.3f} → {summary[k]:.3f}" for k in keys if k in found["baseline"]
     ]
-    return [
-        terminal.table(tables.trade_off(summary._blends, "on validation rows")),
-        "",
-        f"The chosen model differs from the baseline by {drop}; --max-clean-drop is {found['max_clean_drop']:g}.",
-        f"From the baseline, which trained as long, on {summary['split']} rows: {', '.join(gains)}.",
-    ]
+    lines = [terminal.table(tables.trade_off(summary._blends, "on validation rows")), ""]
+    if summary["metric"] != AGREEMENT:
+        limit = f"--max-clean-drop is {found['max_clean_drop']:g}"
+        lines.append(f"The chosen model differs from the baseline by {drop}; {limit}.")
+    baseline = "the model as it came" if summary.get("continued") else "the baseline, which trained as long"
+    return [*lines, f"From {baseline}, on {summary['split']} rows: {', '.join(gains)}.", *describe_changes(summary)]
+
+
+def describe_changes(summary: TrainingSummary) -> list[str]:
+    if not (changes := summary.get("changes")):
+        return []
+    outcomes = "".join(f", {changes[name]} {name}" for name in ("fixed", "broken") if name in changes)
+    most = summary["trade_off"]["max_changed"]
+    limit = "" if most is None else f" --max-changed held the validation rows to {100 * most:g}%."
+    counts = f"{changes['changed']} of {changes['rows']} {summary['split']} rows ({summary['changed_predictions']:.1%})"
+    return [f"Changed predictions: {counts}{outcomes}; {CHANGES_FILE} lists them.{limit}"]
 
 
 def _columns(summary: Mapping[str, Any]) -> list[str]:
@@ -119,6 +129,9 @@ def describe(summary: TrainingSummary) -> str:
         *(f"Warning: {text}" for text in summary["warnings"]),
         "",
     ]
+    if kinds := summary.get("kinds_of_edit"):
+        title = f"Predictions that random edits leave as they were, on {summary['split']} rows:"
+        lines += [title, terminal.table(tables.harm(kinds)), ""]
     figures = summary._figures
     for name in (name for name in _FURTHER_METRICS if name != figures.metric and name in figures.clean):
         clean, robust = (terminal.cell(side.get(name, Figure()).value) for side in (figures.clean, figures.robust))
@@ -137,9 +150,5 @@ def describe(summary: TrainingSummary) -> str:
         lines.append(terminal.describe_profile(summary["profile"]).replace("Time:", "Within attacks:"))
     lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
     if summary["trained_against"]:
-        model = shlex.quote(summary["output_dir"])
-        suite = f" --suite {figures.suite}" if figures.suite else ""
-        lines.append(
-            f"Next, test it against other attacks: attacktrain eval --model {model} --dataset YOUR_ROWS{suite}"
-        )
+        lines.append(": ".join(next_step(summary, figures.suite)))
     return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))

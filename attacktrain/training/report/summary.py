@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, TypedDict
 
+import numpy as np
+import pyarrow as pa
+
+from attacktrain.data import Examples
 from attacktrain.data.copies import KnownRows
 from attacktrain.evaluation import diagnostics
 from attacktrain.models.networks.generation import GenerativeNetwork
@@ -14,7 +19,8 @@ from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.seeds import derive_seed
-from attacktrain.training.budget import ROWS_FOR_A_BASELINE, ROWS_TO_CHOOSE
+from attacktrain.training.budget import ROWS_FOR_A_BASELINE
+from attacktrain.training.choice import Choice
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
 from attacktrain.training.run.folder import RUN_FORMAT
@@ -29,6 +35,9 @@ class TradeOff(TypedDict):
     """How `--max-clean-drop` chose the model. Drops are in points, on `rows` validation rows."""
 
     max_clean_drop: float
+    max_changed: float | None
+    limit: str | None
+    """What cut the hardened model back: one of those two flags, or "harm"."""
     share: float
     """Of the hardened weights in the chosen model; the rest is the baseline's."""
     clean_drop: float
@@ -60,6 +69,11 @@ class SummaryFields:
     repair_spelling: bool
     weights_alone: dict[str, Any] | None
     """For a model with spelling repair: its figures without it, as plain transformers gives them."""
+    continued: bool
+    """Whether the model came trained, and so was its own baseline."""
+    changed_predictions: float | None
+    """The share of the held-out rows that it then answers otherwise."""
+    kinds_of_edit: list[dict[str, Any]]
     seconds: dict[str, float]
     warnings: list[str]
     epochs: list[dict[str, Any]]
@@ -86,13 +100,22 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "source_prefix": network.record.source_prefix if isinstance(network, GenerativeNetwork) else None,
         **network.describe(),
         "label_names": network.label_names,
-        "data": {name: rows and {"rows": len(rows), "content": rows.fingerprint()} for name, rows in splits.items()},
+        "data": {name: rows and {"rows": len(rows), "content": content_of(rows)} for name, rows in splits.items()},
+        "incoming_weights": job.incoming.weights if job.incoming and job.targets else None,
         "attack": attacks[0] if attacks else None,
         "further_attacks": attacks[1:],
         "eval_attack": job.eval_attack and job.eval_attack.describe(),
         "processes": job.processes.count,
         "command": command,
     }
+
+
+def content_of(rows: Examples) -> str:
+    """Without a model's answers, whose last digits differ from one device to the next."""
+    if rows.answered is None:
+        return rows.fingerprint()
+    given = pa.array(np.arange(len(rows.answered)), mask=rows.answered)
+    return replace(rows, label_array=rows.label_array.take(given)).fingerprint()
 
 
 class Inputs(NamedTuple):
@@ -102,8 +125,8 @@ class Inputs(NamedTuple):
     warnings: list[str]
 
     @classmethod
-    def of(cls, job: Job, of_the_measure: list[str]) -> Inputs:
-        known, attacks = KnownRows.of(job.train), [*filter(None, [job.eval_attack]), *job.attacks]
+    def of(cls, job: Job, of_the_measure: list[str], seen: KnownRows | None) -> Inputs:
+        known, attacks = KnownRows.of(job.train).joined(seen), [*filter(None, [job.eval_attack]), *job.attacks]
         held_out = ((role, rows) for role, rows in (("validation", job.validation), ("test", job.test)) if rows)
         found = [diagnostics.about_inputs(job.network, job.train, attacks, role="training")]
         found += [diagnostics.about_inputs(job.network, rows, (), known, role) for role, rows in held_out]
@@ -127,7 +150,7 @@ def figures_of(job: Job, record: Mapping[str, Any]) -> dict[str, Any]:
 
 def trade_off(
     job: Job,
-    share: float,
+    choice: Choice,
     drop: tuple[float, list[float]],
     curve: Mapping[float, Mapping[str, Any]],
     baseline: Scores,
@@ -135,7 +158,9 @@ def trade_off(
 ) -> TradeOff:
     return TradeOff(
         max_clean_drop=job.args.max_clean_drop,
-        share=share,
+        max_changed=job.args.max_changed,
+        limit=choice.limit,
+        share=choice.share,
         clean_drop=drop[0],
         clean_drop_interval=drop[1],
         rows=rows,
@@ -147,16 +172,15 @@ def trade_off(
 def _warnings(job: Job, state: RunState, about: Mapping[str, Any], hardens: bool) -> Iterator[str]:
     args, found = job.args, about["trade_off"]
     rows = found["rows"] if found else len(job.validation)
-    hardened = hardens and len(state.history) > args.num_clean_epochs
+    hardened = hardens and len(state.history) > args.clean_epochs
     if (skipped := fmean(epoch.get("skipped_steps", 0) for epoch in state.history)) > 0.5:
         yield f"fp16 skipped {skipped:.0%} of the steps, since their gradients overflowed. Train with --precision fp32."
-    if found and not found["share"]:
-        yield "No hardened model is within --max-clean-drop, so the best model is the baseline. Raise that limit."
-    elif found and found["clean_drop"] > args.max_clean_drop and rows < ROWS_TO_CHOOSE:
-        yield f"The clean drop may be over --max-clean-drop: {rows} validation rows cannot tell. Give {ROWS_TO_CHOOSE}."
-    elif hardened and not found and args.baseline and job.task.metric_is_a_fraction and rows < ROWS_FOR_A_BASELINE:
+    if job.test is None and (found or len(state.history) > 1):
+        rows = len(job.validation)
+        yield f"The {rows} validation rows chose the model and also give its figures. Add rows, or a test split."
+    if hardened and not found and args.baseline and job.task.metric_is_a_fraction and rows < ROWS_FOR_A_BASELINE:
         yield f"--max-clean-drop was not kept: it takes {ROWS_FOR_A_BASELINE} validation rows, and there are {rows}."
-    if hardened and state.best_epoch <= args.num_clean_epochs:
+    if hardened and state.best_epoch <= args.clean_epochs:
         shaper = "an attack" if state.attacked_rows else about["method"]
         yield f"The best model is from a clean epoch, so {shaper} did not shape it. Raise --epochs, or lower --alpha."
     elif hardened and about["train_search"] and not state.adversarial_examples:

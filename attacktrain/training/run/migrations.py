@@ -25,6 +25,12 @@ class Conventions:
     freezes_in_half_precision: bool = True
     takes_the_models_threshold: bool = True
     reads_in_windows: bool = True
+    sets_test_rows_aside: bool = True
+    """And keeps rows that were trained on out of the held-out ones."""
+    refuses_idle_options: bool = True
+    takes_unlabelled_rows: bool = True
+    is_trained: bool | None = None
+    """Whether the model came trained. None for a new run, which finds that out."""
 
 
 def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventions]:
@@ -50,6 +56,10 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
         freezes_in_half_precision="frozen_dtypes" in stored,
         takes_the_models_threshold="measure" in stored,
         reads_in_windows="window" in stored,
+        sets_test_rows_aside="max_changed" in stored,
+        refuses_idle_options=False,
+        takes_unlabelled_rows="max_changed" in stored,
+        is_trained=stored.get("is_trained", False),
     )
 
 
