@@ -167,7 +167,8 @@ def test_a_config_is_read_once_for_each_load(filter_run, tmp_path, monkeypatch):
     hf.AutoConfig.from_pretrained(filter_run / "best_model")
     once = len(reads)
     load_victim(filter_run)
-    Trainer(filter_run, train_dataset=KINDS["filter"][0], training_args=TrainingArgs(output_dir=tmp_path / "run"))
+    rows = KINDS["filter"][0]
+    Trainer(filter_run, train_dataset=rows, eval_dataset=rows, training_args=TrainingArgs(output_dir=tmp_path / "run"))
     assert len(reads) == 3 * once > 0
 
 

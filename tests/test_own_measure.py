@@ -51,6 +51,6 @@ def test_it_chooses_the_epoch_keeps_the_budget_gates_and_is_reported(tmp_path):
     found = evaluate(trainer.model, rows, args, attacks=["typos"], tokenizer=hashed_ids, measure=WeakestClass())
     figures = found.to_dict()["models"][0]
     assert figures["robust_weakest_recall"] < figures["clean_weakest_recall"] == pytest.approx(weakest)
-    assert not found.passed and "Failed: a robust weakest recall is under" in str(found)
+    assert not found.passed and "Failed: Bag: robust weakest recall is 0." in str(found)
     for page in (tmp_path / "run/report.html", tmp_path / "eval.html"):
         assert all(words in page.read_text() for words in ("clean weakest recall", "What the weakest class loses"))

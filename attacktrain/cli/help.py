@@ -11,7 +11,8 @@ _DATA = "--dataset --text-column --label-column"
 _MOST_USED = {
     "train": {
         "what to train": f"{_DATA} --eval-dataset --model --recipe --output-dir --resume",
-        "how far to go": "--max-clean-drop --max-changed --num-epochs --learning-rate --per-device-train-batch-size --lora-rank",
+        "how far to go": "--max-clean-drop --max-changed --num-epochs --learning-rate --per-device-train-batch-size "
+        "--lora-rank",
         "for a filter": "--positive-class --false-positive-rate",
         "running it": "--device --random-seed --json --config",
     },

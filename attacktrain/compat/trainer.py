@@ -95,6 +95,7 @@ class Trainer(attacktrain.Trainer):
                 budgets: dict[str, Any] = {
                     name: getattr(args, name) or budget for name in ("query_budget", "query_budget_train")
                 }
+                self._implied = [name for name in budgets if not getattr(args, name)]
                 args = replace(args, **budgets)
             attack = attack.native(task_type)
         self._can_train = train_dataset is not None

@@ -33,6 +33,8 @@ class Replayer:
         replays: list[Replay] = []
         for cases, model in zip(self.cases, models):
             replays.append(Replay.of(outcomes_of(cases, model), replays[0] if replays else None))
+        if len(replays) > 1:  # The first is what the others are compared with.
+            replays[0].newly_failed = []
         return [replay.to_dict() for replay in replays]
 
 

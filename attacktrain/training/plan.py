@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -78,7 +79,7 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
     return plan
 
 
-def refuse_idle_options(plan: Plan, asked: TrainingArgs) -> None:
+def refuse_idle_options(plan: Plan, asked: TrainingArgs, implied: Sequence[str]) -> None:
     """An option that this plan would never read is a mistake."""
     adversary, defaults = plan.adversary, TrainingArgs()
     if adversary is not None and not isinstance(adversary, SearchAdversary | TableAdversary):
@@ -91,7 +92,7 @@ def refuse_idle_options(plan: Plan, asked: TrainingArgs) -> None:
         ("edit_share", adversary and not searches, "one unverified round of edits. See --train-search"),
         ("judge_every_edit", adversary, "a recipe to attack with. Choose one"),
     ):
-        if not applies and getattr(asked, name) != getattr(defaults, name):
+        if not applies and name not in implied and getattr(asked, name) != getattr(defaults, name):
             raise UsageError(f"--{name.replace('_', '-')} is for {needs}, or leave it out.")
 
 

@@ -101,6 +101,9 @@ class Trainer:
         2
     """
 
+    _implied: Sequence[str] = ()
+    """Settings that a subclass filled in, and the user did not ask for."""
+
     @explaining_memory()
     def __init__(
         self,
@@ -178,7 +181,7 @@ class Trainer:
             with self.network.unrepaired():
                 self.plan = make_plan(self._job(), adversary)
             if self._conventions.refuses_idle_options:
-                refuse_idle_options(self.plan, asked)
+                refuse_idle_options(self.plan, asked, self._implied)
             repair_if_asked(self.network, args, self.attacks, self.train_dataset)
         if self._overrides("evaluate") and training_args and training_args.max_changed is not None:
             raise UsageError("An overridden `evaluate` alone chooses the model, so --max-changed cannot apply.")

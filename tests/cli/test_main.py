@@ -36,6 +36,7 @@ def test_one_file_and_one_set_of_options_serve_every_command(table, tmp_path, ca
     assert kept <= {path.name for path in (tmp_path / "run").iterdir()}
     attacked = printed(capsys, "attack", "--model", "run/best_model", "-r", "synonyms", *table, "--output", "a.jsonl")
     assert len((tmp_path / "a.jsonl").read_text().splitlines()) == attacked["rows"] == 20
+    (tmp_path / "run/training_rows.npy").unlink()  # Or `eval` would leave these rows out.
     (model,) = printed(capsys, "eval", "--model", "run", "-r", "synonyms", "--no-validity", *table)["models"]
     assert (model["clean_accuracy"], model["robust_accuracy"]) == (
         1 - attacked["skipped"] / 20,

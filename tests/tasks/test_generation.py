@@ -119,8 +119,7 @@ def test_each_method_trains_and_reports_the_perplexity_that_a_plain_loop_measure
         tokenizer,
         rows,
         method=method,
-        keep_worst=True,
-        query_budget_train=20,
+        **({} if method == "consistency" else {"keep_worst": True, "query_budget_train": 20}),
         per_device_eval_batch_size=9,
     ).train()
     assert summary["adversarial_examples"] > 0 and not summary["epochs"][0]["errored_rows"]

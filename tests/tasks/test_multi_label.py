@@ -47,7 +47,8 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("multi-label")
     settings = {"learning_rate": 2e-3, "per_device_train_batch_size": 16, "num_eval_adv_examples": 4}
     args = TrainingArgs(num_epochs=2, output_dir=str(folder), silent=True, **settings)
-    return folder, Trainer(TINY_BERT, None, "deepwordbug", rows(160), rows(60, 1), args).train()
+    train = [(f"{text} today", labels) for text, labels in rows(160)]  # Copies would be left out of the held-out rows.
+    return folder, Trainer(TINY_BERT, None, "deepwordbug", train, rows(60, 1), args).train()
 
 
 def test_f1_is_scikit_learns():
@@ -130,6 +131,7 @@ def test_a_csv_of_yes_no_columns_goes_from_train_to_eval(tmp_path, capsys):
     more = ["--output-dir", str(tmp_path / "run"), "--epochs", "2", "--label-thresholds", "music=0.3"]
     assert main(["train", "--model", "cnn", *flags, *more]) == 0
     assert json.loads(capsys.readouterr().out)["metric"] == "f1"
+    (tmp_path / "run/training_rows.npy").unlink()  # Or `eval` would leave these rows out.
     more = ["--no-validity", "-n", "20", "--label-thresholds", "sport=0.6", "--report", str(tmp_path / "r.html")]
     assert main(["eval", "--model", str(tmp_path / "run"), *flags, *more]) == 0
     (figures,) = json.loads(capsys.readouterr().out)["models"]

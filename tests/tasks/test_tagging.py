@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -51,7 +52,8 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tagger")
     settings = {"learning_rate": 2e-3, "per_device_train_batch_size": 16, "num_eval_adv_examples": 4}
     args = TrainingArgs(num_epochs=2, output_dir=str(folder), silent=True, **settings)
-    summary = Trainer(TINY_BERT, None, "deepwordbug", sentences(160), sentences(20, 1), args).train()
+    rows = [row for row in sentences(400) if row not in sentences(20, 1)][:160]
+    summary = Trainer(TINY_BERT, None, "deepwordbug", rows, sentences(20, 1), args).train()
     return folder, summary
 
 
@@ -213,7 +215,8 @@ def test_edits_that_change_the_number_of_words_train_as_strings(run, settings, t
 def test_the_commands_read_conll_and_store_results_that_read_back(run, tmp_path, capsys):
     lines = ("".join(f"{token}\t{tag}\n" for token, tag in zip(*row)) for row in sentences(6, 3))
     (tmp_path / "a.conll").write_text("\n".join(lines).replace("PER", "person"))
-    flags = ["--model", str(run[0]), "--dataset", str(tmp_path / "a.conll"), "--recipe", "deepwordbug", "--json"]
+    model = shutil.copytree(run[0] / "best_model", tmp_path / "model")  # Apart from its run, it knows no rows.
+    flags = ["--model", str(model), "--dataset", str(tmp_path / "a.conll"), "--recipe", "deepwordbug", "--json"]
     assert main(["attack", *flags]) == 2
     assert "--entity-types" in capsys.readouterr().err
     flags += ["--entity-types", "person=PER"]

@@ -65,6 +65,8 @@ def as_evaluation(
     """The best model's figures, in the form that `evaluate` gives."""
     measured = measure.read(summary)
     figures = {key: summary[key] for key in ("model", "task", "method", "trained_against", "warnings")}
+    if summary["continued"]:  # By its own name, it would pass for the model as it came.
+        figures["model"] = f"{summary['model']}, hardened"
     figures |= {"attacks": [], "kinds_of_edit": summary["kinds_of_edit"]}
     if made_by := summary["scored_by"]:
         seen = made_by["recipe"] in [attack["recipe"] for attack in summary["trained_against"]]
