@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from attacktrain.attacks.by_task import TASK_PARTS
+from attacktrain.attacks.goals.regression import RegressionError
 from attacktrain.attacks.parts import Constraint, Goal, ModelConstraint, Part, Search, Transformation, has_array_form
 from attacktrain.errors import UsageError
 from attacktrain.text import Splitter, Text, split_words
@@ -145,4 +146,6 @@ class Attack:
         """The few settings that every figure from this attack is shown with."""
         described = [part.describe() for part in self.parts()]
         named = {key: part[key] for key in _NAMED_IN_RESULTS for part in described if part.get(key) is not None}
+        if isinstance(self.goal, RegressionError) and self.goal.margin != RegressionError.margin:
+            named["margin"] = self.goal.margin  # It may have come from the labels.
         return {"recipe": self.name, "goal": type(self.goal).__name__, **named}

@@ -174,7 +174,7 @@ def label_set_names(*splits: Examples | None) -> list[str]:
 
 
 def encode_label_sets(examples: Examples, model_names: Sequence[str] | None, num_outputs: int) -> Examples:
-    """`examples` with a 0 or 1 for each of the model's outputs as each row's label."""
+    """`examples` with a 0 or 1 for each of the model's outputs as each row's label, or -1 if it is not rated."""
     kind = examples.label_array.type
     if pa.types.is_fixed_size_list(kind) and kind.list_size == num_outputs:
         return examples
@@ -197,6 +197,10 @@ def encode_label_sets(examples: Examples, model_names: Sequence[str] | None, num
     found = pc.index_in(pc.list_flatten(sets), pa.array(list(labels), pa.large_string())).fill_null(-1).to_numpy()
     columns = np.array([*(outputs[key] for key in labels.values()), 0])
     marks = np.zeros((len(sets), num_outputs), np.int8)
+    # Where the source lists its labels, it says nothing of the model's others.
+    rated = [outputs.get(label_key(name), -1) for name in examples.label_names or ()]
+    if rated and {*columns[:-1].tolist()} <= {*rated}:
+        marks[:, np.setdiff1d(np.arange(num_outputs), rated)] = -1
     marks[pc.list_parent_indices(sets).to_numpy()[found >= 0], columns[found[found >= 0]]] = 1
     return replace(
         examples,

@@ -16,7 +16,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 388, 12, 212
 def standing_curve(results: Sequence[AttackResult], cost: Callable[[AttackResult], int]) -> Points:
     """The share of rows still standing when only the successes up to each cost count."""
     spent = sorted(cost(result) for result in results if result.status == "succeeded")
-    standing = len(spent) + sum(result.status == "failed" for result in results)
+    standing = len(spent) + sum(r.status == "failed" and r.stop_reason != "unanswered" for r in results)
     return [(limit, (standing - bisect_right(spent, limit)) / len(results)) for limit in sorted({0, *spent})]
 
 

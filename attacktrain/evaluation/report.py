@@ -115,7 +115,8 @@ def _example(model: ModelFindings, result: AttackResult) -> dict[str, Any]:
     answers = {"true": result.label, "before": result.original_output, "after": result.perturbed_output}
     verdict = model.verdicts.get(result.index)
     skipped = "wrong from the start" if result.stop_reason == "already_wrong" else "skipped"
-    outcome = {"succeeded": "broken", "failed": "held", "skipped": skipped}.get(result.status, "error")
+    held = "not answered" if result.stop_reason == "unanswered" else "held"
+    outcome = {"succeeded": "broken", "failed": held, "skipped": skipped}.get(result.status, "error")
     return {
         "model": model.figures["model"],
         "attack": model.broken_by.get(result.index, "") if result.status == "succeeded" else "",

@@ -90,7 +90,8 @@ class FilterMeasure(Measure):
 
     def of_totals(self, record: ModelRecord, totals: Totals) -> Figures:
         held, broken = totals.statuses["failed"], totals.statuses["succeeded"]
-        clean, robust = ({"recall": Figure.share(hits, totals.rows)} for hits in (held + broken, held))
+        shown = held - totals.stop_reasons["unanswered"]
+        clean, robust = ({"recall": Figure.share(hits, totals.rows)} for hits in (held + broken, shown))
         return Recalls(at=Threshold.of(_point_in(record)), clean=clean, robust=robust)
 
     def rows_to_attack(self, examples: Examples) -> Examples:

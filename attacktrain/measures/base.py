@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attacktrain.attacks import Attack
+from attacktrain.attacks.goals import Untargeted
+from attacktrain.attacks.goals.regression import RegressionError, margin_for
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import Examples
 from attacktrain.decisions import Classes
@@ -72,6 +74,7 @@ class Measure:
     """
 
     task: Task
+    scales_the_margin = True
     sets_a_threshold = False
     """Whether `calibrate` has work to do for a classifier."""
     rare_class: Classes | None = None
@@ -137,6 +140,12 @@ class Measure:
 
     def aim(self, attack: Attack, record: ModelRecord, pool: Examples | None) -> Attack:
         """The attack that tests a model with this record. It may draw text from the rows in `pool`."""
+        return attack if pool is None else self._with_margin(attack, pool)
+
+    def _with_margin(self, attack: Attack, rows: Examples) -> Attack:
+        """A regressor's error is large or small only beside its labels' spread."""
+        if self.scales_the_margin and self.task.spec.has_scores and type(attack.goal) is Untargeted:
+            return replace(attack, goal=RegressionError(margin_for(rows.labels)))
         return attack
 
     # In `attack` and `eval`.
@@ -175,7 +184,7 @@ class Measure:
         return nullcontext()
 
     def for_training(self, attack: Attack, train: Examples) -> Attack:
-        return attack
+        return self._with_margin(attack, train)
 
     def calibrate(self, network: Network, validation: Examples) -> ModelRecord:
         """The record for the present weights. Called before they are scored or saved."""

@@ -99,7 +99,10 @@ class ModelRecord:
 
     def with_prompt(self, prompt: Prompt | None) -> ModelRecord:
         """None keeps the model's own. Another prompt is another head."""
-        if prompt is None or (self.prompt and self.prompt.describe() == prompt.describe()):
+        if prompt is None:
+            return self
+        own = self.prompt
+        if own and own.describe() == prompt.describe() and prompt.label_names in (None, own.label_names):
             return self
         return replace(self.without_head(), prompt=prompt, spelling=None)
 

@@ -33,7 +33,9 @@ class RecipeOptions:
         metavar="KIND",
     )
     margin: float | None = option(
-        None, "what counts as a success: a regressor's error (default 1.0), or a writer's rise in loss (0.69 nats)"
+        None,
+        "what counts as a success: a regressor's error (default: a fifth of the labels' range), or a writer's rise in "
+        "loss (0.69 nats)",
     )
     protect: Sequence[str] = option((), "never edit this: a word or phrase, re:PATTERN, or field:NAME; may repeat")
     splitter: Any = None

@@ -213,7 +213,8 @@ class Totals:
             found.append(
                 f"The model refused {self.unanswered['refused']} texts, and gave no label for "
                 f"{self.unanswered['no_label']}{example}. {rows} were unedited rows, which are skipped and count as "
-                "wrong. The others count neither for the attack nor for the model."
+                f"wrong. {self.stop_reasons['unanswered']} more rows had such an edit and no success, and do not count "
+                "as robust."
             )
         if attacked and succeeded <= 0.1 * attacked:
             rejections = ", ".join(f"{name} {count}" for name, count in self.rejected.most_common()) or "none"

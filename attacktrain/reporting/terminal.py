@@ -39,7 +39,7 @@ def name_of(value: Any, label_names: Sequence[str] | None = None) -> Any:
     if is_tagged(value):
         return ", ".join(f"{words} ({kind})" for words, kind in runs_of(value) if kind) or "no entity"
     if isinstance(value, list) and all(isinstance(mark, int) for mark in value):
-        value = [label_names[at] if label_names else at for at, mark in enumerate(value) if mark]
+        value = [label_names[at] if label_names else at for at, mark in enumerate(value) if mark > 0]
     if isinstance(value, list):
         return ", ".join(map(str, value)) or "no label"
     return label_names[value] if label_names and isinstance(value, int) else value

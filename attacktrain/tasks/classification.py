@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from attacktrain.data import Examples, class_names, encode_classes
 from attacktrain.data.labels import LabelsDoNotFit
+from attacktrain.data.names import is_number
 from attacktrain.errors import UsageError
 from attacktrain.label_names import label_key
 from attacktrain.messages import listing
@@ -72,13 +74,20 @@ class Classification(Task):
 
 
 def _encode_by_order(examples: Examples, model: Network | Victim) -> Examples:
-    """Label words need not be the classes' names. Then they stand for the classes in order, which take their place."""
+    """Label words need not be the classes' names. The classes that they stand for then take their place."""
     names, words = class_names(examples), model.label_names or []
     places = {label_key(word): at for at, word in enumerate(words)}
-    if len(names) != len(words) or any(places.get(label_key(name), at) != at for at, name in enumerate(names)):
+    # Such as "neg" for "negative".
+    begun = [[name for name in names if label_key(word).startswith(label_key(name))] for word in words]
+    if sorted(begun) == sorted([name] for name in names):
+        model.label_names = names = [name for (name,) in begun]
+        return encode_classes(examples, names, len(names))
+    has_order = bool(examples.label_names) or all(map(is_number, names))  # The alphabet's says nothing.
+    crossed = any(places.get(label_key(name), at) != at for at, name in enumerate(names))
+    if len(names) != len(words) or crossed or not has_order:
         raise UsageError(
-            f"{examples.name} has the classes {listing(names)}, and the label words are {listing(words)}. Give "
-            "--label-words one word for each class, in that order."
+            f"{examples.name} has the classes {listing(names)}, and the label words are {listing(words)}. Say which "
+            f"word is for which class: --label-words {shlex.quote(','.join(f'{name}=WORD' for name in names[:10]))}"
         )
     model.label_names = names
     pairs = ", ".join(f"{word!r} for {name!r}" for word, name in zip(words, names))

@@ -51,19 +51,22 @@ class MultiLabel(Task):
 
     def losses(self, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Each row's loss: the mean binary cross-entropy of its labels."""
-        return functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="none").mean(1)
+        each = functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="none")
+        return each.masked_fill(targets < 0, 0).mean(1)  # -1 marks a label that the data does not rate.
 
     def calibrate(self, network: Network, validation: Examples) -> None:
         """Gives each label the threshold with its best F1, unless the user has set them."""
         if network.tunes_thresholds:
             texts, labels = zip(*validation)
             logits = np.asarray(MultiLabelVictim(network).exact_scores(list(texts)))
+            before = network.record.label_thresholds or [DEFAULT_THRESHOLD] * logits.shape[1]
             network.record.label_thresholds = [
-                best_threshold(*columns) for columns in zip(logits.T, np.array(labels).T)
+                old if true.min() < 0 else best_threshold(own, true)
+                for own, true, old in zip(logits.T, np.array(labels).T, before)
             ]
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:
-        given, true, tally = np.asarray(predictions, bool), np.asarray(targets, bool), Tally()
+        (given, true), tally = _rated(predictions, targets), Tally()
         tally.add(*(marks.nonzero()[1].tolist() for marks in (given & true, given, true)))
         return tally.metrics()
 
@@ -71,7 +74,7 @@ class MultiLabel(Task):
         """Micro F1 needs only two counts of each row, however many labels there are."""
         if self.metric != "f1" or type(self).metrics is not MultiLabel.metrics:
             return super().resampled(predictions, targets, samples)
-        given, true = np.asarray(predictions, bool), np.asarray(targets, bool)
+        given, true = _rated(predictions, targets)
         right, marked = (given & true).sum(1), given.sum(1) + true.sum(1)
         return (2 * right[samples].sum(1) / marked[samples].sum(1).clip(min=1)).tolist()
 
@@ -86,6 +89,11 @@ class MultiLabel(Task):
         logits = (side.logits.float() for side in (clean, adversarial))
         log_clean, log_adversarial = (functional.logsigmoid(torch.stack([margins, -margins])) for margins in logits)
         return functional.kl_div(log_adversarial, log_clean, log_target=True, reduction="none").sum(0).mean()
+
+
+def _rated(predictions: list[Any], targets: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that were given and those that are true, of the ones that the data rates."""
+    return np.asarray(predictions, bool) & np.greater_equal(targets, 0), np.greater(targets, 0)
 
 
 def best_threshold(logits: np.ndarray, true: np.ndarray) -> float:

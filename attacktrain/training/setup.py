@@ -260,6 +260,7 @@ def _adapted(network: Network, task: str, args: TrainingArgs) -> Network:
         return network
     adapted = wrap(model, tokenizer, network.max_length, network.name, network.record)
     adapted.notes = network.notes
+    adapted.check()  # It also finds which shortcuts this model allows.
     return adapted
 
 

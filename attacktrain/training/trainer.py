@@ -171,6 +171,7 @@ class Trainer:
                 )
             measure = choose_measure(args, [self.network], [*filter(None, [self.eval_attack])], measure)
             measure = measure.bind(self.task, self.network)
+            measure.scales_the_margin = self._conventions.scales_the_margin
             self.measure = Agreement(measure) if self.eval_dataset.is_answered().any() else measure
             self.model, self.tokenizer, self.task_type = self.network.module, self.network.tokenizer, self.task.name
             self.compute_metrics, self.preprocess_logits_for_metrics = compute_metrics, preprocess_logits_for_metrics

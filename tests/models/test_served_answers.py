@@ -156,6 +156,10 @@ def test_a_row_whose_edits_are_refused_is_not_shown_robust(refusal):
     assert (figures["clean_accuracy"], figures["robust_accuracy"]) == (1, 0)
     assert (result.status, result.stop_reason, result.perturbed_output) == ("failed", "unanswered", None)
     assert result.perturbed != result.original
+    with Scripted(script) as server:
+        args = AttackArgs(silent=True, positive_class="positive", threshold=0.5)
+        (attacker := Attacker("synonyms", rows[:1], args, model=served(server))).attack_dataset()
+    assert (attacker.summary()["clean_recall"], attacker.summary()["robust_recall"]) == (1, 0)
 
 
 def test_a_first_answer_that_is_not_json_is_a_message():

@@ -16,7 +16,7 @@ from attacktrain.errors import UsageError
 from attacktrain.models import FunctionVictim
 from attacktrain.models.victims.gradients import GradientQuery
 from attacktrain.reporting.results import Totals
-from attacktrain.tasks import MultiLabel, Pass
+from attacktrain.tasks import MultiLabel, Pass, get_task
 from attacktrain.tasks.multi_label import best_threshold
 from attacktrain.text import Text
 
@@ -151,3 +151,18 @@ def test_what_does_not_fit_a_multi_label_model_is_refused(run, cnn_folder):
         load_victim(run[0], label_thresholds="30%")
     with pytest.raises(UsageError, match="is for multi-label models"):
         load_victim(cnn_folder, label_thresholds=0.3)
+
+
+def test_an_output_that_the_data_does_not_rate_counts_for_nothing():
+    def scores(texts):
+        return [[0.9, 0.9 if "film" in text else 0.1, 0.1] for text in texts]
+
+    victim = FunctionVictim(scores, task="multi-label", label_names=["rude", "about films", "threat"])
+    rows = [{"text": text, "rude": 1, "threat": 0} for text in ("a dull film", "a dull book")]
+    results = Attacker("synonyms", rows, AttackArgs(silent=True), model=victim).attack_dataset()
+    assert [(result.label, result.status) for result in results] == [([1, -1, 0], "failed")] * 2
+    task = get_task("multi-label")
+    assert task.attacked_metrics(None, results)["f1"] == 1
+    logits = torch.zeros(1, 3, requires_grad=True)
+    task.losses(logits, torch.tensor([[1, -1, 0]])).backward()
+    assert logits.grad.sign().tolist() == [[-1, 0, 1]]

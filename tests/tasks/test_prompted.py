@@ -138,7 +138,8 @@ def test_training_uses_the_edit_table_and_saves_the_prompt(folders, kind, lora_r
         num_epochs=2, num_eval_adv_examples=2, lora_rank=lora_rank, output_dir=str(tmp_path), silent=True
     )
     words = ["utterly dreadful", "so good"]
-    trainer = Trainer(folders[kind], None, "deepwordbug", rows, None, args, prompt=PROMPT, label_words=words)
+    named = [f"neg={words[0]}", f"pos={words[1]}"]
+    trainer = Trainer(folders[kind], None, "deepwordbug", rows, None, args, prompt=PROMPT, label_words=named)
     summary = trainer.train()
     assert summary.edit_table["edits"] > 0 and summary.adversarial_examples > 10
     saved = load_victim(tmp_path / "last_model")
@@ -156,14 +157,24 @@ def test_label_words_are_matched_by_name_and_else_by_order(folders):
         return attacker.examples.labels.tolist()
 
     assert labels([("x", "good"), ("y", "bad")], "good,bad") == [0, 1]
-    assert labels([("x", "pos"), ("y", "neg")], "bad,good") == [1, 0]
+    assert labels([("x", "pos"), ("y", "neg")], "positive,negative") == [0, 1]
+    assert labels([("x", "bad"), ("y", "awful")], "bad=mild,awful=grave") == [0, 1]
+    with pytest.raises(UsageError, match="awful=WORD,bad=WORD"):
+        labels([("x", "bad"), ("y", "awful")], "mild,grave")
     assert labels([("x", 2), ("y", 1)], "bad,good") == [1, 0]
-    with pytest.raises(UsageError, match="one word for each class, in that order"):
+    with pytest.raises(UsageError, match="which word is for which class"):
         labels([("x", "positive"), ("y", "negative")], "positive,bad")
 
 
 def test_the_commands_take_a_prompt_and_results_name_it(folders, capsys):
-    flags = ["--model", folders["gpt"], "--prompt", r"Review: {text}\nIt was", "--label-words", "bad, good"]
+    flags = [
+        "--model",
+        folders["gpt"],
+        "--prompt",
+        r"Review: {text}\nIt was",
+        "--label-words",
+        "negative=bad, positive=good",
+    ]
     assert main(["attack", *flags, "--recipe", "deepwordbug", "-n", "4", "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     assert (summary["errored"], summary["made_by"]["prompt"]) == (0, "Review: {text}\nIt was")

@@ -5,7 +5,7 @@ import pytest
 from stubs import attack_rows, demo_rows
 from toys import lines_of
 
-from attacktrain import UsageError, build_attack, load_victim
+from attacktrain import AttackArgs, Attacker, UsageError, build_attack, load_victim
 from attacktrain.cli import main
 from attacktrain.tasks import get_task
 
@@ -54,3 +54,14 @@ def test_the_cnn_trains_with_adafactor_and_is_scored_and_attacked(tmp_path, caps
     )
     totals = run("attack", "--model", folder)
     assert (totals["rows"], totals["errored"], totals["made_by"]["goal"]) == (32, 0, "RegressionError")
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 1000])
+def test_the_default_margin_follows_the_labels_scale(scale):
+    def model(texts):
+        return [scale * (5 if "good" in text else 0 if "dull" in text else 3.5) for text in texts]
+
+    rows = [("a good film", 5 * scale), ("dull", 0.0), ("it is", 2.7 * scale), ("it is", 2.3 * scale)]
+    attacker = Attacker("synonyms", rows, AttackArgs(silent=True), model=model, task="regression")
+    statuses = [result.status for result in attacker.attack_dataset()]
+    assert attacker.attack.goal.margin == scale and statuses == ["succeeded", "succeeded", "failed", "skipped"]

@@ -78,6 +78,10 @@ def test_the_best_epoch_the_card_and_the_report_follow_recall(run):
     assert any("24 harmless rows are too few" in warning for warning in summary["warnings"])
 
 
+def test_the_card_names_the_library(run):
+    assert (run[0] / "best_model/README.md").read_text().startswith("---\nlibrary_name: transformers\n")
+
+
 def test_the_gate_exits_1_below_a_recall(run, tmp_path, capsys):
     rows = [*HELD_OUT, (HAM[0][0] + ".", "spam"), (HAM[1][0] + ".", "spam"), (HAM[2][0] + ".", "spam")]
     (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps({"text": t, "label": y}) for t, y in rows))

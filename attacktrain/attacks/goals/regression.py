@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from attacktrain.models.victims.victims import Victim
 
 
+def margin_for(labels: np.ndarray) -> float:
+    """A fifth of the labels' range, outliers aside: 1.0 on a scale from 0 to 5. Two digits keep it stable."""
+    low, high = np.quantile(labels, [0.01, 0.99], method="nearest")
+    return float(f"{(high - low or np.ptp(labels)) / 5:.2g}") or 1.0
+
+
 @dataclass(frozen=True)
 class RegressionError(Goal):
     """An error larger than `margin`, in the labels' own units. Against a generative model, a rise in its loss.

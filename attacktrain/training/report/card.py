@@ -96,8 +96,10 @@ def _plain(value: object) -> str:
 
 def write_card(model_folder: Path, evaluation: Evaluation, ways_to_load: Sequence[str]) -> None:
     ((_, (header, values)), *_) = tables.all_tables(evaluation)
+    # The Hub does not infer it from the config.
+    library = "library_name: transformers\n" if (model_folder / "config.json").exists() else ""
     lines = [
-        "---\ntags:\n- attacktrain\n- adversarial-training\n---\n",
+        f"---\n{library}tags:\n- attacktrain\n- adversarial-training\n---\n",
         f"# {_plain(values[0])}, trained with attacktrain\n",
         *(f"{_plain(line)}\n" for line in ways_to_load),
         "| measure | value |\n|---|---|",

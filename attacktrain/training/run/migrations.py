@@ -29,6 +29,7 @@ class Conventions:
     """And keeps rows that were trained on out of the held-out ones."""
     refuses_idle_options: bool = True
     takes_unlabelled_rows: bool = True
+    scales_the_margin: bool = True
     is_trained: bool | None = None
     """Whether the model came trained. None for a new run, which finds that out."""
 
@@ -59,6 +60,7 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
         sets_test_rows_aside="max_changed" in stored,
         refuses_idle_options=False,
         takes_unlabelled_rows="max_changed" in stored,
+        scales_the_margin="max_changed" in stored,
         is_trained=stored.get("is_trained", False),
     )
 
