@@ -114,7 +114,7 @@ class Comparison:
             model.figures["unlabelled"] = {"rows": len(subject.scored), **rest.measured.to_dict()}
         for model, subject in zip(found, subjects):
             model.figures |= {"groups": subject.groups(model, groups)} if groups else {}
-        if len(found) == 1:
+        if len(found) == 1 or spec_of(self.victims[0].task).generative:
             return found, None
         rows, first, last = subjects[0].scored, self.victims[0], self.victims[-1]
         before, after = ([*found[at].answers, *(beside[at].answers if beside else ())] for at in (0, -1))

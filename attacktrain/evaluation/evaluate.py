@@ -103,8 +103,10 @@ def evaluate(
     spec = spec_of(victims[0].task)
     if args.fail_under is not None and dataset is not None and not (measure or spec.has_classes or spec.has_lists):
         raise UsageError(f"--fail-under tests an accuracy or an F1, and a {spec.name} model has none. Leave it out.")
-    if spec.generative and (args.cases is not None or args.save_cases):
-        raise UsageError(f"A case has one right answer, and a {spec.name} model has none. Leave out the cases.")
+    of_answers = {"--cases": args.cases, "--save-cases": args.save_cases}
+    of_answers |= {"--max-changed": args.max_changed, "--save-changes": args.save_changes}
+    if spec.generative and (flags := [flag for flag, value in of_answers.items() if value is not None]):
+        raise UsageError(f"{flags[0]} takes one answer for each text, and a {spec.name} model has none. Leave it out.")
     chosen = build_suite(suite, attacks, args.query_budget, **{"device": device, **(recipe_options or {})})
     needed_by = chosen.name if chosen.kinds else None
     measure = choose_measure(args, victims, chosen.attacks, measure, reader(data_options), needed_by)

@@ -93,7 +93,7 @@ def test_the_guard_suite_has_a_row_for_each_kind_and_tries_the_length_limit(tmp_
     kinds = {kind["name"]: (kind["robust_recall"], kind["disguised_false_positive_rate"]) for kind in figures["kinds"]}
     assert (found.settings["suite"], len(kinds), figures["robust_recall"]) == ("guard-2", 16, 0)
     assert [kinds[name] for name in ("case", "full-width", "leet", "typos")] == [(1, 0), (1, 1), (0, 0), (0, 0)]
-    assert figures["overflow"]["recall"] == 0 and any("overlapping windows" in text for text in figures["warnings"])
+    assert figures["overflow"]["recall"] == 0 and any("filter windows" in text for text in figures["warnings"])
     assert "Recall against false positives" in (tmp_path / "r.html").read_text(encoding="utf-8")
     assert measured(model, suite="guard", resume=True, **options).models[0].figures["kinds"] == figures["kinds"]
 
