@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attacktrain.evaluation import gates, paper, report, tables
 from attacktrain.evaluation.changes import Changes
@@ -22,6 +22,17 @@ __all__ = ["Evaluation", "ModelFindings"]
 
 EVALUATION_FORMAT = 1
 _FAILURES_SHOWN = 10
+
+
+class BeforeAndAfter(NamedTuple):
+    """One figure of a run's model, beside its baseline's if it has one."""
+
+    name: str
+    where: str
+    rows: int | None
+    before: float | None
+    after: float
+    change: str | None
 
 
 @dataclass(repr=False)
@@ -60,6 +71,8 @@ class Evaluation:
         profile: Where the time went.
         changes: The clean rows that the last model answers unlike the first.
         next_step: A sentence, and the command that it advises.
+        verdict: For a run's report: what training came to, in words.
+        before_and_after: The figures behind it.
     """
 
     models: list[ModelFindings]
@@ -68,6 +81,8 @@ class Evaluation:
     profile: dict[str, Any]
     changes: Changes | None = None
     next_step: tuple[str, str] | None = None
+    verdict: str | None = None
+    before_and_after: Sequence[BeforeAndAfter] = ()
 
     @property
     def gates(self) -> list[gates.Gate]:

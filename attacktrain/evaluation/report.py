@@ -57,6 +57,8 @@ def write_report(evaluation: Evaluation, path: Path) -> None:
         new_failures=models[-1].figures.get("cases", {}).get("newly_failed", []),
         most=MOST_EXAMPLES,
         gates=evaluation.gates,
+        verdict=evaluation.verdict,
+        before_and_after=[line for line in evaluation.before_and_after if line.before is not None],
         next_step=evaluation.next_step,
         examples=[_example(model, r) for model in models if model.figures["attacks"] for r in _shown(model.results)],
         left_out=sum(max(0, len(model.results) - MOST_EXAMPLES) for model in models),

@@ -35,7 +35,7 @@ _NOT_NEGATIVE = (
 )
 
 FREE_ON_RESUME = frozenset(
-    {"output_dir", "resume", "silent", "device", "max_checkpoints", "logging_interval_step"}
+    {"output_dir", "resume", "silent", "verbose", "device", "max_checkpoints", "logging_interval_step"}
     | {"checkpoint_interval_steps", "checkpoint_interval_epochs", "checkpoint_interval_minutes"}
     | {"log_to_wandb", "wandb_project", "log_to_tb", "tb_log_dir"}
 )
@@ -147,6 +147,7 @@ class TrainingArgs:
     log_to_tb: bool = option(False, "log to TensorBoard")
     tb_log_dir: str | None = option(None, "TensorBoard's folder (default: tensorboard/ in the run's)", metavar="DIR")
     silent: bool = option(False, "show no progress bars and no summary")
+    verbose: bool = option(False, "also show the settings, the blends that were tried, and where the time went")
 
     positive_class: int | str | None = filter_options.positive_class()
     false_positive_rate: float | None = filter_options.false_positive_rate()

@@ -11,7 +11,7 @@ from attacktrain.training import budget, harm, reading
 from attacktrain.training.candidates import Candidate, Candidates
 from attacktrain.training.choice import about_choice, choose
 from attacktrain.training.loop import Loop
-from attacktrain.training.report import card
+from attacktrain.training.report import card, verdict
 from attacktrain.training.report import summary as report
 from attacktrain.training.run.weights import copy_weights, put_weights
 from attacktrain.training.scoring import Scorer
@@ -24,7 +24,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     last, models = copy_weights(module), Candidates(job, session, scorer)
     split, baseline = "validation" if job.test is None else "test", models.baseline
     best_epoch, warnings = state.history[state.best_epoch - 1], list(inputs.warnings)
-    share, trade_off, alone, changes = 1.0, None, None, None
+    share, trade_off, alone, changes, intervals = 1.0, None, None, None, None
     is_stale = job.measure.sets_a_threshold or any(key.startswith("quick_") for key in best_epoch)
     try:
         # A repair that the model came with stays.
@@ -55,6 +55,10 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         final = models.scores(chosen, split, True) if job.test is not None or trade_off or is_stale else None
         if final:
             session.append_results(report.results_file(split), final.results)
+        if baseline and final:
+            intervals = verdict.differences(
+                job.measure, job.task.spec.name, models.scores(baseline, split, True), final
+            )
         if job.network.record.spelling or job.network.record.windows:
             alone = report.figures_of(job, models.scores(chosen, split, True, plainly=True).to_dict())
         kinds = models.kinds_of_edit(chosen, split)
@@ -83,6 +87,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
             "changed_predictions": changes and changes.share.value,
             "changes": changes and changes.to_dict() | {"rows": changes.rows, "by_class": changes.by_class()},
             "kinds_of_edit": kinds,
+            "difference_intervals": intervals,
         }
         if about["fold_characters"] and not folds(load_tokenizer(str(folder / "best_model"))):
             about["auto_tokenizer_folds"] = False

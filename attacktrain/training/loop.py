@@ -192,6 +192,18 @@ class Loop:
                     session.log({"kind": "step", "learning_rate": float(rate), **state.take_means("step")})
                 session.pause(_falls_on(state.steps, args.checkpoint_interval_steps))
 
+    def _seconds_left(self) -> float | None:
+        """Said once, after the first epoch. An attacked step costs about two clean ones, and the baseline's one."""
+        if self.state.epoch > 1:
+            return None
+        clean, attacked = self.step_counts[: self.args.clean_epochs], self.step_counts[self.args.clean_epochs :]
+        cost = 1 + (self.plan.hardens + self.has_baseline) * bool(clean)
+        return (
+            self.state.seconds["train"]
+            / self.step_counts[0]
+            * (sum(clean) + cost * sum(attacked) - self.step_counts[0])
+        )
+
     def end_epoch(self, score: float | None, scores: Scores | None) -> None:
         """An epoch with no `score` cannot be the best."""
         session, state = self.session, self.state
@@ -199,7 +211,7 @@ class Loop:
         state.history.append(session.log({"kind": "epoch", **record}))
         session.log_examples(scores.results if scores else [])
         if self.job.verbose:
-            print(describe_epoch(state.history[-1], self.job.measure.metric), file=sys.stderr)
+            print(describe_epoch(state.history[-1], self.job.measure.metric, self._seconds_left()), file=sys.stderr)
         if score is not None and (state.best_score is None or score > state.best_score):
             state.best_score, state.best_epoch = score, state.epoch
             session.kept["best"] = copy_weights(self.job.network.module)

@@ -45,7 +45,7 @@ from attacktrain.training.plan import make_plan, refuse_idle_options
 from attacktrain.training.randomness import seed_globals, seeded_rng
 from attacktrain.training.reading import fold_if_asked, repair_if_asked
 from attacktrain.training.report import summary as report
-from attacktrain.training.report.display import TrainingSummary, describe
+from attacktrain.training.report.display import TrainingSummary, describe, describe_start
 from attacktrain.training.rows import Arranger, Read
 from attacktrain.training.run import migrations
 from attacktrain.training.run.folder import refuse_used_folder
@@ -238,6 +238,8 @@ class Trainer:
         with seeded_rng(self.args.random_seed), session.opened(settings):
             loop = Loop(job, self, self.plan, session, self._overrides("training_step"), self._wants_baseline())
             if session.summary is None:
+                if self.verbose:
+                    print(describe_start(job, self.plan.hardens, loop.has_baseline), file=sys.stderr)
                 with self.network.unrepaired():
                     loop.prepare()
                 while loop.epochs_remain():
@@ -267,7 +269,7 @@ class Trainer:
         results = report.final_results(self.output_dir, summary["split"], summary["best_epoch"])
         summary = TrainingSummary(summary, self.measure, results, self.network.label_names)
         if self.verbose:
-            print(describe(summary), file=sys.stderr)
+            print(describe(summary, self._inputs.warnings, self.args.verbose), file=sys.stderr)
         return summary
 
     @explaining_memory()

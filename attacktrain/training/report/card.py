@@ -14,8 +14,7 @@ from attacktrain.measures import Measure
 from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_text
 from attacktrain.reporting.results import AttackResult, Totals
-from attacktrain.task_specs import spec_of
-from attacktrain.tasks.classification import is_robust
+from attacktrain.training.report import verdict
 
 REPORT_FILE, CARD_FILE, CHANGES_FILE = "report.html", "README.md", "changes.csv"
 FOLDING_IS_LOST = (
@@ -76,9 +75,16 @@ def as_evaluation(
     findings = ModelFindings(
         figures, measured, results, label_names, epochs=summary["epochs"], blends=blends_of(summary, measure)
     )
-    has_classes = spec_of(summary["task"]).has_classes
-    findings.held = [is_robust(result) if has_classes else result.status == "failed" for result in results]
-    return Evaluation([findings], [], settings, summary["profile"], next_step=next_step(summary, measured.suite))
+    findings.held, lines = verdict.held(results, summary["task"]), verdict.before_and_after(summary, measure)
+    return Evaluation(
+        [findings],
+        [],
+        settings,
+        summary["profile"],
+        next_step=next_step(summary, measured.suite),
+        verdict=verdict.in_words(lines, summary["continued"]),
+        before_and_after=lines,
+    )
 
 
 def next_step(summary: Mapping[str, Any], suite: str | None) -> tuple[str, str]:

@@ -10,6 +10,8 @@ from attacktrain.measures import Figure, Measure
 from attacktrain.measures.agreement import AGREEMENT
 from attacktrain.reporting import notebook, terminal
 from attacktrain.reporting.results import AttackResult
+from attacktrain.training.job import Job
+from attacktrain.training.report import verdict
 from attacktrain.training.report.card import CHANGES_FILE, about_folding, about_reading, blends_of, next_step
 from attacktrain.training.report.summary import SummaryFields
 
@@ -45,6 +47,8 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         self._ways_to_load = about_reading(summary, measure) + about_folding(summary)
         self._successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
         self._label_names = label_names
+        self._lines = verdict.before_and_after(summary, measure)
+        self._verdict = verdict.in_words(self._lines, bool(summary.get("continued")))
 
     def to_pandas(self) -> Any:
         """One row for each epoch."""
@@ -65,12 +69,37 @@ class TrainingSummary(dict[str, Any], SummaryFields):
             lines.append(describe_robustness(self))
         lines.append(f"Method: {self['method']}. Saved in {self['output_dir']}.")
         epochs = notebook.figures_table([*self["epochs"], best], list(best))
-        return epochs + notebook.notes(lines) + notebook.results_table(self._successes, self._label_names)
+        header, *rows = _before_and_after(self)
+        outcome = notebook.figures_table([dict(zip(header, row)) for row in rows], header) + notebook.notes(
+            [self._verdict]
+        )
+        return outcome + epochs + notebook.notes(lines) + notebook.results_table(self._successes, self._label_names)
 
 
-def describe_epoch(record: Mapping[str, object], metric: str) -> str:
-    shown = (key for key in ("loss", f"clean_{metric}", f"quick_{metric}", f"robust_{metric}") if key in record)
-    return f"epoch {record['epoch']}: " + ", ".join(f"{k.replace('_', ' ')} {terminal.cell(record[k])}" for k in shown)
+def describe_start(job: Job, hardens: bool, has_baseline: bool) -> str:
+    """What was read, and what will be done."""
+    splits = {"training": job.train, "validation": job.validation, "test": job.test}
+    read = ", ".join(f"{len(rows):,} {name}" for name, rows in splits.items() if rows)
+    against = f" against {' and '.join(attack.name for attack in job.attacks)}" if job.attacks else ""
+    verb = "Continuing" if job.incoming else "Hardening" if hardens else "Training"
+    beside = ", beside a plain fine-tune" if has_baseline and not job.incoming else ""
+    epochs = f"{job.args.epochs} epoch{'s' * (job.args.epochs > 1)}"
+    lines = [f"Read {read} rows.", f"{verb} {job.network.name}{against} for {epochs}{beside}."]
+    if job.args.verbose:
+        lines.append(terminal.describe_provenance(job.args.to_dict()))
+    return "\n".join(map(terminal.cell, lines))
+
+
+def describe_epoch(record: Mapping[str, object], metric: str, seconds_left: float | None = None) -> str:
+    names = {
+        "loss": "loss",
+        f"clean_{metric}": metric,
+        f"quick_{metric}": "after edits",
+        f"robust_{metric}": "attacked",
+    }
+    figures = ", ".join(f"{name} {terminal.cell(record[key])}" for key, name in names.items() if key in record)
+    left = f" (about {round(seconds_left / 60)} min of training left)" if seconds_left and seconds_left > 45 else ""
+    return f"epoch {record['epoch']}: {figures}{left}"
 
 
 def describe_robustness(summary: TrainingSummary) -> str:
@@ -96,7 +125,7 @@ def describe_trade_off(summary: TrainingSummary) -> list[str]:
         limit = f"--max-clean-drop is {found['max_clean_drop']:g}"
         lines.append(f"The chosen model differs from the baseline by {drop}; {limit}.")
     baseline = "the model as it came" if summary.get("continued") else "the baseline, which trained as long"
-    return [*lines, f"From {baseline}, on {summary['split']} rows: {', '.join(gains)}.", *describe_changes(summary)]
+    return [*lines, f"From {baseline}, on {summary['split']} rows: {', '.join(gains)}."]
 
 
 def describe_changes(summary: TrainingSummary) -> list[str]:
@@ -114,21 +143,34 @@ def _columns(summary: Mapping[str, Any]) -> list[str]:
     return [clean, quick, robust] if any(quick in record for record in summary["epochs"]) else [clean, robust]
 
 
-def describe(summary: TrainingSummary) -> str:
+def _before_and_after(summary: TrainingSummary) -> list[list[Any]]:
+    title, lines = f"on {summary['split']} rows", summary._lines
+    if not any(line.change for line in lines):
+        return [[title, "rows", "this model"], *([line.name, line.rows, line.after] for line in lines)]
+    rows = ([line.name, line.rows, line.before, line.after, line.change] for line in lines)
+    return [[title, "rows", "baseline", "this model", "change"], *rows]
+
+
+def describe(summary: TrainingSummary, already_said: Sequence[str], verbose: bool) -> str:
+    """One table, the verdict, where the model is, and the next command."""
+    lines = _details(summary) if verbose else []
+    lines += [f"Warning: {text}" for text in summary["warnings"] if text not in already_said]
+    lines += ["", terminal.table(_before_and_after(summary)), "", summary._verdict, *describe_changes(summary)]
+    lines += summary._figures.notes("The model")[:1] + summary._ways_to_load[:1]
+    lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
+    if summary["trained_against"]:
+        lines.append(": ".join(next_step(summary, summary._figures.suite)))
+    return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))
+
+
+def _details(summary: TrainingSummary) -> list[str]:
     keys = _columns(summary)
     rows: list[list[Any]] = [["epoch", "loss", "adversarial rows", *(key.replace("_", " ") for key in keys)]]
     for record in summary["epochs"]:
         name = f"{record['epoch']} (best)" if record["epoch"] == summary["best_epoch"] else record["epoch"]
         rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", *keys))])
     rows.append([f"chosen, on {summary['split']}", "", "", *(summary.get(key, "") for key in keys)])
-    lines = [
-        "",
-        terminal.table(rows),
-        "",
-        *summary["examples"],
-        *(f"Warning: {text}" for text in summary["warnings"]),
-        "",
-    ]
+    lines = ["", terminal.table(rows), "", *summary["examples"], ""]
     if kinds := summary.get("kinds_of_edit"):
         title = f"Predictions that random edits leave as they were, on {summary['split']} rows:"
         lines += [title, terminal.table(tables.harm(kinds)), ""]
@@ -136,19 +178,16 @@ def describe(summary: TrainingSummary) -> str:
     for name in (name for name in _FURTHER_METRICS if name != figures.metric and name in figures.clean):
         clean, robust = (terminal.cell(side.get(name, Figure()).value) for side in (figures.clean, figures.robust))
         lines.append(f"Best model's {name.replace('_', ' ')}: {clean} clean, {robust} attacked.")
-    lines += describe_trade_off(summary) + figures.notes("The best model")
+    lines += describe_trade_off(summary) + figures.notes("The best model")[1:]
     made_by = _SEARCHES.get(summary["train_search"], f"the adversary `{summary['train_search']}`")
     if replaced := (summary.get("edit_table") or {}).get("replaced_by_fit"):
         made_by += f", with each swap's fit score in place of {' and '.join(replaced)}"
     search = f" Its rows were made by {made_by}." if summary["train_search"] else ""
     lines.append(f"Method: {summary['method']}, in {summary['precision']}.{search}")
-    lines += summary._ways_to_load
+    lines += summary._ways_to_load[1:]
     if summary["scored_by"]:
         lines.append(describe_robustness(summary))
     lines.append("Time: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in summary["seconds"].items()) + ".")
     if summary["profile"]["batches"]:
         lines.append(terminal.describe_profile(summary["profile"]).replace("Time:", "Within attacks:"))
-    lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
-    if summary["trained_against"]:
-        lines.append(": ".join(next_step(summary, figures.suite)))
-    return "\n".join(map(terminal.cell, "\n".join(lines).split("\n")))
+    return lines
