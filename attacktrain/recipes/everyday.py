@@ -10,6 +10,12 @@ from attacktrain.recipes.kit import Kit
 from attacktrain.text.words import WithMargins
 
 
+class MaxWordsInScoring(MaxWordsChanged):
+    """Training rows are limited by `--edit-share` alone, since this cap costs them much of their gain."""
+
+    binds_training = False
+
+
 def build(kit: Kit) -> Attack:
     edits = kinds.Everyday(
         (
@@ -30,7 +36,7 @@ def build(kit: Kit) -> Attack:
     stopwords = [] if kit.options.stopwords is None else [kit.stopwords()]
     return Attack(
         Untargeted(),
-        [EditOnce(), *stopwords, kit.frozen_premise(), MaxWordsChanged(None, 0.2, binds_training=False)],
+        [EditOnce(), *stopwords, kit.frozen_premise(), MaxWordsInScoring(None, 0.2)],
         edits,
         WordImportanceSearch("delete"),
         splitter=WithMargins(kit.option("splitter", kinds.split_everyday)),

@@ -123,14 +123,12 @@ class MaxWordsChanged(Constraint):
         max_fraction: None for no limit.
         at_least: The least that the fraction allows.
         round_up: If False, the fraction is rounded down.
-        binds_training: If False, training rows are limited by `--edit-share` alone.
     """
 
     max_count: int | None = None
     max_fraction: float | None = None
     at_least: int = 1
     round_up: bool = True
-    binds_training: bool = True
 
     def cap(self, num_words: int) -> int:
         cap = num_words if self.max_count is None else self.max_count

@@ -11,7 +11,7 @@ import pyarrow.feather
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.run.folder import SETTINGS_FILE, read_stored
 
-_GROWN = {"disguise": ("transformation",), "faithful": ("transformation", "constraints")}
+_GROWN = {"disguise": ("transformation",), "swift": ("search",)}
 
 
 @dataclass(frozen=True)
