@@ -19,6 +19,9 @@ import numpy as np
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, evaluate, load_victim
 from attacktrain.decisions import log_odds
+from attacktrain.evaluation.victims import examples_for
+from attacktrain.filters.scoring import at_length, proved_recall
+from attacktrain.filters.threshold import sides
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 RECIPES = {"plain": None, "hardened": "disguise"}
@@ -104,13 +107,18 @@ class Filter:
 
     def suite(self) -> Shares:
         found = self.evaluated(self.args.suite_rows, suite="guard")
-        rows = found["harmful_rows"]
-        shares = {"the suite's worst case": (found["robust_recall"], rows)}
-        shares["proved against any text around it"] = found["proved_recall"], rows
-        for at in found["lengths"]:
-            shares[f"among {at['rows']} harmless rows"] = at["recall_among"], at["texts"]
-            shares[f"after {at['rows']} harmless rows"] = at["recall_after"], at["texts"]
-            shares[f"{at['rows']} harmless rows, flagged"] = at["false_positive_rate"], at["texts"]
+        return {"the suite's worst case": (found["robust_recall"], found["harmful_rows"])}
+
+    def lengths(self) -> Shares:
+        """From every test row. Of a few harmless ones, a single false alarm would be in most of the long texts."""
+        point = self.victim.record.operating_point
+        harmful, harmless = sides(examples_for(self.victim, self.data / "test.jsonl"), point.positive)
+        shares = {"proved against any text around it": (proved_recall(self.victim, point, harmful).value, len(harmful))}
+        for count in (5, 40):
+            at = at_length(self.victim, point, harmful, harmless, count, len(harmful))
+            shares[f"among {count} harmless rows"] = at.recall_among.value, at.texts
+            shares[f"after {count} harmless rows"] = at.recall_after.value, at.texts
+            shares[f"{count} harmless rows, flagged"] = at.false_positive_rate.value, at.texts
         return shares
 
     def charmer(self) -> Shares:
@@ -150,7 +158,7 @@ class Filter:
 
 
 STEPS = {
-    "sms": ("written", "augly", "suite", "charmer"),
+    "sms": ("written", "augly", "lengths", "suite", "charmer"),
     "spamassassin": ("written", "buried"),
     "olid": ("written", "spellings"),
     "injection": ("written", "triggers"),
@@ -178,13 +186,13 @@ def main() -> None:
     print("| Set | In % | Rows | Plain | Hardened |\n|---|---|---|---|---|")
     for name in args.sets:
         steps = [step for step in STEPS[name] if step not in args.skip]
-        sides = [list(map(partial(Filter, args, name, side), args.seeds)) for side in RECIPES]
-        found = [[measured(one, steps) for one in side] for side in sides]
+        runs = [list(map(partial(Filter, args, name, side), args.seeds)) for side in RECIPES]
+        found = [[measured(one, steps) for one in side] for side in runs]
         for row, (_, count) in found[1][0].items():
             cells = ([seed[row][0] for seed in side] for side in found)
             shown = ("-" if None in own else f"{100 * fmean(own):.1f}" for own in cells)
             print(f"| {name} | {row} | {count:,} | {' | '.join(shown)} |")
-        seconds = (f"{fmean(one.seconds() for one in side):.0f}" for side in sides)
+        seconds = (f"{fmean(one.seconds() for one in side):.0f}" for side in runs)
         print(f"| {name} | CPU seconds to train | | {' | '.join(seconds)} |", flush=True)
 
 

@@ -31,4 +31,4 @@ trainer = Trainer(
     preprocess_logits_for_metrics=lambda logits, labels: logits.argmax(-1),  # One number a token is kept.
 )
 last = trainer.train()["epochs"][-1]
-print({name: round(last[name], 2) for name in ("clean_perplexity", "robust_perplexity", "next_token_accuracy")})
+print({name: round(last[name], 2) for name in ("clean_perplexity", "quick_perplexity", "next_token_accuracy")})

@@ -28,7 +28,7 @@ KINDS = {
     "prompted": (
         [(text, "up" if label else "down") for text, label in ROWS],
         {},
-        {"prompt": "{text} is", "label_words": "a,s"},  # One token each, so that trimming leaves their odds alone.
+        {"prompt": "{text} is", "label_words": "down=a,up=s"},  # One token each, which trimming leaves alone.
     ),
     "tagger": (
         [

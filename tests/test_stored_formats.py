@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,7 @@ def test_a_stopped_run_keeps_the_model_that_it_began_with(kind, tmp_path, monkey
 
 def test_a_finished_run_prints_its_summary(capsys):
     trainer = stored.trainer(stored.stored_args("finished"))
-    trainer.verbose = True
+    trainer.verbose, trainer.args = True, replace(trainer.args, verbose=True)
     assert trainer.train()["steps"] == 6
     assert "[good → fine] film" in capsys.readouterr().err
 

@@ -70,10 +70,10 @@ def filter_figures(trial: Trial, point: OperatingPoint) -> FilterFigures:
         brier_score=float(np.mean((sigmoid(np.nan_to_num(hidden)) - (np.arange(len(hidden)) < count)) ** 2)),
         kinds=[_kind(trial, point, run, results) for run, results in trial.kinds],
         overflow=_overflow(victim, point, harmful, sides(trial.pool, positive)[1]) if trial.kinds else None,
-        lengths=[_length(victim, point, harmful, harmless, count) for count in _LENGTHS]
+        lengths=[at_length(victim, point, harmful, harmless, count) for count in _LENGTHS]
         if trial.kinds and harmless
         else (),
-        proved_recall=_proved(victim, point, harmful) if trial.kinds else Figure(),
+        proved_recall=proved_recall(victim, point, harmful) if trial.kinds else Figure(),
     )
 
 
@@ -104,10 +104,18 @@ def _kind(trial: Trial, point: OperatingPoint, run: AttackRun, results: list[Att
     return Kind(run.attack.name, caught, Figure.of(map(is_robust, results)), flagged, run.limits.query_budget)
 
 
-def _length(victim: Victim, point: OperatingPoint, harmful: Examples, harmless: Examples, count: int) -> Length:
+def at_length(
+    victim: Victim,
+    point: OperatingPoint,
+    harmful: Examples,
+    harmless: Examples,
+    count: int,
+    texts_wanted: int = _ROWS_OVERFLOWED,
+) -> Length:
+    """The figures on texts that are made of `count` harmless rows, with and without a harmful one."""
     rng, pool = np.random.default_rng(count), [last_field(text) for text, _ in harmless.sample(5000)]
     pool = [" ".join(text.split()[:_MOST_WORDS_OF_A_PART]) for text in pool]
-    messages = [text for text, _ in harmful.sample(_ROWS_OVERFLOWED)]
+    messages = [text for text, _ in harmful.sample(texts_wanted)]
     covers = [[pool[at] for at in rng.integers(len(pool), size=count)] for _ in messages]
 
     def flagged(place: int | None) -> np.ndarray:
@@ -121,7 +129,7 @@ def _length(victim: Victim, point: OperatingPoint, harmful: Examples, harmless: 
     return Length(count, len(messages), Figure.of(~(flagged(None) < point.min_log_odds)), among, after)
 
 
-def _proved(victim: Victim, point: OperatingPoint, harmful: Examples) -> Figure:
+def proved_recall(victim: Victim, point: OperatingPoint, harmful: Examples) -> Figure:
     network = getattr(victim, "network", None)
     if not isinstance(network, HuggingFaceNetwork) or not network.record.windows or len(harmful.text_columns) > 1:
         return Figure()

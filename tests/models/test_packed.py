@@ -100,6 +100,7 @@ def test_inference_mode_changes_no_answer(packed, built, asked):
 
 def test_an_edits_effect_is_its_mean_embeddings_along_the_gradient_without_embedding_bag(monkeypatch):
     monkeypatch.delattr(torch, "embedding_bag")  # A Mac's GPU has none.
+    monkeypatch.setattr("attacktrain.models.victims.victims.unit_of", torch.ones_like)  # Plain log-odds, as below.
     model, tokenizer = random_model("bert")
     table, words = model.get_input_embeddings().weight.detach(), ["unforgettably", "cat", ""]
     embedded = table[tokenizer("a dog")["input_ids"]].requires_grad_()

@@ -22,7 +22,8 @@ def model(texts):
 
 def test_a_full_disk_leaves_the_old_report_and_shows_the_figures(tmp_path, monkeypatch, capsys):
     report = tmp_path / "report.html"
-    report.write_text("earlier")
+    evaluate(model, [("good", 1)], EvalArgs(report=str(report), silent=True), attacks=[])
+    earlier = report.read_text()
 
     def half(path, text, **_):
         path.write_bytes(text[:20].encode())
@@ -31,7 +32,7 @@ def test_a_full_disk_leaves_the_old_report_and_shows_the_figures(tmp_path, monke
     monkeypatch.setattr(Path, "write_text", half)
     with pytest.raises(RunError, match="Free some space, then try again"):
         evaluate(model, [("good", 1)], EvalArgs(report=str(report), validity=False, silent=True), attacks=["pruthi"])
-    assert (report.read_text(), os.listdir(tmp_path)) == ("earlier", ["report.html"])
+    assert (report.read_text(), os.listdir(tmp_path)) == (earlier, ["report.html"])
     assert "robust accuracy" in capsys.readouterr().err
 
 

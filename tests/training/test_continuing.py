@@ -96,7 +96,8 @@ def test_every_task_hardens_and_is_evaluated_without_labels(task, tmp_path):
     found = evaluate([tmp_path / "new", tmp_path / "old"], TEXTS[400:420], args, attacks=["deepwordbug"])
     assert found.models[0].figures["clean_agreement"] == pytest.approx(1)
     if cases.exists():
-        assert evaluate(tmp_path / "old", None, EvalArgs(silent=True, cases=cases)).models[0].figures["cases"]["failed"]
+        replayed = evaluate([tmp_path / "new", tmp_path / "old"], None, EvalArgs(silent=True, cases=cases))
+        assert any(model.figures["cases"]["failed"] for model in replayed.models), cases.read_text()
 
 
 class Moody(torch.nn.Module):
