@@ -44,7 +44,8 @@ def pipeline(model: Any, tokenizer: Any = None, **options: Any) -> Pipeline:
         >>> rows = [("A warm and clever film.", "positive"), ("A dull, lifeless mess.", "negative")] * 8
         >>> args = TrainingArgs(num_epochs=10, learning_rate=0.01, output_dir="served", silent=True)
         >>> _ = Trainer("cnn", train_dataset=rows, training_args=args).train()
-        >>> pipeline("served")("A dull mess.")[0]["label"]
+        >>> (answer,) = pipeline("served")("A dull mess.")
+        >>> answer["label"]
         'negative'
     """
     victim = load_victim(model, tokenizer, **{name: options.pop(name) for name in _OF_THE_MODEL if name in options})
