@@ -13,17 +13,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import speed_alone
 import speed_ours
 
 from attacktrain import load_victim
-from attacktrain.data import load_examples
 from attacktrain.evaluation.victims import examples_for
 from attacktrain.models.helpers.sentences import DEFAULT_ENCODER
 from attacktrain.recipes.kit import SAME_MEANING
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768"
 BATCH_SIZES = (32, 128)
 _UNSEEN = 100  # swift's settings were chosen on the MR rows before this one and after the 400th, and on IMDB's last 60.
 SYNONYMS = {"synonyms": {}}
@@ -42,9 +39,6 @@ class Case(NamedTuple):
     whole: bool = False
     """We take all the rows at each turn, since a block would not fill our batches."""
     threads: int | None = None
-    tuned: bool = True
-    query_budget: int | None = None
-    train: bool = False
 
 
 CASES = {
@@ -55,16 +49,11 @@ CASES = {
     "swift-imdb": Case(SENTIMENT, "imdb", 60, 3, "textfooler", SWIFT, whole=True),
     "swift-imdb-tiny": Case("tiny", "imdb", 60, 3, "textfooler", SWIFT, whole=True),
     "gpu": Case("minilm", "mr", 900, 3, "synonyms", SYNONYMS, whole=True),
-    "as-installed": Case(SENTIMENT, "mr", 3, 3, "synonyms", SYNONYMS, tuned=False),
-    "textfooler": Case(SENTIMENT, "mr", 60, 3, "textfooler", {"textfooler": {}}),
-    "snli": Case(ENTAILMENT, "snli", 60, 3, "synonyms", SYNONYMS),
-    "genetic": Case(SENTIMENT, "mr", 5, 2, "genetic", {"genetic": {}}, query_budget=2000),
-    "epoch": Case("minilm", "mr", 200, 2, "synonyms", {m: {"method": m} for m in ("plain", "consistency")}, train=True),
 }
 
 
 def rows_of(data: Path, name: str, victim: Any) -> list[Any]:
-    rows = list(examples_for(victim, data / name / ("test_cased.jsonl" if name == "snli" else "test.jsonl")))
+    rows = list(examples_for(victim, data / name / "test.jsonl"))
     if name == "imdb":
         return [row for row in rows if 100 <= len(row[0].split()) <= 200]
     return rows[_UNSEEN:] if name == "mr" else rows
@@ -93,7 +82,7 @@ class Bench:
         rows = rows_of(self.args.data, case.data, victim)[: case.count]
         longest = max(len(row.ids) for row in victim.network.encode([text for text, _ in rows]))
         return {
-            **{key: getattr(case, key) for key in ("recipe", "query_budget", "train", "threads")},
+            **{key: getattr(case, key) for key in ("recipe", "threads")},
             **{key: getattr(self.args, key) for key in ("lexicon", "stopwords")},
             "model": model,
             "rows": rows,
@@ -101,7 +90,7 @@ class Bench:
             "min_similarity": SAME_MEANING,
             "precision": "auto",
             "batch_size": 32,
-            "max_length": 8 * math.ceil(longest / 8) if case.tuned else None,
+            "max_length": 8 * math.ceil(longest / 8),
         }
 
     def best_batch_size(self, name: str, job: dict[str, Any]) -> int:
@@ -112,16 +101,15 @@ class Bench:
     def lines(self, name: str) -> list[str]:
         case = CASES[name]
         job = self.job(case)
-        if case.tuned:
-            job["batch_size"] = self.best_batch_size(name, job)
+        job["batch_size"] = self.best_batch_size(name, job)
         peer, ours = [], {tool: [] for tool in case.ours}
         for block in range(case.blocks):
-            own = job | {"rows": job["rows"][block :: case.blocks]}
-            peer.append(self.once(f"{name}/{block}/peer", self.ask_peer, own))
+            block_job = job | {"rows": job["rows"][block :: case.blocks]}
+            peer.append(self.once(f"{name}/{block}/peer", self.ask_peer, block_job))
             for tool, settings in case.ours.items():
-                run = self.once(f"{name}/{block}/{tool}", speed_ours.measure, (job if case.whole else own) | settings)
+                run = self.once(f"{name}/{block}/{tool}", speed_ours.measure, (job if case.whole else block_job) | settings)
                 ours[tool].append(share(run, block, case.blocks) if case.whole else run)
-        setting = f"length {job['max_length'] or 512}, batch {job['batch_size']}"
+        setting = f"length {job['max_length']}, batch {job['batch_size']}"
         return [
             row(f"{name} ({len(job['rows'])} rows)", f"TextAttack, {setting}", *work(peer), "", ""),
             *(row("", tool, *work(runs), *gains(peer, runs)) for tool, runs in ours.items()),
@@ -149,16 +137,15 @@ def work(runs: list[Any]) -> list[str]:
     won, tried = having(runs, "succeeded"), having(runs, "succeeded", "failed")
     if having(runs, "errored"):
         raise SystemExit("An attack ended in an error.")
-    edited = won or having(runs, "unverified")
-    changed = f"{sum(result['words_changed'] for result in edited) / len(edited):.1f}" if edited else "-"
+    changed = f"{sum(result['words_changed'] for result in won) / len(won):.1f}" if won else "-"
     queries = sum(result["queries"] for run in runs for result in run["results"])
-    return [f"{seconds(runs):.2f}", f"{len(won)} of {len(tried)}" if tried else "unverified", changed, f"{queries:,}"]
+    return [f"{seconds(runs):.2f}", f"{len(won)} of {len(tried)}", changed, f"{queries:,}"]
 
 
 def gains(peer: list[Any], ours: list[Any]) -> list[str]:
-    """Successes a second against the peer's (rows a second, where we verify nothing), and the bare model's time."""
+    """Successes a second against the peer's, and the bare model's time."""
     ratio = seconds(peer) / seconds(ours)
-    kept = len(having(ours, "succeeded")) / len(having(peer, "succeeded")) or 1
+    kept = len(having(ours, "succeeded")) / len(having(peer, "succeeded"))
     turns = [kept * theirs["seconds"] / mine["seconds"] for theirs, mine in zip(peer, ours)]
     bare = sum(run.get("bare_seconds", 0) for run in ours)
     return [f"**{kept * ratio:.1f}×** ({min(turns):.1f} to {max(turns):.1f})", f"{bare:.2f}" if bare else "-"]
@@ -166,9 +153,9 @@ def gains(peer: list[Any], ours: list[Any]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=[*CASES, "alone"])
+    parser.add_argument("cases", nargs="+", choices=CASES)
     parser.add_argument("--peer-venv", type=Path, required=True, help="an environment that has TextAttack")
-    parser.add_argument("--data", type=Path, required=True, help="holds mr/, imdb/ and snli/")
+    parser.add_argument("--data", type=Path, required=True, help="holds mr/ and imdb/")
     parser.add_argument("--lexicon", required=True, help="a neighbour table, for both tools")
     parser.add_argument("--stopwords", required=True)
     parser.add_argument("--victims", type=Path, required=True, help="the folder that speed_victims.py wrote")
@@ -179,19 +166,13 @@ def main() -> None:
     with bench.peer:
         header = ["Case", "Tool", "Seconds", "Succeeded", "Words changed", "Queries", "Speed", "Bare model, s"]
         print(row(*header), row(*["---"] * len(header)), sep="\n")
-        for name in filter(CASES.__contains__, args.cases):
+        for name in args.cases:
             print(*bench.lines(name), sep="\n", flush=True)
     print("\n" + row("Case", "Model", "Tokenizer", "Constraints", "Search", "Batch fill"), row(*["---"] * 6), sep="\n")
     for key, run in bench.stored.items():
         if "/0/" in key and "profile" in run:
             shares = (f"{part / run['seconds']:.0%}" for part in run["profile"]["seconds"].values())
             print(row(key.replace("/0/", ": "), *shares, f"{run['profile']['batch_fill']:.0%}"))
-    if "alone" in args.cases:
-        rows = list(load_examples(args.data / "mr/test.jsonl"))
-        print("\nMemory:", bench.once("memory", speed_alone.memory, [text for text, _ in rows]))
-        print("Long texts:", bench.once("long texts", speed_alone.memory_by_length))
-        print("Help:", bench.once("help", speed_alone.help_time))
-        print("Training:", bench.once("training", speed_alone.training_price, str(args.victims / "minilm"), rows[:256]))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,13 @@
 """Our half of speed.py: the same jobs that speed_peer.py takes."""
 
 import gc
-import tempfile
 import time
 from dataclasses import replace
 from typing import Any
 
 import torch
-from peer_recipes import our_attack
 
-from attacktrain import Attack, AttackArgs, Attacker, Trainer, TrainingArgs, build_attack, read_results
+from attacktrain import Attack, AttackArgs, Attacker, build_attack
 from attacktrain.attacks.constraints import FreezeFields, SamePartOfSpeech
 
 _ALL_THREADS = torch.get_num_threads()
@@ -17,12 +15,9 @@ _ALL_THREADS = torch.get_num_threads()
 
 def attack_for(job: dict[str, Any]) -> Attack:
     """Without the part-of-speech check, which TextAttack cannot make offline."""
-    if job["recipe"] == "genetic":
-        return our_attack("genetic", job["lexicon"], job["stopwords"])
     attack = build_attack(job["recipe"], lexicon=job["lexicon"], stopwords=job["stopwords"])
     kept = [part for part in attack.constraints if not isinstance(part, SamePartOfSpeech | FreezeFields)]
-    is_pair = not isinstance(job["rows"][0][0], str)
-    return replace(attack, constraints=[*kept, FreezeFields(("premise",))] if is_pair else kept)
+    return replace(attack, constraints=kept)
 
 
 def records(results: Any) -> list[dict[str, Any]]:
@@ -41,30 +36,11 @@ def bare_seconds(network: Any, tokens: int, length: int) -> float:
     return (time.perf_counter() - start) * tokens / ids.numel()
 
 
-def train_epoch(job: dict[str, Any], attack: Attack | None, **settings: Any) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        args = TrainingArgs(
-            num_epochs=1, num_clean_epochs=0, num_eval_adv_examples=0, output_dir=folder, silent=True, **settings
-        )
-        rows = [tuple(row) for row in job["rows"]]
-        trainer = Trainer(job["model"], None, attack, rows, rows[:2], args)
-        start = time.perf_counter()
-        summary = trainer.train()
-        seconds = time.perf_counter() - start
-        results = records(read_results(f"{folder}/attack-train-1.jsonl")) if attack else []
-    return {"seconds": seconds, "results": results, "precision": summary["precision"], "parts": summary["seconds"]}
-
-
 def measure(job: dict[str, Any]) -> dict[str, Any]:
     torch.set_num_threads(job["threads"] or _ALL_THREADS)
     attack = attack_for(job)
-    if job["train"]:
-        return train_epoch(job, attack, method=job["method"])
-    rows = [
-        {"label": label, **({"text": text} if isinstance(text, str) else dict(zip(("premise", "hypothesis"), text)))}
-        for text, label in job["rows"]
-    ]
-    args = AttackArgs(precision=job["precision"], query_budget=job["query_budget"], silent=True)
+    rows = [tuple(row) for row in job["rows"]]
+    args = AttackArgs(precision=job["precision"], silent=True)
     attacker = Attacker(attack, rows, args, model=job["model"])
     attacker.victim.scores(["Warms the model up."])
     gc.collect()  # What loading left behind.

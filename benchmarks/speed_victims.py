@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds mr/train.jsonl")
     parser.add_argument("--victims", type=Path, required=True, help="the folder to write")
-    parser.add_argument("--minilm", action="store_true", help="also the victim of the GPU and training cases")
+    parser.add_argument("--minilm", action="store_true", help="also the victim of the case `gpu`")
     args = parser.parse_args()
     rows = [json.loads(line) for line in (args.data / "mr/train.jsonl").read_text(encoding="utf-8").splitlines()]
     tokenizer = AutoTokenizer.from_pretrained(TINY_BERT)
