@@ -107,7 +107,9 @@ class Bench:
             block_job = job | {"rows": job["rows"][block :: case.blocks]}
             peer.append(self.once(f"{name}/{block}/peer", self.ask_peer, block_job))
             for tool, settings in case.ours.items():
-                run = self.once(f"{name}/{block}/{tool}", speed_ours.measure, (job if case.whole else block_job) | settings)
+                run = self.once(
+                    f"{name}/{block}/{tool}", speed_ours.measure, (job if case.whole else block_job) | settings
+                )
                 ours[tool].append(share(run, block, case.blocks) if case.whole else run)
         setting = f"length {job['max_length']}, batch {job['batch_size']}"
         return [

@@ -31,7 +31,7 @@ def victim_for(job: dict[str, Any]) -> Any:
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(job["model"])
-    tokenizer.model_max_length = job["max_length"] or tokenizer.model_max_length
+    tokenizer.model_max_length = job["max_length"]
     model = transformers.AutoModelForSequenceClassification.from_pretrained(job["model"])
     return ta.models.wrappers.HuggingFaceModelWrapper(model.to(ta.shared.utils.device), tokenizer)
 
@@ -39,65 +39,35 @@ def victim_for(job: dict[str, Any]) -> Any:
 def attack_for(job: dict[str, Any], victim: Any) -> Any:
     import textattack as ta
 
-    table, genetic = neighbours(job["lexicon"]), job["recipe"] == "genetic"
+    table = neighbours(job["lexicon"])
 
     class TableSwap(ta.transformations.WordSwap):
         def _get_replacement_words(self, word: str) -> list[str]:
-            return table.get(word.lower(), [])[: 8 if genetic else 50]
+            return table.get(word.lower(), [])[:50]
 
     before = ta.constraints.pre_transformation
-    constraints = [
-        before.RepeatModification(),
-        before.StopwordModification(),
-        before.InputColumnModification(["premise", "hypothesis"], {"premise"}),
-    ]
+    constraints = [before.RepeatModification(), before.StopwordModification()]
     search = ta.search_methods.GreedyWordSwapWIR("delete")
-    if genetic:
-        constraints.append(ta.constraints.overlap.MaxWordsPerturbed(max_percent=0.2))
-        search = ta.search_methods.AlzantotGeneticAlgorithm(pop_size=60, max_iters=20, post_crossover_check=False)
     if job["recipe"] == "textfooler":
         window = {"window_size": 15, "skip_text_shorter_than_window": True, "compare_against_original": False}
         encoder = ta.constraints.semantics.sentence_encoders.SBERT
         constraints.append(encoder(job["min_similarity"], "cosine", job["encoder"], **window))
-    goal = ta.goal_functions.UntargetedClassification(
-        victim, model_batch_size=job["batch_size"], query_budget=job["query_budget"] or float("inf")
-    )
+    goal = ta.goal_functions.UntargetedClassification(victim, model_batch_size=job["batch_size"])
     return ta.Attack(goal, constraints, TableSwap(), search)
 
 
-def train_epoch(job: dict[str, Any], victim: Any, attack: Any) -> None:
-    import textattack as ta
-
-    rows = [tuple(row) for row in job["rows"]]
-    with tempfile.TemporaryDirectory() as folder:
-        settings = ta.TrainingArgs(
-            num_epochs=1, num_clean_epochs=0, per_device_train_batch_size=32, num_warmup_steps=0, output_dir=folder
-        )
-        # Its Trainer fails on the default columns, which are a list.
-        data = [ta.datasets.Dataset(part, input_columns=("text",)) for part in (rows, rows[:2])]
-        ta.Trainer(victim, "classification", attack, *data, settings).train()
-
-
 def measure(job: dict[str, Any]) -> dict[str, Any]:
-    from collections import OrderedDict
-
     import textattack as ta
     import torch
 
     torch.set_num_threads(job["threads"] or all_threads())
     ta.shared.utils.set_seed(765)
     victim = victim_for(job)
-    attack, results = attack_for(job, victim), []
-    attack_one = attack.attack
-    attack.attack = lambda *example: results.append(attack_one(*example)) or results[-1]
+    attack = attack_for(job, victim)
     victim(["Warms the model up."])
     gc.collect()  # What loading left behind.
     start = time.perf_counter()
-    if job["train"]:
-        train_epoch(job, victim, attack)
-    else:
-        for text, label in job["rows"]:
-            attack.attack(text if isinstance(text, str) else OrderedDict(zip(("premise", "hypothesis"), text)), label)
+    results = [attack.attack(text, label) for text, label in job["rows"]]
     return {"seconds": time.perf_counter() - start, "results": list(map(record, results))}
 
 

@@ -49,11 +49,15 @@ def measure(case: Case, seed: int, data: Path, run: Path) -> list[float]:
     Trainer(case.model, None, case.recipe, train, validation, training).train()
 
     victims = [load_victim(run / folder) for folder in ("baseline_model", "best_model")]
-    attacks = ["faithful", "exhaustive"] if case.recipe == "faithful" else [with_second_search(build_attack(case.recipe))]
+    attacks = (
+        ["faithful", "exhaustive"] if case.recipe == "faithful" else [with_second_search(build_attack(case.recipe))]
+    )
     args = EvalArgs(num_examples=-1, query_budget=200, validity=False, silent=True)
     clean = evaluate(victims, test, args, attacks=[]).models
     attacked = evaluate(victims, test[: case.attacked_rows], args, attacks=attacks).models
-    return [model.figures["clean_accuracy"] for model in clean] + [model.figures["robust_accuracy"] for model in attacked]
+    return [model.figures["clean_accuracy"] for model in clean] + [
+        model.figures["robust_accuracy"] for model in attacked
+    ]
 
 
 def main() -> None:
