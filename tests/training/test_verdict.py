@@ -12,15 +12,19 @@ from attacktrain.training.report.verdict import _change, in_words
 
 
 def lines(*changes):
-    return [BeforeAndAfter("", where, 9, 0.5, 0.5, change) for where, change in zip(("at a", "at b"), changes)]
+    return [BeforeAndAfter("", where, 9, 0.5, 0.5, change) for where, change in zip(("at a", "at b", "at c"), changes)]
 
 
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        (("no clear change", "better"), "Better than a plain fine-tune at b. Clearly worse at nothing."),
-        (("worse", "better"), "Worse than a plain fine-tune at a. Better at b."),
-        (("no clear change",) * 2, "No clear gain over a plain fine-tune, and no clear loss."),
+        (
+            ("no clear change", "better"),
+            "This model does better than a plain fine-tune at b. Nothing got clearly worse.",
+        ),
+        (("worse",) * 3, "This model does worse than a plain fine-tune at a, at b and at c."),
+        (("worse", "better"), "This model does worse than a plain fine-tune at a. It does better at b."),
+        (("no clear change",) * 2, "This model is neither clearly better nor clearly worse than a plain fine-tune."),
         ((None, None), "No verdict: there is no baseline to compare this model with."),
     ],
 )
@@ -41,5 +45,7 @@ def test_a_redirected_default_run_is_thirty_whole_lines_at_most(tmp_path):
     said = (done.stdout + done.stderr).decode()
     assert len(said.splitlines()) <= 30 and "\r" not in said, said
     assert said.splitlines()[-1].startswith("Next, test it against other attacks: attacktrain eval --model ")
-    (verdict,) = re.findall(r"^Better than a plain fine-tune .*under everyday.*", said, re.MULTILINE)
+    (verdict,) = re.findall(
+        r"^This model does better than a plain fine-tune .*against the everyday attack.*", said, re.MULTILINE
+    )
     assert f'<h1>Robustness report</h1>\n<p id="verdict">{verdict}</p>' in (tmp_path / "run/report.html").read_text()

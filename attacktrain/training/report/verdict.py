@@ -37,10 +37,19 @@ def _change(interval: Sequence[float] | None, difference: float) -> str:
     return "better" if min(low, difference) > 0 else "worse" if max(high, difference) < 0 else _SAME
 
 
+def _listed(phrases: Sequence[str]) -> str:
+    if len(phrases) < 2:
+        return "".join(phrases)
+    return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
 def before_and_after(summary: Mapping[str, Any], measure: Measure) -> list[BeforeAndAfter]:
     found, lines = summary.get("trade_off"), []
     attack = (summary.get("scored_by") or {}).get("recipe")
-    for side, where, rows in (("clean", "on clean rows", "rows"), ("robust", f"under {attack}", "attacked_rows")):
+    for side, where, rows in (
+        ("clean", "on clean rows", "rows"),
+        ("robust", f"against the {attack} attack", "attacked_rows"),
+    ):
         after = measure.read(summary).main(side).value
         before = measure.read(found["baseline"]).main(side).value if found else None
         if after is not None:
@@ -49,7 +58,7 @@ def before_and_after(summary: Mapping[str, Any], measure: Measure) -> list[Befor
             lines.append(BeforeAndAfter(f"{side} {measure.metric}", where, summary[rows], before, after, change))
     for kind in summary.get("kinds_of_edit") or ():
         name, figures = kind["kind"], (kind["rows"], kind.get("baseline"), kind["kept"], kind.get("verdict"))
-        lines.append(BeforeAndAfter(f"unmoved by {name} edits", f"under {name} edits", *figures))
+        lines.append(BeforeAndAfter(f"unmoved by {name} edits", f"on {name} edits", *figures))
     return lines
 
 
@@ -57,9 +66,9 @@ def in_words(lines: Sequence[BeforeAndAfter], continued: bool) -> str:
     if not any(line.change for line in lines):
         return "No verdict: there is no baseline to compare this model with."
     baseline = "the model as it came" if continued else "a plain fine-tune"
-    better, worse = (", ".join(line.where for line in lines if line.change == way) for way in ("better", "worse"))
+    better, worse = (_listed([line.where for line in lines if line.change == way]) for way in ("better", "worse"))
     if worse:
-        return f"Worse than {baseline} {worse}." + (f" Better {better}." if better else "")
+        return f"This model does worse than {baseline} {worse}." + (f" It does better {better}." if better else "")
     if better:
-        return f"Better than {baseline} {better}. Clearly worse at nothing."
-    return f"No clear gain over {baseline}, and no clear loss."
+        return f"This model does better than {baseline} {better}. Nothing got clearly worse."
+    return f"This model is neither clearly better nor clearly worse than {baseline}."
