@@ -15,45 +15,47 @@ validation:
   unrecognized_links: warn
   anchors: warn
 nav:
-  - Tutorial: index.md
-  - How to:
-      - Read your data: data.md
-      - Load your model: models.md
-      - Train: training.md
-      - Harden a model in production: production.md
-      - Resume and track runs: runs.md
-      - Attack: attacking.md
-      - Evaluate: evaluation.md
-      - Serve a model: serving.md
+  - Three jobs:
+      - Train a model: index.md
+      - Harden the one you have: production.md
       - Harden a filter: guards.md
-      - Use a prompted model: prompted.md
-      - Attack an endpoint: served.md
-      - Tagging: tagging.md
-      - Multi-label models: multi-label.md
-      - Regression: regression.md
-      - Generative models: generation.md
-      - Augment data: augmentation.md
-      - Write a method, adversary, task or measure: own-parts.md
-      - Write an attack: extending.md
-      - Use adapters: adapters.md
-      - Change a vocabulary: vocabulary.md
-      - Use Adafactor: adafactor.md
-      - Use a GPU or a Mac: devices.md
-      - Use several processes: processes.md
-      - Notebooks, pipelines and config files: integrations.md
-      - Move from TextAttack: textattack.md
   - Ideas:
-      - Which recipe should I use?: choosing.md
+      - Which recipe?: choosing.md
+      - How training works: training.md
       - Everyday edits: everyday.md
       - Spelling repair: spelling.md
       - Edits that keep the meaning: meaning.md
-      - Lexicons: lexicon.md
       - Results: results.md
       - Performance: performance.md
-      - Architecture: architecture.md
       - Glossary: glossary.md
+  - How to:
+      - Read your data: data.md
+      - Load your model: models.md
+      - Resume and track runs: runs.md
+      - Attack: attacking.md
+      - Evaluate: evaluation.md
+      - Serve: serving.md
+      - Augment data: augmentation.md
+      - Use GPUs and several processes: devices.md
+      - Use notebooks, pipelines and config files: integrations.md
+      - Move from TextAttack: textattack.md
+  - Other models:
+      - Prompted: prompted.md
+      - Endpoints: served.md
+      - Tagging: tagging.md
+      - Multi-label: multi-label.md
+      - Regression: regression.md
+      - Generative: generation.md
+  - Extending:
+      - An attack: extending.md
+      - A method, adversary, task or measure: own-parts.md
+      - Adapters: adapters.md
+      - Vocabularies: vocabulary.md
+      - Adafactor: adafactor.md
   - Reference:
       - Recipes: recipes.md
+      - Lexicons: lexicon.md
       - Public names and commands: api.md
       - Classes and functions: reference.md
+      - Architecture: architecture.md
       - Contributing: contributing.md

@@ -73,9 +73,6 @@ def made_small(arguments, kind, address, request):
     for flag, value in pairwise(arguments):
         if flag.endswith("dataset") and flag.startswith("--") and value != "demo" and not Path(value).exists():
             write_data(value, kind)
-        elif flag == "--model" and "--hide" in arguments and value == "run":
-            write_data("goemotions", kind)
-            main(["train", "--model", TINY_BERT, "--dataset", "goemotions", "-r", "deepwordbug", "--output-dir", value])
         elif flag == "--model":
             value = address if value.startswith("http") else small_model(value, request)
         elif flag == "--translator":

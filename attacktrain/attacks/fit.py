@@ -27,7 +27,7 @@ __all__ = ["FitScorer", "Swap", "WordInContext", "load_fit_scorer"]
 CALIBRATION_FILE = Path(__file__).with_name("tables") / "fit.json"
 MASKED_LM = "distilbert/distilbert-base-uncased"
 MIN_FIT = 0.34
-"""What `faithful` and the validity judge ask of a swap; see docs/lexicon.md."""
+"""What `faithful` and the validity judge ask of a swap; see docs/meaning.md."""
 _PASSAGE_WORDS = 64
 _REMEMBERED_PASSAGES, _REMEMBERED_WORDS = 1024, 50_000
 _PROPOSED = 40
