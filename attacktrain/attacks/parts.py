@@ -41,10 +41,13 @@ class Scored(NamedTuple):
 
     text: Text
     output: Any
-    """What the victim answered: logits, a generated string, a loss."""
     score: float
-    """Searches make this larger."""
     succeeded: bool
+
+
+def best_first(scored: Iterable[Scored]) -> list[Scored]:
+    """The successes, then the rest, each by falling score."""
+    return sorted(scored, key=lambda entry: (not entry.succeeded, -entry.score))
 
 
 class Part:
@@ -217,7 +220,7 @@ class Constraint(Part):
 
     binds_training = True
     """False for a limit that keeps an attack's successes readable, and leaves too few edits to learn from."""
-    yields_to_fit = False
+    replaceable_by_fit = False
     """It costs far more than it refuses, so the edit table uses each swap's fit score in its place."""
 
     def for_example(self, original: Text, label: Any) -> Constraint:

@@ -84,8 +84,7 @@ class AttackRun:
                 yield result
                 seen += 1
                 errors += result.status == "errored"
-                if errors > seen / 2 and errors >= min(_ERRORS_BEFORE_STOPPING, len(examples) - start) and result.error:
-                    raise RunError(f"The attack crashed on {errors} of {seen} examples, the last with {result.error}")
+                stop_if_most_crashed(result, errors, seen, min(_ERRORS_BEFORE_STOPPING, len(examples) - start))
 
     def chunk(self, rows: Sequence[Row]) -> Iterator[AttackResult]:
         results = self._in_order(self.processes.shard(rows))
@@ -95,13 +94,14 @@ class AttackRun:
         capacity, max_live = (4_000_000, 2048) if self.victim.has_large_batches else (100_000, 256)
         groups = 2 if self.victim.on_accelerator else 1
         finished = drive(map(self.attack_row, rows), capacity, min(max_live, len(rows)), groups)
-        early = self.ahead = {}
+        self.ahead = {}
         for position in range(len(rows)):
-            if position not in early:
+            if position not in self.ahead:
                 with self.profile.recording(), _collecting_rarely():
-                    while position not in early:
-                        early.update([next(finished)])
-            yield early.pop(position)
+                    while position not in self.ahead:
+                        finished_at, result = next(finished)
+                        self.ahead[finished_at] = result
+            yield self.ahead.pop(position)
 
     def probe(self, row: Row) -> Probe:
         index, content, label = row
@@ -127,11 +127,17 @@ class AttackRun:
         return result
 
 
+def stop_if_most_crashed(last: AttackResult, errors: int, seen: int, at_least: int, rows: str = "examples") -> None:
+    if last.error and errors > seen / 2 and errors >= at_least:
+        raise RunError(f"The attack crashed on {errors} of {seen} {rows}, the last with {last.error}")
+
+
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
     """Searches in flight hold many objects and make no cycles. Walking them, and torch's, took a fifth of the time."""
     young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, 100_000), *older)
+    if young:  # 0 means that the caller turned collection off.
+        gc.set_threshold(max(young, 100_000), *older)
     try:
         yield
     finally:
@@ -185,9 +191,9 @@ async def _final_text(probe: Probe, chosen: Scored | None) -> Scored:
     # A near miss in reduced precision may be a success in the model's own, and a maximum may be none.
     exact = await probe.score_exactly(probe.best.text)
     if probe.attack.goal.maximizable:
-        return (
-            exact._replace(succeeded=True) if exact.score > probe.first.score else probe.first._replace(succeeded=False)
-        )
+        if exact.score > probe.first.score:
+            return exact._replace(succeeded=True)
+        return probe.first._replace(succeeded=False)
     return exact
 
 

@@ -19,7 +19,7 @@ def build(kit: Kit) -> Attack:
             *kit.word_similarity(0.5),
             SamePartOfSpeech(),
             kit.sentence_similarity(
-                SAME_MEANING, window=15, against_original=False, skip_short=True, yields_to_fit=is_default
+                SAME_MEANING, window=15, against_original=False, skip_short=True, replaceable_by_fit=is_default
             ),
         ],
         NeighbourSwap(kit.lexicon(), limit=50),

@@ -28,7 +28,7 @@ class SentenceSimilarity(ModelConstraint):
         window: In words, or None for the whole field.
         against_original: Compare with the original text, not with the text one edit earlier.
         skip_short: Pass a field that is shorter than the window.
-        yields_to_fit: Let the edit table use the fit score in its place.
+        replaceable_by_fit: Let the edit table use the fit score in its place.
     """
 
     encoder: SentenceEncoder
@@ -36,14 +36,15 @@ class SentenceSimilarity(ModelConstraint):
     window: int | None = None
     against_original: bool = True
     skip_short: bool = False
-    yields_to_fit: bool = False
+    replaceable_by_fit: bool = False
 
     @property
     def per_edit(self) -> bool:  # type: ignore[override]
         return self.window is not None
 
     def describe(self) -> dict[str, Any]:
-        return {key: value for key, value in super().describe().items() if key != "yields_to_fit"}  # No attack sees it.
+        # Only training reads it, so it is no setting of an attack.
+        return {key: value for key, value in super().describe().items() if key != "replaceable_by_fit"}
 
     def _pairs(self, candidate: Text) -> Iterator[tuple[str, str]]:
         before = candidate.original if self.against_original else candidate.previous

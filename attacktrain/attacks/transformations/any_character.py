@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from attacktrain.attacks.parts import Transformation
 from attacktrain.attacks.reading import normalizer_of_victim
 from attacktrain.attacks.surroundings import adjoining
-from attacktrain.attacks.transformations.spellings import LONGEST_WORD
+from attacktrain.attacks.transformations.characters import LONGEST_WORD
 from attacktrain.text import Text
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def positions_in(text: Text, slots: Sequence[int]) -> Iterator[Position]:
         if (size := len(text.words[slot])) <= LONGEST_WORD:
             yield from (Position(slot, offset, 0) for offset in range(size + 1))
             joins = slot + 1 in open_slots and adjoining(text, slot)
-            yield from (Position(slot, offset, 1) for offset in range(size + joins))
+            yield from (Position(slot, offset, 1) for offset in range(size + 1 if joins else size))
 
 
 @dataclass(frozen=True)

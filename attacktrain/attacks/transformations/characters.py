@@ -12,8 +12,13 @@ import regex
 from attacktrain.attacks.parts import WordSwap
 from attacktrain.text.keyboard import TOUCHING_KEYS
 
-_LONGEST_WORD = 100
+LONGEST_WORD = 100
 """A longer run of letters is a hash or a blob, and its variants would fill the memory."""
+
+
+def graphemes(word: str) -> Sequence[str]:
+    """What a reader sees as one character each."""
+    return word if word.isascii() else regex.findall(r"\X", word)
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,11 @@ class CharacterEdit(WordSwap):
         raise NotImplementedError
 
     def replacements(self, word: str, rng: np.random.Generator) -> Iterable[str]:
-        characters: Sequence[str] = word if word.isascii() else regex.findall(r"\X", word)
-        if not 1 < len(characters) <= _LONGEST_WORD:
+        characters = graphemes(word)
+        if not 1 < len(characters) <= LONGEST_WORD:
             return []
-        places: Sequence[int] = range(self.inner, len(characters) - self.inner - self.width + 1)
+        margin = 1 if self.inner else 0
+        places: Sequence[int] = range(margin, len(characters) - margin - self.width + 1)
         found: list[str] = []
         for place in places if self.every else rng.permutation(places).tolist():
             before, after = "".join(characters[:place]), "".join(characters[place + self.width :])

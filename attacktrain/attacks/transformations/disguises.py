@@ -13,6 +13,7 @@ import regex
 from attacktrain.attacks.parts import Transformation
 from attacktrain.attacks.surroundings import adjoining
 from attacktrain.attacks.transformations import spellings
+from attacktrain.attacks.transformations.characters import LONGEST_WORD
 from attacktrain.errors import unknown_name
 from attacktrain.text import Text
 
@@ -42,7 +43,7 @@ def _plain_slots(original: Text) -> frozenset[int]:
     return frozenset(
         slot
         for slot, (start, end) in enumerate(original.spans)
-        if 0 < end - start <= spellings.LONGEST_WORD
+        if 0 < end - start <= LONGEST_WORD
         and not any(start < last and first < end for first, last in kept[original.field_of(slot)])
     )
 

@@ -9,16 +9,12 @@ from string import punctuation
 from typing import TypeVar
 
 import numpy as np
-import regex
 
-from attacktrain.attacks.transformations.characters import DeleteCharacter, KeyboardTypo, SwapCharacters
+from attacktrain.attacks.transformations.characters import DeleteCharacter, KeyboardTypo, SwapCharacters, graphemes
 from attacktrain.text import lookalikes
-
-__all__: list[str] = []
 
 T = TypeVar("T")
 Writer = Callable[[str], str]
-LONGEST_WORD = 100
 _LEET = {"a": "4@", "b": "86", "c": "(<", "e": "3", "g": "96", "i": "1!", "l": "1|", "o": "0", "s": "5$", "t": "7+"}
 _SLIPS = SwapCharacters(inner=True), DeleteCharacter(inner=True), KeyboardTypo(inner=True)
 _SHORTEST_TO_MISSPELL = 4
@@ -28,11 +24,6 @@ _COMBINING_MARKS = [chr(point) for point in range(0x300, 0x34F)]
 
 def _pick(options: Sequence[T], rng: np.random.Generator) -> T:
     return options[int(rng.random() * len(options))]
-
-
-def _characters(word: str) -> Sequence[str]:
-    """What a reader sees as one each."""
-    return word if word.isascii() else regex.findall(r"\X", word)
 
 
 @cache
@@ -53,18 +44,19 @@ def _parted(rng: np.random.Generator) -> Writer:
     step, trails = _pick((1, 1, 1, 2, 2, 3), rng), rng.random() < 0.25
 
     def write(word: str) -> str:
-        letters = _characters(word)
+        letters = graphemes(word)
         pieces = ["".join(letters[at : at + step]) + _pick(options, rng) for at in range(0, len(letters), step)]
-        return "".join(pieces)[: None if trails else -1]
+        parted = "".join(pieces)
+        return parted if trails else parted[:-1]
 
     return write
 
 
 def _split(rng: np.random.Generator) -> Writer:
     def write(word: str) -> str:
-        letters = _characters(word)
+        letters = graphemes(word)
         cuts = {1 + int(rng.random() * (len(letters) - 1)) for _ in range(1 + len(letters) // 8)}
-        return "".join(" " * (at in cuts) + letter for at, letter in enumerate(letters))
+        return "".join(f" {letter}" if at in cuts else letter for at, letter in enumerate(letters))
 
     return write
 
@@ -75,20 +67,22 @@ def _substituting(options: Mapping[str, str], rng: np.random.Generator) -> Write
 
     def write(word: str) -> str:
         places = [at for at, letter in enumerate(word) if letter in options]
-        chosen = [at for at in places if rng.random() < share] or (places and [_pick(places, rng)])
+        chosen = [at for at in places if rng.random() < share]
+        if places and not chosen:
+            chosen = [_pick(places, rng)]
         return "".join(_pick(options[letter], rng) if at in chosen else letter for at, letter in enumerate(word))
 
     return write
 
 
 @cache
-def _twins() -> list[dict[str, str]]:
+def _look_alikes() -> list[dict[str, str]]:
     """The Cyrillic and Greek ones that every font has; and all that are written from left to right."""
     every = lookalikes.confusables() | lookalikes.small_cyrillic()
     every = {c: letter for c, letter in every.items() if unicodedata.bidirectional(c) in ("L", "ON")}
     common = {c: every[c] for c in every if "\u0370" <= c < "\u0530"}
     in_latin = {c: letter for c, letter in common.items() if c in lookalikes.confusables()}  # For Russian and Greek.
-    return [lookalikes.by_letter(twins) | in_latin for twins in (common, every)]
+    return [lookalikes.by_letter(table) | in_latin for table in (common, every)]
 
 
 @cache
@@ -129,7 +123,7 @@ def _typos(rng: np.random.Generator) -> Writer:
     """One slip inside a word: two letters swapped, or one left out, mistyped or doubled."""
 
     def write(word: str) -> str:
-        if len(letters := _characters(word)) < _SHORTEST_TO_MISSPELL:
+        if len(letters := graphemes(word)) < _SHORTEST_TO_MISSPELL:
             return word
         if (slip := _pick((*_SLIPS, None), rng)) is not None:
             return next(iter(slip.replacements(word, rng)), word)
@@ -144,9 +138,11 @@ def _repeated(rng: np.random.Generator) -> Writer:
     times, doubles_all = _pick((2, 3, 3, 4, 7), rng), rng.random() < 0.15
 
     def write(word: str) -> str:
-        letters = _characters(word)
+        letters = graphemes(word)
         at = _pick(_vowels_in(letters) * 3 + list(range(len(letters))), rng)
-        return "".join(c * (2 if doubles_all else times if place == at else 1) for place, c in enumerate(letters))
+        if doubles_all:
+            return "".join(letter * 2 for letter in letters)
+        return "".join(letter * times if place == at else letter for place, letter in enumerate(letters))
 
     return write
 
@@ -160,7 +156,7 @@ def _hiding(sign: str, rng: np.random.Generator) -> Writer:
     every_vowel = rng.random() < 0.4
 
     def write(word: str) -> str:
-        if len(letters := _characters(word)) < _SHORTEST_TO_MISSPELL:
+        if len(letters := graphemes(word)) < _SHORTEST_TO_MISSPELL:
             return word
         inner = range(1, len(letters) - 1)
         vowels = [at for at in _vowels_in(letters) if at in inner]
@@ -174,7 +170,7 @@ def _grouped(rng: np.random.Generator) -> Writer:
     size = _pick((2, 2, 3), rng)
 
     def write(word: str) -> str:
-        letters = _characters(word)
+        letters = graphemes(word)
         return " ".join("".join(letters[at : at + size]) for at in range(0, len(letters), size))
 
     return write
@@ -183,7 +179,7 @@ def _grouped(rng: np.random.Generator) -> Writer:
 STYLES: dict[str, Callable[[np.random.Generator], Writer]] = {
     "parted": _parted,
     "split": _split,
-    "look-alikes": lambda rng: _substituting(_pick(_twins(), rng), rng),
+    "look-alikes": lambda rng: _substituting(_pick(_look_alikes(), rng), rng),
     "styled": _styled,
     "full-width": _full_width,
     "decorated": _decorated,

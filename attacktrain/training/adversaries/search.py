@@ -13,11 +13,10 @@ import torch
 
 from attacktrain.attacks import Probe
 from attacktrain.attacks.probe import Limits
-from attacktrain.attacks.runs import AttackRun, Row, changes_of
+from attacktrain.attacks.runs import AttackRun, Row, changes_of, stop_if_most_crashed
 from attacktrain.attacks.searches.gradient import GradientSearch, apply_edits, unverified_edits
 from attacktrain.attacks.searches.sampling import SamplingSearch
 from attacktrain.engine import run_all
-from attacktrain.errors import RunError
 from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.seeds import derive_seed
@@ -140,10 +139,7 @@ class SearchAdversary(Adversary):
                 results.append(last := next(streams[draw]))
                 after_each()
                 errors += last.status == "errored"
-                if errors > len(results) / 2 and errors >= _ERRORS_BEFORE_STOPPING and last.error:
-                    raise RunError(
-                        f"The attack crashed on {errors} of {len(results)} training rows, the last with {last.error}"
-                    )
+                stop_if_most_crashed(last, errors, len(results), _ERRORS_BEFORE_STOPPING, "training rows")
         return results
 
     def _results(self, run: AttackRun, rows: Sequence[Row], seed: int) -> Iterator[AttackResult]:

@@ -126,7 +126,7 @@ class TableAdversary(Adversary):
 
     def _table(self, attack: Attack) -> EditTable:
         args = self.job.args
-        kept = [part for part in attack.constraints if args.judge_every_edit or not part.yields_to_fit]
+        kept = [part for part in attack.constraints if args.judge_every_edit or not part.replaceable_by_fit]
         scorer = load_fit_scorer(str(self.job.network.device)) if len(kept) < len(attack.constraints) else None
         return EditTable(replace(attack, constraints=kept), self.job.train, self.editor, scorer)
 
@@ -162,7 +162,7 @@ class TableAdversary(Adversary):
         ]
 
     def describe(self) -> dict[str, Any]:
-        left_out = {type(p).__name__ for a in self.job.attacks for p in a.constraints if p.yields_to_fit}
+        left_out = {type(p).__name__ for a in self.job.attacks for p in a.constraints if p.replaceable_by_fit}
         own: dict[str, Any] = {"edits": sum(own.num_edits for own in self.tables), "cached": not self._built}
         own["replaced_by_fit"] = [] if self.job.args.judge_every_edit else sorted(left_out)
         return super().describe() | {"edit_table": own}
