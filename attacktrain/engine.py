@@ -6,6 +6,7 @@ thread. It knows nothing of texts or models.
 
 from __future__ import annotations
 
+import math
 import types
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -167,7 +168,7 @@ def drive(
         (position, result), as each job ends.
     """
     waiting = enumerate(jobs)
-    turns = [_turns(waiting, -(-capacity // groups), -(-max_live // groups)) for _ in range(groups)]
+    turns = [_turns(waiting, math.ceil(capacity / groups), math.ceil(max_live / groups)) for _ in range(groups)]
     try:
         while turns:
             for group in list(turns):
@@ -194,7 +195,12 @@ def _turns(
     try:
         while True:
             answered = iter(ready)
-            while entry := next(answered, None) or (weight < capacity and len(live) < max_live and next(waiting, None)):
+            while True:  # Steps the jobs that have their answers, then new ones while there is room.
+                entry = next(answered, None)
+                if entry is None and weight < capacity and len(live) < max_live:
+                    entry = next(waiting, None)
+                if entry is None:
+                    break
                 position, job = entry
                 live[position] = job
                 try:
@@ -218,7 +224,7 @@ def _turns(
                 return
             owners: list[int] = []
             if queues:
-                # Only the fullest is served. The others go on filling, so jobs that were out of step fall into it.
+                # Only the fullest queue is served. The others go on filling, which brings the jobs into step.
                 runner = max(queues, key=lambda runner: (not getattr(runner, "patient", False), queues[runner].weight))
                 queue = queues.pop(runner)
                 owners, weight = queue.owners, weight - queue.weight
@@ -288,7 +294,7 @@ def _recover(runner: Runner, requests: list[Request], error: Exception) -> None:
         request.error = error
     if len(requests) == 1:
         return
-    sample = requests[:: -(-len(requests) // _TRIES_IN_AN_OUTAGE)]
+    sample = requests[:: math.ceil(len(requests) / _TRIES_IN_AN_OUTAGE)]
     for tries, request in enumerate(sample):
         sleep(RETRY_PAUSE * 2**tries)
         request.error = _launch(runner, [request])()

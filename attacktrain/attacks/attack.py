@@ -76,11 +76,13 @@ class Attack:
 
     def for_task(self, task: str) -> Attack:
         """This attack with the goal and the rules that it has on the task of that name."""
-        if (own := TASK_PARTS.get(task)) is None:
+        if (task_parts := TASK_PARTS.get(task)) is None:
             return self
         present = set(map(type, self.constraints))
-        attack = self.with_constraints(*(rule for rule in own.constraints if type(rule) not in present))
-        return replace(attack, goal=own.goals[type(self.goal)](self.goal)) if type(self.goal) in own.goals else attack
+        attack = self.with_constraints(*(rule for rule in task_parts.constraints if type(rule) not in present))
+        if convert := task_parts.goals.get(type(self.goal)):
+            return replace(attack, goal=convert(self.goal))
+        return attack
 
     def for_example(self, original: Text, label: Any) -> Attack:
         """This attack with the constraints that depend on an example's label made ready for it."""
@@ -99,7 +101,7 @@ class Attack:
         for part in attack.parts():
             part.check(victim, field_names)
             if part.needs_gradients:
-                _ = victim.gradients
+                _ = victim.gradients  # Raises if the victim has none.
         return attack
 
     def parts(self) -> Iterator[Part]:
@@ -118,10 +120,10 @@ class Attack:
     @cached_property
     def masking_constraints(self) -> int:
         """How many of the cheap constraints, from the first, can judge `Candidates` as they are."""
-        able = [
-            has_array_form(constraint, "allows_candidates", "allows", "filter") for constraint in self.cheap_constraints
-        ]
-        return [*able, False].index(False)
+        for count, constraint in enumerate(self.cheap_constraints):
+            if not has_array_form(constraint, "allows_candidates", "allows", "filter"):
+                return count
+        return len(self.cheap_constraints)
 
     @cached_property
     def proposes_candidates(self) -> bool:

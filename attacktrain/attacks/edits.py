@@ -37,5 +37,8 @@ def _span(text: Text, candidate: Text) -> Span:
     start, end = first + text.spans[slots[0]][0], last + text.spans[slots[-1]][1]
     old, new = "".join(text.fields), "".join(candidate.fields)
     if len(new) < start + len(old) - end:  # A deleted word takes a space with it: the one before, if there is one.
-        start, end = (start - 1, end) if old[start - 1 : start] == " " and start > first else (start, end + 1)
+        if start > first and old[start - 1] == " ":
+            start -= 1
+        else:
+            end += 1
     return start, end, new[start : len(new) - (len(old) - end)]

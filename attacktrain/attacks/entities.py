@@ -46,8 +46,10 @@ def is_respelling(old: str, new: str) -> bool:
     letters = "".join(new.split()).casefold()
     near = DamerauLevenshtein.distance(old.casefold(), letters) <= max(1, len(old) // 4)
     plain = [character for character in letters if character.isascii() and character.isalpha()]
-    left = iter(old.casefold())  # A disguise hides letters, and adds no plain ones of its own.
-    disguised = old.isascii() and len(plain) < len(letters) >= len(old) and all(letter in left for letter in plain)
+    # A disguise hides letters and adds no plain ones, so the plain letters are a subsequence of the old word.
+    remaining = iter(old.casefold())
+    is_subsequence = all(letter in remaining for letter in plain)
+    disguised = old.isascii() and is_subsequence and len(plain) < len(letters) and len(letters) >= len(old)
     return bool(letters) and (near or disguised)
 
 
@@ -114,11 +116,11 @@ class SwapEntity(Transformation):
 
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
         proposals, words = [], text.original.words
-        for own, kind in _entity_slots(text.original, probe.label):
+        for entity, kind in _entity_slots(text.original, probe.label):
             names = self._by_type.get(kind.casefold())
-            if names and own and own[0] in slots:
+            if names and entity and entity[0] in slots:
                 drawn = (names[at] for at in probe.rng.permutation(len(names))[: self.max_candidates])
                 # One that shares a word with the old would be taken for that word with an insertion beside it.
-                others = (name for name in drawn if {words[slot] for slot in own}.isdisjoint(name.split()))
-                proposals += [text.edit({**dict.fromkeys(own, ""), own[0]: name}) for name in others]
+                others = (name for name in drawn if {words[slot] for slot in entity}.isdisjoint(name.split()))
+                proposals += [text.edit({**dict.fromkeys(entity, ""), entity[0]: name}) for name in others]
         return proposals

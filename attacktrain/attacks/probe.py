@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from attacktrain.attacks.parts import Goal, Scored
+from attacktrain.attacks.parts import Goal, Scored, best_first
 from attacktrain.engine import Clock, Request, Runner, gather
 from attacktrain.errors import UsageError
 from attacktrain.models.victims.unanswered import Unanswered
@@ -33,6 +33,7 @@ MAX_CANDIDATES = 500_000
 _ITEMS_BETWEEN_CLOCK_CHECKS = 128
 # A step on a long text is asked in parts, so that memory grows with the length and not with its square.
 _WORDS_IN_A_REQUEST = 500_000
+_WORST_SCORE = -1e9
 
 Items = TypeVar("Items", list[Any], Candidates)
 Texts = TypeVar("Texts", list[Text], Candidates)
@@ -121,10 +122,10 @@ class Probe:
         self._answers: dict[Runner, dict[Hashable, Any]] = {}
         self._exact: dict[Hashable, Scored] = {}
         self._admitted: set[Hashable] = {original.key}
-        self._part = max(1, _WORDS_IN_A_REQUEST // (2 + len(original.words)))
+        self._items_per_request = max(1, _WORDS_IN_A_REQUEST // (2 + len(original.words)))
         if self.limits.time_limit is not None:  # One step on a long text can take minutes.
-            self._part = min(self._part, _ITEMS_BETWEEN_CLOCK_CHECKS)
-        self._asks_plainly = type(attack.goal).request is Goal.request
+            self._items_per_request = min(self._items_per_request, _ITEMS_BETWEEN_CLOCK_CHECKS)
+        self._has_default_request = type(attack.goal).request is Goal.request
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -419,7 +420,7 @@ class Probe:
             outputs, scores, flags = await self._score_arrays(proposals)
             scored = self._contenders(proposals, outputs, scores.tolist(), flags.tolist(), current.score)
             if len(scored) == 1 and not self.attack.model_constraints and proposals.parent.key in self._admitted:
-                self._admitted.add(scored[0].text.key)  # The usual step, by the short way.
+                self._admitted.add(scored[0].text.key)  # No constraint is left to ask.
                 return await self._settle(scored)
             await self._admit_useful(scored, current.score)
             scored = await self._settle(scored)
@@ -432,13 +433,13 @@ class Probe:
         """A step that a limit may cut short goes text by text, in a defined order."""
         limits, size = self.limits, len(candidates.words)
         uncut = limits.time_limit is None and 0 < size <= (limits.query_budget or math.inf) - self.queries
-        return uncut and self._asks_plainly and hasattr(self.victim.scores, "takes_candidates")
+        return uncut and self._has_default_request and hasattr(self.victim.scores, "takes_candidates")
 
     async def _score_arrays(self, candidates: Candidates) -> tuple[Any, np.ndarray, np.ndarray]:
         """Their outputs, scores and success flags."""
         runner, size = self.victim.scores, len(candidates.words)
         self.queries += size
-        if size <= self._part:
+        if size <= self._items_per_request:
             (outputs,) = await Request(runner, (candidates,), size * self._weight)
         else:
             parts = self._in_parts(candidates)
@@ -449,11 +450,12 @@ class Probe:
         self, candidates: Candidates, outputs: Any, scores: list[float], flags: list[bool], floor: float
     ) -> list[Scored]:
         """The few that a greedy step could choose, in alphabetical order. No other is ever made."""
-        refusable, wins = bool(self.attack.model_constraints), True in flags
-        exact = wins and self.victim.scores is self.victim.exact_scores
-        if wins and (refusable or self.limits.successes > 1 or not exact):
+        refusable = bool(self.attack.model_constraints)  # The best may be refused, so its rivals are kept too.
+        any_success = any(flags)
+        exact = any_success and self.victim.scores is self.victim.exact_scores
+        if any_success and (refusable or self.limits.successes > 1 or not exact):
             kept = [i for i, score in enumerate(scores) if score > floor or flags[i]]
-        elif wins:
+        elif any_success:
             top = max(compress(scores, flags))
             kept = [i for i, score in enumerate(scores) if score == top and flags[i]]
         elif (top := max(scores)) <= floor:
@@ -486,18 +488,15 @@ class Probe:
             The admitted ones, best first.
         """
 
-        def ranked(scored: list[Scored]) -> list[Scored]:
-            return sorted(scored, key=lambda entry: (not entry.succeeded, -entry.score))
-
         async def admit_best(scored: list[Scored]) -> None:
-            waiting, missing = [entry.text for entry in ranked(scored)], count + self.limits.successes - 1
+            waiting, missing = [entry.text for entry in best_first(scored)], count + self.limits.successes - 1
             while waiting and missing > 0:
                 size = max(missing, len(scored) - len(waiting))  # Doubles, where the constraint refuses many.
                 missing -= len(await self._pass_models(waiting[:size]))
                 waiting = waiting[size:]
 
         scored = await self._score(list(proposals), admit_best)
-        return ranked([entry for entry in scored if entry.text.key in self._admitted])[:count]
+        return best_first(entry for entry in scored if entry.text.key in self._admitted)[:count]
 
     async def _score(
         self,
@@ -530,8 +529,8 @@ class Probe:
         return scored
 
     async def _settle(self, scored: list[Scored]) -> list[Scored]:
-        if hopeful := [i for i, entry in enumerate(scored) if entry.succeeded]:
-            await self._settle_successes(scored, sorted(hopeful, key=lambda i: -scored[i].score))
+        if unconfirmed := [i for i, entry in enumerate(scored) if entry.succeeded]:
+            await self._settle_successes(scored, sorted(unconfirmed, key=lambda i: -scored[i].score))
         for entry in scored:
             if self.best is not None and entry.score > self.best.score and entry.text.key in self._admitted:
                 self.best = entry
@@ -544,9 +543,9 @@ class Probe:
             self.successes.setdefault(text.content, exact)
         return text.content in self.successes
 
-    async def _settle_successes(self, scored: list[Scored], hopeful: list[int]) -> None:
+    async def _settle_successes(self, scored: list[Scored], unconfirmed: list[int]) -> None:
         settled = False
-        for i in hopeful:
+        for i in unconfirmed:
             entry = scored[i]
             if entry.text.key not in self._admitted:
                 scored[i] = entry._replace(succeeded=False)
@@ -557,8 +556,11 @@ class Probe:
             elif len(self.successes) >= self.limits.successes:
                 settled = True
             else:  # More are wanted: steer the search away from this one.
-                scored[i] = entry._replace(score=-1e9, succeeded=False)
-        if self.break_similarity_ties and len(rivals := [scored[i].text for i in hopeful if scored[i].succeeded]) > 1:
+                scored[i] = entry._replace(score=_WORST_SCORE, succeeded=False)
+        if (
+            self.break_similarity_ties
+            and len(rivals := [scored[i].text for i in unconfirmed if scored[i].succeeded]) > 1
+        ):
             await self.break_similarity_ties(rivals, self)
 
     async def score_exactly(self, text: Text) -> Scored:
@@ -587,7 +589,7 @@ class Probe:
                 if not self.unanswered:
                     self.first_unanswered = texts[at]
                 self.unanswered[texts[at].key] = outputs[at]
-            return np.where(missing, -1e9, scores), flags & ~missing
+            return np.where(missing, _WORST_SCORE, scores), flags & ~missing
         return scores, flags
 
     def _assess(self, outputs: Sequence[object], texts: list[Text]) -> list[Scored]:
@@ -595,10 +597,10 @@ class Probe:
         return list(map(Scored, texts, outputs, scores.tolist(), flags.tolist()))
 
     def _in_parts(self, items: Items) -> Iterator[Items]:
-        for start in range(0, len(items), self._part):
+        for start in range(0, len(items), self._items_per_request):
             if start:
                 self._check_clock()
-            yield items[start : start + self._part]
+            yield items[start : start + self._items_per_request]
 
     def _check_clock(self) -> None:
         if self.limits.time_limit is not None and self.clock.seconds >= self.limits.time_limit:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from attacktrain.errors import UsageError
 from attacktrain.models.folding import normalizer_of
 
 if TYPE_CHECKING:
@@ -14,10 +13,9 @@ if TYPE_CHECKING:
 
 def normalizer_of_victim(probe: Probe) -> Callable[[str], str]:
     """Two strings that this maps to the same are the same to the victim."""
-    try:
-        network = getattr(probe.victim, "network", None)
-    except UsageError:  # An augmenter has no victim.
+    if not probe.has_victim:
         return str
+    network = getattr(probe.victim, "network", None)
     normalize = normalizer_of(getattr(network, "tokenizer", None))
     if network is None or network.record.spelling is None:
         return normalize

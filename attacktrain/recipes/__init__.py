@@ -120,7 +120,7 @@ def as_attacks(attacks: Sequence[str | Attack] | str | Attack, **options: Any) -
             attack = replace(kit.finish(build(kit)), name=name)
             unused &= kit.unused()
         if not isinstance(attack, Attack):
-            hint = " For one of attacktrain.compat, pass attack.native()." * hasattr(attack, "native")
+            hint = " For one of attacktrain.compat, pass attack.native()." if hasattr(attack, "native") else ""
             raise UsageError(f"An attack is a recipe's name or an Attack, not {type(attack).__name__}.{hint}")
         built.append(attack)
     refuse_unused(",".join(attack.name for attack in built) or "none", unused)

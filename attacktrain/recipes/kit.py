@@ -83,20 +83,23 @@ class Kit:
     def finish(self, attack: Attack) -> Attack:
         """Adds what the user asked for and the recipe did not provide."""
         options, constraints = self.options, list(attack.constraints)
-        if options.stopwords is not None and "stopwords" not in self._used:
-            constraints.append(self.stopwords())
-        if options.stopwords is not None:  # An entry such as [order] or c++ is no word that a text is split into.
+        if options.stopwords is not None:
+            if "stopwords" not in self._used:
+                constraints.append(self.stopwords())
+            # An entry such as [order] or c++ is no word that a text is split into.
             entries = sorted(entry for entry in load_stopwords(options.stopwords) if not _WORD.fullmatch(entry))
-            constraints += [Protect(entries)] if entries else []
+            if entries:
+                constraints.append(Protect(entries))
         if options.min_similarity is not None and "min_similarity" not in self._used:
             constraints.append(self.sentence_similarity())
         if options.min_fit is not None and "min_fit" not in self._used:
             constraints.append(FitsSentence(load_fit_scorer(options.device), self.option("min_fit")))
         if (cap := self.option("max_words_changed")) is not None:
             constraints = [constraint for constraint in constraints if not isinstance(constraint, MaxWordsChanged)]
-            constraints.append(
-                MaxWordsChanged(cap) if isinstance(cap, int) else MaxWordsChanged(None, cap, round_up=False)
-            )
+            if isinstance(cap, int):
+                constraints.append(MaxWordsChanged(max_count=cap))
+            else:
+                constraints.append(MaxWordsChanged(max_fraction=cap, round_up=False))
         constraints += _protections(self.option("protect"))
         if (margin := self.option("margin")) is not None:
             attack = replace(attack, goal=RegressionError(margin))

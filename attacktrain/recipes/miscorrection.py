@@ -11,7 +11,7 @@ from attacktrain.recipes.kit import Kit
 def build(kit: Kit) -> Attack:
     return Attack(
         Untargeted(),
-        [EditOnce(), kit.stopwords(), kit.frozen_premise(), MinWordLength(5), MaxWordsChanged(None, 0.1)],
+        [EditOnce(), kit.stopwords(), kit.frozen_premise(), MinWordLength(5), MaxWordsChanged(max_fraction=0.1)],
         UnmendedSlips(),
         WordImportanceSearch("delete"),
     )

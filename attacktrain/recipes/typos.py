@@ -11,7 +11,14 @@ from attacktrain.recipes.kit import Kit
 def build(kit: Kit) -> Attack:
     return Attack(
         Untargeted(),
-        [EditOnce(), kit.stopwords(), kit.frozen_premise(), MinWordLength(5), NotAWord(), MaxWordsChanged(None, 0.1)],
+        [
+            EditOnce(),
+            kit.stopwords(),
+            kit.frozen_premise(),
+            MinWordLength(5),
+            NotAWord(),
+            MaxWordsChanged(max_fraction=0.1),
+        ],
         AnyOf(SwapCharacters(inner=True), DeleteCharacter(inner=True), KeyboardTypo(inner=True)),
         WordImportanceSearch("delete"),
     )

@@ -10,8 +10,6 @@ from collections.abc import Iterable
 
 from attacktrain.text import lookalikes
 
-__all__: list[str] = []
-
 Rule = tuple[str, str]
 """A pattern, and what replaces each match."""
 
@@ -89,8 +87,8 @@ def _look_alikes(keep_accents: bool) -> list[Rule]:
         (MAYBE, SURE),
         (_HIDDEN, SURE),
         *(
-            (SURE + _any_of(own), letter)
-            for letter, own in lookalikes.by_letter(every | lookalikes.tag_letters()).items()
+            (SURE + _any_of(forms), letter)
+            for letter, forms in lookalikes.by_letter(every | lookalikes.tag_letters()).items()
         ),
     ]
 

@@ -170,8 +170,8 @@ def fits(word: str, replacement: str, tag: str) -> bool:
     listed = _listed_parts(word).get(replacement)
     if listed is not None:
         return letter in listed
-    own_forms = [form for form in _forms(word) if form[0] == letter]
-    return not own_forms or any(form in _forms(replacement) for form in own_forms)
+    word_forms = [form for form in _forms(word) if form[0] == letter]
+    return not word_forms or any(form in _forms(replacement) for form in word_forms)
 
 
 @lru_cache(maxsize=_CACHED_WORDS)

@@ -8,8 +8,6 @@ from functools import cache
 from itertools import chain
 from string import ascii_letters
 
-__all__: list[str] = []
-
 _LETTER_IN_NAME = re.compile(
     r"(?:NEGATIVE \w+ )?LATIN (?P<case>SMALL LETTER|CAPITAL LETTER|LETTER SMALL CAPITAL) (?P<letter>[A-Z])"
     r"(?: WITH (?!.*LETTER).+| BAR)?"

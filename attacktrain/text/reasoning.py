@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-__all__: list[str] = []
-
 _MARKS = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",

@@ -228,7 +228,10 @@ class Text:
         if self.previous is not None and self.previous._changed is not None:
             slots = set(self.previous._changed)
             for slot, new in self.edits:
-                (slots.discard if new == first[slot] else slots.add)(slot)
+                if new == first[slot]:
+                    slots.discard(slot)
+                else:
+                    slots.add(slot)
             changed = tuple(sorted(slots))
         else:
             changed = tuple(slot for slot, word in enumerate(self.words) if word != first[slot])

@@ -77,22 +77,24 @@ def are_antonyms(a: str, b: str) -> bool:
     return _negates_by_affix(a, b) or _negates_by_affix(b, a) or b in shipped_table("antonyms").rows.get(a, "").split()
 
 
+def _english_letters(words: list[str]) -> int:
+    """Letters, and not words: short words are often English by chance, and some scripts do not space their words."""
+    known, stopwords = shipped_table("forms").rows, _english_stopwords()
+    return sum(len(word) for word in words if word in known or word in stopwords)
+
+
 def looks_english(texts: Iterable[str]) -> bool:
     """Whether most words of the first 200 texts are English. Texts with no letters give no reason for doubt."""
     sample = [texts] if isinstance(texts, str) else islice(texts, _SAMPLED_TEXTS)
     words = [word for text in sample for word in re.findall(r"[^\W\d_]+", text[:_SAMPLED_CHARACTERS].lower())]
-    known, stopwords = shipped_table("forms").rows, _english_stopwords()
-    # Counted in letters: short words are often English by chance, and some scripts do not space their words.
-    english = sum(len(word) for word in words if word in known or word in stopwords)
-    return english >= _ENGLISH_SHARE * sum(map(len, words))
+    return _english_letters(words) >= _ENGLISH_SHARE * sum(map(len, words))
 
 
 @lru_cache(maxsize=4096)
 def is_english(text: str) -> bool:
     """`looks_english` for one text, which may be short and full of names: only clear signs count against it."""
     words = re.findall(r"[^\W\d_]+", text[:_SAMPLED_CHARACTERS].lower())
-    known, stopwords, foreign = shipped_table("forms").rows, _english_stopwords(), word_list("foreign")
+    stopwords, foreign = _english_stopwords(), word_list("foreign")
     if sum(word in foreign for word in words) > sum(word in stopwords and word not in foreign for word in words):
         return False
-    english = sum(len(word) for word in words if word in known or word in stopwords)
-    return english >= _ENGLISH_SHARE_OF_ONE_TEXT * sum(map(len, words))
+    return _english_letters(words) >= _ENGLISH_SHARE_OF_ONE_TEXT * sum(map(len, words))

@@ -55,12 +55,11 @@ class MultiLabelGoal(Goal):
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
         first = outputs[0] if probe.first is None else probe.first.output
         margins, true, aimed = self._margins(outputs), np.greater(probe.label, 0), self._aimed_at(first, probe)
-        wrong = -np.logaddexp(0, np.where(true, margins, -margins) / probe.unit)
-        scores = probe.unit * np.logaddexp.reduce(wrong[:, aimed], axis=1) if aimed.any() else 0 * margins.sum(1)
-        now, before = (
-            ((own > 0) != true) & np.greater_equal(probe.label, 0) for own in (margins, self._margins(first))
-        )
-        return scores, self._succeeds(now, before, aimed)
+        log_p_wrong = -np.logaddexp(0, np.where(true, margins, -margins) / probe.unit)
+        scores = probe.unit * np.logaddexp.reduce(log_p_wrong[:, aimed], axis=1) if aimed.any() else 0 * margins.sum(1)
+        rated = np.greater_equal(probe.label, 0)
+        wrong, wrong_at_first = ((margins > 0) != true) & rated, ((self._margins(first) > 0) != true) & rated
+        return scores, self._succeeds(wrong, wrong_at_first, aimed)
 
     def _succeeds(self, wrong: np.ndarray, wrong_at_first: np.ndarray, aimed: np.ndarray) -> np.ndarray:
         return wrong[:, aimed].sum(1) > 0

@@ -73,13 +73,13 @@ class TaggingGoal(Goal):
 
     def gradient_label(self, text: Text, probe: Probe) -> Any:
         tags = self._tags_to_leave(probe.first.output if probe.first else None, probe)
-        return _once(tags, _origins(text, probe)).tolist()
+        return _tags_by_origin(tags, _origins(text, probe)).tolist()
 
     def skips(self, first: Scored, probe: Probe) -> bool:
         return not self._aimed_at(first.output, probe).any()
 
 
-def _once(tags: np.ndarray, origins: list[int]) -> np.ndarray:
+def _tags_by_origin(tags: np.ndarray, origins: list[int]) -> np.ndarray:
     """Each word's tag by its origin. Of a word that was split, only the first part has it."""
     at = np.array(origins, int)
     return np.where(np.diff(at, prepend=-2) == 0, _IGNORED, tags[at])
@@ -102,7 +102,7 @@ class ChangeSpans(TaggingGoal):
         scores, flags = [], []
         for output, text in zip(outputs, texts):
             origins = _origins(text, probe)
-            by_origin = _once(tags, origins)[:, None]
+            by_origin = _tags_by_origin(tags, origins)[:, None]
             others = (by_origin != _IGNORED) & (by_origin != np.arange(output.log_probabilities.shape[1]))
             scores.append(probe.unit * np.logaddexp.reduce(_tempered(output, probe.unit)[others], initial=_HOPELESS))
             flags.append(len(set(follow(true, origins)) ^ set(output.entities)) > errors)

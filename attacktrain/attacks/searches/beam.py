@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from attacktrain.attacks.parts import Scored, Search, require_positive
+from attacktrain.attacks.parts import Scored, Search, best_first, require_positive
 
 if TYPE_CHECKING:
     from attacktrain.attacks.probe import Probe
@@ -25,7 +25,6 @@ class BeamSearch(Search):
 
     width: int = 8
     judge_last: bool = False
-    """Asks the victim before a constraint's model (see `Probe.leaders`). It finds the same texts."""
 
     def __post_init__(self) -> None:
         require_positive(self, "width")
@@ -41,7 +40,7 @@ class BeamSearch(Search):
             scored = await (probe.leaders(texts, self.width) if self.judge_last else probe.score(texts))
             if not scored:
                 break
-            ranked = sorted(scored, key=lambda entry: (not entry.succeeded, -entry.score))
+            ranked = best_first(scored)
             if ranked[0].succeeded:
                 return ranked[0]
             beam = [entry.text for entry in ranked[: self.width]]

@@ -60,6 +60,8 @@ class CharmerSearch(SamplingSearch):
 
 
 def _transformation(probe: Probe) -> AnyCharacter:
-    if not isinstance(own := probe.attack.transformation, AnyCharacter):
-        raise UsageError(f"CharmerSearch takes its alphabet from AnyCharacter, not from {type(own).__name__}.")
-    return own
+    if not isinstance(transformation := probe.attack.transformation, AnyCharacter):
+        raise UsageError(
+            f"CharmerSearch takes its alphabet from AnyCharacter, not from {type(transformation).__name__}."
+        )
+    return transformation

@@ -43,7 +43,9 @@ class DifferentialEvolution(Search):
         if not by_word:
             return None
         edits = min(most_edits(probe) or _EDITS_WITHOUT_A_CAP, len(by_word))
-        options = [*by_word, *[[first.text]] * (edits > 1)]  # The original stands for "no edit".
+        options = list(by_word)
+        if edits > 1:
+            options.append([first.text])  # The original stands for "no edit".
         rng, size = probe.rng, max(4, min(self.members_per_number * 2 * edits, _MOST_MEMBERS))
         # A Latin hypercube: each number's range is covered evenly.
         trials = (rng.random((size, 2 * edits)).argsort(0) + rng.random((size, 2 * edits))) / size

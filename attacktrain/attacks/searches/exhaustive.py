@@ -41,8 +41,8 @@ class _Space:
     def size(self) -> int:
         """The combinations of one edit or more, with at most one at each word."""
         ways = [1] + [0] * min(self.most_words, len(self.options))
-        for own in self.options:
-            ways = [1, *(same + fewer * len(own) for same, fewer in zip(ways[1:], ways))]
+        for word_edits in self.options:
+            ways = [1, *(same + fewer * len(word_edits) for same, fewer in zip(ways[1:], ways))]
         return sum(ways) - 1
 
     async def score(self, wanted: Iterable[Sequence[Edit]]) -> None:
@@ -67,10 +67,10 @@ class _Space:
 
     def neighbours(self, edits: Combination) -> Iterator[Combination]:
         """With one word's edit taken back, changed or added."""
-        for own in self.options:
-            rest = tuple(edit for edit in edits if edit[0] != own[0][0])
+        for word_edits in self.options:
+            rest = tuple(edit for edit in edits if edit[0] != word_edits[0][0])
             yield rest
-            yield from ((*rest, edit) for edit in own if len(rest) < self.most_words)
+            yield from ((*rest, edit) for edit in word_edits if len(rest) < self.most_words)
 
 
 @dataclass(frozen=True)
@@ -94,19 +94,19 @@ class ExhaustiveSearch(Search):
         return probe.limits.query_budget or self.max_queries
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
-        space, before = _Space(probe, self._queries(probe)), probe.rng.bit_generator.state
+        space, rng_state = _Space(probe, self._queries(probe)), probe.rng.bit_generator.state
         proposals = await probe.proposals(first.text)
         singles = [text.edits[0] for text in proposals if len(text.edits) == 1]
         # Random typos are only a sample of the recipe's edits.
-        is_whole = len(singles) == len(proposals) and probe.rng.bit_generator.state == before
-        is_whole = is_whole and probe.sees_every_word
+        has_every_edit = len(singles) == len(proposals) and probe.rng.bit_generator.state == rng_state
+        has_every_edit = has_every_edit and probe.sees_every_word
         try:
             await space.score([edit] for edit in singles)
             by_word: dict[int, list[Edit]] = {}
             for edit in sorted(singles, key=lambda edit: -space.scores[edit,]):
                 by_word.setdefault(edit[0], []).append(edit)
             space.options = list(by_word.values())
-            strongest = [own[0] for own in space.options[: space.most_words]]
+            strongest = [word_edits[0] for word_edits in space.options[: space.most_words]]
             await space.score(strongest[:count] for count in range(2, len(strongest) + 1))
             if space.size() - len(space.scores) > space.last_query - probe.queries:
                 await self._climb(space)
@@ -114,7 +114,12 @@ class ExhaustiveSearch(Search):
             await space.score(space.every_combination())
         except _Found as found:
             return found.args[0]
-        if singles and is_whole and probe.victim.precision == "fp32" and not (probe.successes or probe.unanswered):
+        if (
+            singles
+            and has_every_edit
+            and probe.victim.precision == "fp32"
+            and not (probe.successes or probe.unanswered)
+        ):
             raise StopSearch("proved")
         return None
 
@@ -129,7 +134,7 @@ class ExhaustiveSearch(Search):
             else:
                 count = rng.integers(1, 1 + min(space.most_words, len(space.options)))
                 words = (space.options[word] for word in rng.permutation(len(space.options))[:count])
-                current = tuple(sorted(own[rng.integers(len(own))] for own in words))
+                current = tuple(sorted(word_edits[rng.integers(len(word_edits))] for word_edits in words))
         raise StopSearch("query_budget")
 
 
@@ -148,7 +153,7 @@ class Rechecked(ExhaustiveSearch):
             return found
         try:
             return await super().search(first, probe)
-        except StopSearch as stop:  # Its own allowance is no budget of the user's.
+        except StopSearch as stop:  # Running out of `max_queries` is not running out of the user's budget.
             if stop.args[0] == "query_budget" and probe.queries < (probe.limits.query_budget or math.inf):
                 return None
             raise

@@ -19,8 +19,8 @@ _EDITS_FOR_A_STALE_GRADIENT = 5
 # The most edits in one try on a short text.
 _STRIDE = 3
 # Edits usually add more to a sure model's score than is expected, so the first try makes few.
-_FIRST_YIELD = 4.0
-_LEAST_YIELD = 0.3
+_FIRST_GAIN_RATIO = 4.0
+_LEAST_GAIN_RATIO = 0.3
 
 
 async def unverified_edits(probe: Probe, share: float) -> Text:
@@ -76,7 +76,8 @@ class GradientSearch(Search):
         words = len(draft.probe.original.words)
         stride = widest = max(_STRIDE, words // (2 * self.words_per_edit))
         rounds = self.rounds + 2 * max(0, words // self.words_per_edit - 1)
-        ranked_at, yields = None, _FIRST_YIELD  # What edits have added to the score, over what was expected.
+        ranked_at = None
+        gain_ratio = _FIRST_GAIN_RATIO  # What edits have added to the score, over what was expected.
         for number in range(rounds):
             if ranked_at is not draft.scored:
                 await draft.rank(max(self.followed, words // 2))
@@ -84,9 +85,9 @@ class GradientSearch(Search):
             revising = number >= rounds - self.revising_rounds
             # A sure model's first gradient is nearly flat, and its signs say little. Later ones are believed.
             floor = 0.0 if number else -math.inf
-            tries, width, made, weak = self.tries, 1, 0, None
+            tries, width, made, best_weak_try = self.tries, 1, 0, None
             while tries and made < max(_EDITS_FOR_A_STALE_GRADIENT, widest):
-                wanted = abs(draft.scored.score) / yields
+                wanted = abs(draft.scored.score) / gain_ratio
                 if not (groups := await draft.shortlist(min(width, tries), stride, wanted, revising, floor)):
                     break
                 tries -= len(groups)
@@ -98,19 +99,23 @@ class GradientSearch(Search):
                 draft.spent.update(pair[0][0] for pair in alone if pair is best or not self._helps(draft, *pair))
                 if helps:
                     if (expected := draft.expects(group)) > 0:
-                        yields = max(_LEAST_YIELD, (found.score - draft.scored.score) / expected)
+                        gain_ratio = max(_LEAST_GAIN_RATIO, (found.score - draft.scored.score) / expected)
                     draft.keep(group, found)
                     stride, width, made = min(widest, 2 * stride), 1, made + len(group)
                 else:
-                    stride, width = (len(group) // 2, 1) if len(group) > 1 else (1, 2 * width)
-                    weak = best if found.score > (weak[1] if weak else draft.scored).score else weak
+                    if len(group) > 1:  # Try fewer edits together.
+                        stride, width = len(group) // 2, 1
+                    else:  # Try more single edits side by side.
+                        stride, width = 1, 2 * width
+                    if found.score > (best_weak_try[1] if best_weak_try else draft.scored).score:
+                        best_weak_try = best
                 if draft.scored.succeeded:
                     await _take_back(draft)
                     if (result := await draft.submit()).succeeded:
                         return result
-            if weak and not made:
-                draft.keep(*weak)
-            yields = min(yields, _FIRST_YIELD)
+            if best_weak_try and not made:
+                draft.keep(*best_weak_try)
+            gain_ratio = min(gain_ratio, _FIRST_GAIN_RATIO)
         return None
 
     def _helps(self, draft: Draft, group: list[int], found: Scored) -> bool:

@@ -36,7 +36,6 @@ class WordImportanceSearch(Search):
 
     ranking: str = "delete"
     judge_last: bool = False
-    """Asks the victim before a constraint's model (see `Probe.improvements`). It finds the same texts."""
 
     def __post_init__(self) -> None:
         if self.ranking not in RANKINGS:
@@ -81,6 +80,5 @@ class WordImportanceSearch(Search):
             )
 
         # The softmax's denominator is the same for every word, so it does not change their order.
-        fitness = probe.fitness
-        saliency = fitness(scores)
-        return np.exp(saliency - saliency.max()) * fitness(np.array(await probe.gather(map(best_edit, slots))))
+        saliency = probe.fitness(scores)
+        return np.exp(saliency - saliency.max()) * probe.fitness(np.array(await probe.gather(map(best_edit, slots))))

@@ -59,10 +59,10 @@ class ParticleSwarm(Search):
             self_reliance = _FIRST_INERTIA - (_FIRST_INERTIA - _LAST_INERTIA) * step / self.iterations
             inertias = self._inertias(self_reliance, self._fitness(particles, probe), starts, probe.rng)
             moves = []
-            for particle, own, velocity, inertia in zip(particles, own_bests, velocities, inertias):
-                pulls = [np.where(_differing(particle.text, best.text), 1, -1) for best in (own, leader)]
+            for particle, own_best, velocity, inertia in zip(particles, own_bests, velocities, inertias):
+                pulls = [np.where(_differing(particle.text, best.text), 1, -1) for best in (own_best, leader)]
                 velocity[:] = inertia * velocity + (1 - inertia) * _TOP_SPEED * (pulls[0] + pulls[1])
-                guides = [(own.text, self_reliance), (leader.text, 1 - self_reliance)]
+                guides = [(own_best.text, self_reliance), (leader.text, 1 - self_reliance)]
                 moves.append(self._move(particle.text, guides, self._switch_chances(velocity), probe))
             particles = await probe.score(await probe.gather(moves))
             if not best_of(particles).succeeded:
@@ -84,7 +84,7 @@ class ParticleSwarm(Search):
         self, particles: list[Scored], own_bests: list[Scored], known: dict[Content, list[Scored]], probe: Probe
     ) -> None:
         """Particles soon coincide, so `known` keeps each text's best edits and spares their queries."""
-        shares = [self._share_changed(particle.text, own.text) for particle, own in zip(particles, own_bests)]
+        shares = [self._share_changed(particle.text, own_best.text) for particle, own_best in zip(particles, own_bests)]
         chosen = [i for i, share in enumerate(shares) if probe.rng.random() < 1 - 2 * share]
         chosen.sort(key=lambda i: -particles[i].score)  # If the budget ends here, it has gone to the best.
         for start in range(0, len(chosen), _MUTATED_AT_ONCE):

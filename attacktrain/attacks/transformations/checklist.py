@@ -88,7 +88,7 @@ class ChangeNumber(WordSwap):
         number = int(word)
         low, high = (number - 10, number + 10) if number in _YEARS else (2, 2 * number)
         drawn = low + rng.choice(high - low, min(self.count, high - low), replace=False)
-        return [str(other + (other >= number)) for other in drawn.tolist()]
+        return [str(other + 1 if other >= number else other) for other in drawn.tolist()]
 
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
         # Scraped text is full of character references such as "&#39;".
@@ -123,7 +123,7 @@ class Contractions(Transformation):
             means_has = plain.endswith("'s") and following in ("been", "got", "had")
             long = EXPANDED[plain].replace(" is", " has") if means_has else EXPANDED[plain]
             # "Isn't it good?" has no expansion that keeps its order.
-            if not (plain.endswith("n't") and around(text, slot, slot, 0, 30)[1].partition(".")[0].count("?")):
+            if not (plain.endswith("n't") and "?" in around(text, slot, slot, 0, 30)[1].partition(".")[0]):
                 yield text.replace(slot, match_case(long, word))
         elif plain == "cannot":
             yield text.replace(slot, match_case("can't", word))

@@ -33,7 +33,7 @@ class AnyOf(Transformation):
 
     def propose_candidates(self, text: Text, slots: Sequence[int], probe: Probe) -> Candidates:
         found = [part.propose_candidates(text, slots, probe) for part in self.transformations]
-        edits = dict.fromkeys(edit for own in found for edit in zip(own.slots, own.words))
+        edits = dict.fromkeys(edit for swaps in found for edit in zip(swaps.slots, swaps.words))
         return Candidates(text, [slot for slot, _ in edits], [word for _, word in edits])
 
     @property

@@ -70,8 +70,8 @@ def augment_file(
     _refuse_tagged(table, options)
     examples = load_examples(table, options).sample(num_examples, augmenter.random_seed)
     augmenter.check(examples.text_columns)
-    for edit in augmenter.edits[:1]:
-        warn_of_other_language(edit, examples)
+    if augmenter.edits:
+        warn_of_other_language(augmenter.edits[0], examples)
     row_ids = np.arange(len(table)) if num_examples == -1 else examples.row_ids
     columns = _column_names(table, examples)
     settings = {
@@ -101,12 +101,14 @@ def augment_file(
             made = augmenter.stream((text for text, _ in chunk), examples.text_columns, start)
             variants = dict(zip(chunk.row_ids.tolist(), made))
             for row_id, row in zip(ids, rows):
-                own = [(text,) if isinstance(text, str) else text for text in variants.get(row_id, ())]
-                written = [row] * (not exclude_original) + [row | dict(zip(examples.text_columns, t)) for t in own]
+                texts = [(text,) if isinstance(text, str) else text for text in variants.get(row_id, ())]
+                written = [] if exclude_original else [row]
+                written += [row | dict(zip(examples.text_columns, fields)) for fields in texts]
                 for cells in written:
                     writer.write(dict(zip(columns, cells.values())))
                 done["rows_out"] += len(written)
-                done["rows_without_variants"] += not own
+                if not texts:
+                    done["rows_without_variants"] += 1
             with path.open("ab") as file:
                 os.fsync(file.fileno())
             size = path.stat().st_size

@@ -149,5 +149,5 @@ def build_augmenter(
 
 
 def _refuse(name: str, **options: object) -> None:
-    for unused in (key for key, value in options.items() if value not in (None, (), [])):
-        raise UsageError(f"The augmenter `{name}` has no use for --{unused.replace('_', '-')}. Leave it out.")
+    if unused := [key for key, value in options.items() if value not in (None, (), [])]:
+        raise UsageError(f"The augmenter `{name}` has no use for --{unused[0].replace('_', '-')}. Leave it out.")
