@@ -61,7 +61,7 @@ def _steps(keep_accents: bool) -> list[Any]:
 
 
 @cache
-def folder() -> Callable[[str], str]:
+def folding_function() -> Callable[[str], str]:
     """Folding alone, for what reads a text before the tokenizer does. It keeps capitals and accents."""
     from tokenizers import normalizers
 

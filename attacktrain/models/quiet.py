@@ -12,8 +12,8 @@ def quiet_transformers() -> Iterator[None]:
     from huggingface_hub import utils as hub
     from transformers.utils import logging
 
-    verbosity, own_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    silenced = own_bars and not hub.are_progress_bars_disabled()
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    silenced = had_bars and not hub.are_progress_bars_disabled()
     logging.set_verbosity_error()
     if silenced:
         logging.disable_progress_bar()

@@ -11,9 +11,8 @@ import numpy as np
 
 from attacktrain.decisions import OperatingPoint, classes_at
 from attacktrain.errors import UsageError
-from attacktrain.models.folding import fold_characters, folder
+from attacktrain.models.folding import fold_characters, folding_function
 from attacktrain.models.prompt import Prompt
-from attacktrain.models.tokens.tokens import TextEncoder
 from attacktrain.models.tokens.windows import Windows
 from attacktrain.task_specs import spec_of
 from attacktrain.text import Content
@@ -62,10 +61,6 @@ class ModelRecord:
         """The tokenizer that the model was trained with, from one that may lack its folding."""
         return fold_characters(given) if self.folds else given
 
-    def encoder(self, tokenizer: Any, max_length: int) -> TextEncoder:
-        """What turns texts into ids for every network with a Hugging Face tokenizer."""
-        return TextEncoder(tokenizer, max_length)
-
     def repaired(self, contents: Sequence[Content]) -> Sequence[Content]:
         """The texts as the tokenizer is to get them."""
         if self.spelling is None:
@@ -79,7 +74,7 @@ class ModelRecord:
         if spec_of(self.task).has_tags:  # Every word stays one word, so its tag has its place in the original.
             found = self.spelling.corrections(text)
             return corrected(text, [fix for fix in found if len(f"{text[fix.start : fix.end]}{fix.new}".split()) == 1])
-        plain = folder()(text) if self.folds else text
+        plain = folding_function()(text) if self.folds else text
         found = self.spelling.corrections(plain)
         return corrected(plain, found) if found else text
 
@@ -101,8 +96,8 @@ class ModelRecord:
         """None keeps the model's own. Another prompt is another head."""
         if prompt is None:
             return self
-        own = self.prompt
-        if own and own.describe() == prompt.describe() and prompt.label_names in (None, own.label_names):
+        saved = self.prompt
+        if saved and saved.describe() == prompt.describe() and prompt.label_names in (None, saved.label_names):
             return self
         return replace(self.without_head(), prompt=prompt, spelling=None)
 

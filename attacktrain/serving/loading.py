@@ -20,7 +20,7 @@ _PIPELINES: dict[str, type[Pipeline]] = {
     SEQ2SEQ.name: answers.Writing,
     CAUSAL_LM.name: answers.Continuing,
 }
-_OF_THE_MODEL = (
+_MODEL_OPTIONS = (
     *("task", "device", "max_length", "source_prefix", "prompt", "label_words", "label_thresholds"),
     *("pad_id", "embedding", "repair_spelling"),
 )
@@ -48,7 +48,7 @@ def pipeline(model: Any, tokenizer: Any = None, **options: Any) -> Pipeline:
         >>> answer["label"]
         'negative'
     """
-    victim = load_victim(model, tokenizer, **{name: options.pop(name) for name in _OF_THE_MODEL if name in options})
+    victim = load_victim(model, tokenizer, **{name: options.pop(name) for name in _MODEL_OPTIONS if name in options})
     if not isinstance(victim, NetworkVictim):
         raise UsageError(f"{victim.name} is a function, which you can call yourself. Give a model's name, or a module.")
     for note in victim.network.notes:

@@ -25,15 +25,13 @@ class Forward(NamedTuple):
     """What `Task.forward` returns.
 
     Args:
-        losses: Each row's loss.
-        predictions: Each row's prediction.
+        losses: Each row's loss, summed over its targets. Dividing by `Task.size` gives the mean.
+        predictions: Each row's prediction, detached. They stay on the device, since training throws them away.
         logits: The model's output. Without them, a method that needs them catches the model's call.
     """
 
     losses: torch.Tensor
-    """Each row's loss, summed over its targets. Dividing by `Task.size` gives the mean."""
     predictions: Any
-    """Detached. They stay on the device, since training throws them away."""
     logits: torch.Tensor | None = None
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-__all__: list[str] = []
-
 
 class Tally:
     """Counts by kind: a label, or an entity's type."""

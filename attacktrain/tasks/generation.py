@@ -136,7 +136,7 @@ class Seq2Seq(Generation):
         """A row whose attack crashed counts as an empty output."""
         targets = [result.label for result in results]
         if network is None:  # A function, which only goals that read its texts can attack.
-            return self.metrics([(r.status != "errored" and r.perturbed_output) or "" for r in results], targets)
+            return self.metrics(["" if r.status == "errored" else r.perturbed_output or "" for r in results], targets)
         rows = self.predict(network, [result.perturbed for result in results], targets)[0]
         crashed = Prediction(0.0, 0, "")
         return self.metrics([crashed if r.status == "errored" else row for r, row in zip(results, rows)], targets)

@@ -61,8 +61,8 @@ class MultiLabel(Task):
             logits = np.asarray(MultiLabelVictim(network).exact_scores(list(texts)))
             before = network.record.label_thresholds or [DEFAULT_THRESHOLD] * logits.shape[1]
             network.record.label_thresholds = [
-                old if true.min() < 0 else best_threshold(own, true)
-                for own, true, old in zip(logits.T, np.array(labels).T, before)
+                old if true.min() < 0 else best_threshold(label_logits, true)
+                for label_logits, true, old in zip(logits.T, np.array(labels).T, before)
             ]
 
     def metrics(self, predictions: list[Any], targets: list[Any]) -> dict[str, float]:

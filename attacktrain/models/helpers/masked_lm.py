@@ -69,7 +69,7 @@ class MaskedLM(VocabularyModel):
 
     def __call__(self, gaps: list[Gap]) -> list[tuple[str, ...]]:
         lefts = self.ids([gap.left.rstrip(" ") for gap in gaps])
-        words = self.ids([" " * gap.left.endswith(" ") + gap.word for gap in gaps])
+        words = self.ids([f" {gap.word}" if gap.left.endswith(" ") else gap.word for gap in gaps])
         rights = self.ids([gap.right for gap in gaps])
         # Gaps that give the same row, as a text's unmasked words do, share one pass.
         readers: dict[tuple[int, ...], list[tuple[int, int]]] = {}

@@ -65,7 +65,8 @@ class _Cached(ABC, Generic[Question]):
 
     def __call__(self, questions: list[Question]) -> list[Any]:
         distinct = list(dict.fromkeys(questions))
-        found = {question: own for question, own in zip(distinct, self._answers.get(distinct)) if own is not None}
+        stored = zip(distinct, self._answers.get(distinct))
+        found = {question: answer for question, answer in stored if answer is not None}
         if missing := [question for question in distinct if question not in found]:
             new = dict(zip(missing, self._compute(missing)))
             self._answers.put(new)
@@ -115,8 +116,8 @@ class SubstituteModel(_Cached[Passage]):
             if asked:
                 scores = model.log_probabilities([rows[index].ids for index in batch], [entry[2:] for entry in asked])
                 values, ids = (part.cpu().numpy() for part in scores.topk(MOST_RANKED))
-                for (index, word, _, _), own_ids, own_values in zip(asked, ids, values):
-                    found[index][word]["id"], found[index][word]["log_probability"] = own_ids, own_values
+                for (index, word, _, _), word_ids, word_values in zip(asked, ids, values):
+                    found[index][word]["id"], found[index][word]["log_probability"] = word_ids, word_values
 
         with evaluating(model.network.module):
             model.batcher.batches([len(row.ids) for row in rows], run)

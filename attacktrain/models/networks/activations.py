@@ -9,8 +9,6 @@ from torch import nn
 
 from attacktrain.models.batching import evaluating
 
-__all__: list[str] = []
-
 Inverse = Callable[[torch.Tensor], torch.Tensor]
 TRIAL = ["a short text to learn the size of the head from", "it was not at all what the two of us had hoped for"]
 _RESHAPES = ("View", "Squeeze", "Unsqueeze", "Select", "Slice", "Reshape", "UnsafeView", "Alias", "ToCopy", "Clone")
@@ -34,7 +32,11 @@ def inverse_of_activation(module: nn.Module, run: Callable[[], torch.Tensor]) ->
         step = step.next_functions[0][0]
     if not bool(((values >= 0) & (values <= 1)).all()):
         return None
-    if isinstance([*module.modules()][-1], nn.Sigmoid) if step is None else step.name().startswith("Sigmoid"):
+    if step is None:  # A frozen module records no graph.
+        ends_in_sigmoid = isinstance(list(module.modules())[-1], nn.Sigmoid)
+    else:
+        ends_in_sigmoid = step.name().startswith("Sigmoid")
+    if ends_in_sigmoid:
         return _from_sigmoid
     sums_to_one = values.shape[-1] > 1 and bool(((values.sum(-1) - 1).abs() < tolerance).all())
     return _from_softmax if sums_to_one else None

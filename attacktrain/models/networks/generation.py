@@ -15,19 +15,17 @@ from torch.nn import functional
 
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import Batcher, evaluating, pad
-from attacktrain.models.networks.huggingface import HuggingFaceNetwork, slots_of_tokens
+from attacktrain.models.networks.huggingface import UNCUT, HuggingFaceNetwork, place_in_joined, slots_of_tokens
 from attacktrain.models.networks.network import Inputs
+from attacktrain.models.prompt import joined
 from attacktrain.models.quiet import quiet_transformers
-from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.special_tokens import reserved_tokens
-from attacktrain.models.tokens.tokens import Tokens
+from attacktrain.models.tokens.tokens import TextEncoder, Tokens
 from attacktrain.text import Content, Text
 
 __all__ = ["CausalNetwork", "GenerativeNetwork", "Pair", "Seq2SeqNetwork"]
 
 IGNORED = -100
-_BETWEEN_FIELDS = "\n"
-_UNCUT = 10**9
 _LEGACY_MAX_LENGTH = 20  # What transformers once wrote into every generation config.
 
 
@@ -41,22 +39,15 @@ class Pair(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.targets) + (len(self.inputs) - 1) * self.whole
+        return len(self.targets) + (len(self.inputs) - 1 if self.whole else 0)
 
 
 class GenerativeNetwork(HuggingFaceNetwork):
     plain_text = False
     """Whether the rows are whole texts, each with its own ending as its label."""
 
-    def __init__(
-        self,
-        module: object,
-        tokenizer: Any,
-        max_length: int | None = None,
-        name: str | None = None,
-        record: ModelRecord | None = None,
-    ) -> None:
-        super().__init__(module, tokenizer, max_length, name, record)
+    def _configure(self) -> None:
+        super()._configure()
         self.padding_sensitive = self.config.model_type == "reformer"  # Its hashing sorts the padding in with the text.
         self._takes_shortcuts = self.config.model_type != "reformer"  # Its head runs in chunks.
 
@@ -76,7 +67,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
                 self._takes_shortcuts = False
 
     @cached_property
-    def _own_tokenizer(self) -> Any:
+    def _tokenizer_copy(self) -> Any:
         """A call changes a tokenizer's truncation settings, and the caller's must stay as they are."""
         return copy.deepcopy(self.tokenizer)
 
@@ -91,7 +82,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         return Batcher(self.device, tokens=tokens, equal_lengths=self.padding_sensitive)
 
     def _string(self, content: Content) -> str:
-        return self.record.source_prefix + (content if isinstance(content, str) else _BETWEEN_FIELDS.join(content))
+        return self.record.source_prefix + joined(content)
 
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
         return super().encode([self._string(content) for content in contents])
@@ -104,12 +95,7 @@ class GenerativeNetwork(HuggingFaceNetwork):
         ]
 
     def _place(self, text: Text, position: int) -> tuple[int, int] | None:
-        position -= len(self.record.source_prefix)
-        for field, string in enumerate(text.fields):
-            if 0 <= position < len(string):
-                return field, position
-            position -= len(string) + len(_BETWEEN_FIELDS)
-        return None
+        return place_in_joined(text, position - len(self.record.source_prefix))
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         if self.encoder.backend is None or len(self.encode([text.content])[0].ids) < self.max_length:
@@ -171,12 +157,13 @@ class GenerativeNetwork(HuggingFaceNetwork):
         """What the model writes under its own generation settings, but with no sampling."""
         rows, most = self._prompts(contents)
         stated = self.base.generation_config
-        limit = stated.max_new_tokens or (stated.max_length != _LEGACY_MAX_LENGTH and stated.max_length) or most
-        left = not self.config.is_encoder_decoder
+        stated_length = None if stated.max_length == _LEGACY_MAX_LENGTH else stated.max_length
+        limit = stated.max_new_tokens or stated_length or most
+        is_causal = not self.config.is_encoder_decoder
 
         def run(positions: list[int]) -> list[str]:
-            ids = pad([rows[i] for i in positions], self.pad_id, self.device, left)
-            mask = pad([[1] * len(rows[i]) for i in positions], 0, self.device, left)
+            ids = pad([rows[i] for i in positions], self.pad_id, self.device, left=is_causal)
+            mask = pad([[1] * len(rows[i]) for i in positions], 0, self.device, left=is_causal)
             settings = {"do_sample": False, "num_return_sequences": 1, "return_dict_in_generate": False}
             written = self.module.generate(
                 input_ids=ids,
@@ -185,7 +172,9 @@ class GenerativeNetwork(HuggingFaceNetwork):
                 pad_token_id=self.pad_id,
                 **settings,
             )
-            texts = self.tokenizer.batch_decode(written[:, ids.shape[1] * left :], skip_special_tokens=True)
+            if is_causal:  # It gives the prompt back too.
+                written = written[:, ids.shape[1] :]
+            texts = self.tokenizer.batch_decode(written, skip_special_tokens=True)
             return [text.strip() for text in texts]
 
         with evaluating(self.module), quiet_transformers():
@@ -207,7 +196,7 @@ class Seq2SeqNetwork(GenerativeNetwork):
 
     def pairs(self, contents: Sequence[Content], targets: Sequence[str | None]) -> list[Pair]:
         distinct = list(dict.fromkeys(targets))
-        encoded = self._own_tokenizer(text_target=distinct, truncation=True, max_length=self.max_length)
+        encoded = self._tokenizer_copy(text_target=distinct, truncation=True, max_length=self.max_length)
         ids = dict(zip(distinct, encoded["input_ids"]))
         ids |= {target: self.encoder([text])[0].ids for target, text in self._spelling_special(distinct).items()}
         return [Pair(row.ids, ids[target]) for row, target in zip(self.encode(contents), targets, strict=True)]
@@ -227,19 +216,12 @@ class CausalNetwork(GenerativeNetwork):
     """Where a prompt and its completion do not fit, the prompt loses its start, down to half of `max_length`, and
     then the completion its end. A plain text loses its end."""
 
-    def __init__(
-        self,
-        module: object,
-        tokenizer: Any,
-        max_length: int | None = None,
-        name: str | None = None,
-        record: ModelRecord | None = None,
-    ) -> None:
-        super().__init__(module, tokenizer, max_length, name, record)
-        self.encoder = self.record.encoder(self.tokenizer, _UNCUT)
+    def _configure(self) -> None:
+        super()._configure()
+        self.encoder = TextEncoder(self.tokenizer, UNCUT)
         self.takes_type_ids = False  # GPT-2 would look them up among its words.
         self.pads_left = False
-        (whole,), (bare,) = self.encoder(["a"]), self._own_tokenizer(["a"], add_special_tokens=False)["input_ids"]
+        (whole,), (bare,) = self.encoder(["a"]), self._tokenizer_copy(["a"], add_special_tokens=False)["input_ids"]
         self._opening = whole.ids.index(bare[0]) if bare else 0
         self._closing = len(whole.ids) - len(bare) - self._opening
 
@@ -258,7 +240,7 @@ class CausalNetwork(GenerativeNetwork):
 
     def pairs(self, contents: Sequence[Content], targets: Sequence[str | None]) -> list[Pair]:
         distinct = [target for target in dict.fromkeys(targets) if target is not None]
-        encoded = self._own_tokenizer(distinct or [""], add_special_tokens=False, verbose=False)["input_ids"]
+        encoded = self._tokenizer_copy(distinct or [""], add_special_tokens=False, verbose=False)["input_ids"]
         end = [] if self.tokenizer.eos_token_id is None else [self.tokenizer.eos_token_id]
         completions: dict[str | None, list[int]] = dict(zip(distinct, encoded))
         for target, text in self._spelling_special(distinct).items():

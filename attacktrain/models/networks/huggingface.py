@@ -21,6 +21,7 @@ from attacktrain.models.folding import folds
 from attacktrain.models.networks import reformer
 from attacktrain.models.networks.activations import TRIAL, inverse_of_activation
 from attacktrain.models.networks.network import Inputs, Network, logits_of
+from attacktrain.models.prompt import BETWEEN_FIELDS
 from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import TextEncoder, Tokens
 from attacktrain.models.tokens.windows import WindowCutter, Windows, picked
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 __all__ = ["HuggingFaceNetwork"]
 
+UNCUT = 10**9
+"""The length limit of an encoder whose network cuts texts itself."""
 _LENGTH_IF_UNSTATED = 512
 _SIGMOID_HEAD = MULTI_LABEL.problem_type  # With one output, it is how transformers spells a binary classifier.
 
@@ -58,7 +61,7 @@ class HuggingFaceNetwork(Network):
             self.base, tokenizer, self.record.max_length if max_length is None else max_length
         )
         self.record.folds, self.record.max_length = folds(tokenizer), self.max_length
-        self.encoder = self.record.encoder(tokenizer, self.max_length)
+        self.encoder = TextEncoder(tokenizer, self.max_length)
         pad_ids = (getattr(self.text_config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.pad_id = next(token for token in pad_ids if token is not None and token >= 0)
         # XLNet reads its last position. Every other head finds its token under right padding, decoders' too.
@@ -69,11 +72,15 @@ class HuggingFaceNetwork(Network):
         takes = inspect.signature(self.base.forward).parameters
         self.takes_type_ids = "token_type_ids" in takes and "token_type_ids" in tokenizer.model_input_names
         self._options = {"use_cache": False} if "use_cache" in takes else {}
+        self._configure()
+
+    def _configure(self) -> None:
+        """Where a subclass sets what differs for its kind of head."""
 
     @property
     def base(self) -> Any:
         """The transformers model, under any adapter wrapper."""
-        return self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
+        return without_adapter(self.module)
 
     @property
     def text_config(self) -> Any:
@@ -113,6 +120,7 @@ class HuggingFaceNetwork(Network):
         with evaluating(self.module):
             alone, padded = self.logits(self.collate(rows[:1]))[0], self.logits(self.collate(rows))[0]
         tolerance = 1e-3 if alone.dtype == torch.float32 else 0.1
+        padded = padded[: len(alone)]  # A tagger also has logits for the padding.
         return not torch.allclose(alone, padded, atol=tolerance, rtol=tolerance)
 
     def encode(self, contents: Sequence[Content]) -> list[Tokens]:
@@ -166,7 +174,7 @@ class HuggingFaceNetwork(Network):
         return self.class_logits(logits_of(self.forward(batch)))
 
     def count_truncated(self, contents: Sequence[Content]) -> int:
-        return 0 if self.record.windows else count_longer(self.record, self.encoder, contents)
+        return 0 if self.record.windows else count_longer(self.encoder, contents)
 
     @contextmanager
     def _knowing_pad_id(self) -> Iterator[None]:
@@ -226,7 +234,7 @@ class HuggingFaceNetwork(Network):
     def read_as(self, record: ModelRecord) -> None:
         """Takes a record that reads texts otherwise, as one with folding does."""
         self.record, self.tokenizer = record, record.tokenizer(self.tokenizer)
-        self.encoder = record.encoder(self.tokenizer, self.encoder.max_length)
+        self.encoder = TextEncoder(self.tokenizer, self.encoder.max_length)
         self._pieces.clear()
         vars(self).pop("cutter", None)
 
@@ -248,6 +256,11 @@ class HuggingFaceNetwork(Network):
         return tokenizer
 
 
+def without_adapter(model: Any) -> Any:
+    """The transformers model under peft's wrapper, if it has one."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
 def names_in_maps(id2label: Mapping[Any, Any], label2id: Mapping[Any, Any]) -> list[str] | None:
     """The outputs' names in order. Training scripts often fill one of the two maps, and leave LABEL_0 in the other."""
     for pairs in (id2label.items(), [(at, name) for name, at in label2id.items()]):
@@ -258,11 +271,20 @@ def names_in_maps(id2label: Mapping[Any, Any], label2id: Mapping[Any, Any]) -> l
     return None
 
 
-def count_longer(record: ModelRecord, encoder: TextEncoder, contents: Sequence[Content]) -> int:
+def count_longer(encoder: TextEncoder, contents: Sequence[Content]) -> int:
     """How many texts `encoder` cuts. One that just fills its limit is not among them."""
     limit = encoder.max_length
     full = [content for content, row in zip(contents, encoder(contents)) if len(row.ids) >= limit]
-    return sum(len(row.ids) > limit for row in record.encoder(encoder.tokenizer, limit + 1)(full)) if full else 0
+    return sum(len(row.ids) > limit for row in TextEncoder(encoder.tokenizer, limit + 1)(full)) if full else 0
+
+
+def place_in_joined(text: Text, position: int) -> tuple[int, int] | None:
+    """The (field, character position) of a position in the text's joined fields."""
+    for field, string in enumerate(text.fields):
+        if 0 <= position < len(string):
+            return field, position
+        position -= len(string) + len(BETWEEN_FIELDS)
+    return None
 
 
 def slots_of_tokens(text: Text, places: Sequence[tuple[int, int] | None]) -> list[int]:

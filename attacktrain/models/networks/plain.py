@@ -61,7 +61,7 @@ class PlainNetwork(Network):
             else:
                 self.max_length = max_length or min(tokenizer.model_max_length, 100_000)
             self.record.max_length = self.max_length
-            self._encoder = self.record.encoder(tokenizer, self.max_length)
+            self._encoder = TextEncoder(tokenizer, self.max_length)
             pad_id = tokenizer.pad_token_id if pad_id is None else pad_id
         elif max_length not in (None, self.max_length):
             raise UsageError(
@@ -168,7 +168,7 @@ class PlainNetwork(Network):
 
     def count_truncated(self, contents: Sequence[Content]) -> int:
         if self._encoder:
-            return count_longer(self.record, self._encoder, contents)
+            return count_longer(self._encoder, contents)
 
         def is_cut(string: str) -> bool:
             """Neither more words nor one fewer change its ids."""
@@ -198,7 +198,8 @@ class PlainNetwork(Network):
         if self._encoder and self._has_offsets:
             rows = self._encoder.with_offsets([text.content for text in texts])
             return [(row, slots_of_tokens(text, places)) for text, (row, places) in zip(texts, rows)]
-        return [(row, self._align_by_chunks(text, row.ids)) for text, row in zip(texts, self.encode(_contents(texts)))]
+        encoded = self.encode([text.content for text in texts])
+        return [(row, self._align_by_chunks(text, row.ids)) for text, row in zip(texts, encoded)]
 
     def _align_by_chunks(self, text: Text, ids: list[int]) -> list[int]:
         """Tokenizes each space-separated chunk alone, and checks that the pieces add up to the whole."""
@@ -279,10 +280,6 @@ def _inputs_of(module: nn.Module) -> tuple[list[str], bool]:
             "only attention_mask (1 at real tokens), token_type_ids and lengths. Use those names, or give a default."
         )
     return given, by_name
-
-
-def _contents(texts: Sequence[Text]) -> list[Content]:
-    return [text.content for text in texts]
 
 
 def _chunks(text: Text, separator: str) -> list[tuple[str, list[int]]]:

@@ -8,32 +8,28 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from jinja2 import TemplateError
+from torch import nn
 from torch.nn import functional
 
 from attacktrain.errors import UsageError
 from attacktrain.models.batching import evaluating, pad
 from attacktrain.models.networks.generation import refuse_encoder
-from attacktrain.models.networks.huggingface import HuggingFaceNetwork, slots_of_tokens
+from attacktrain.models.networks.huggingface import UNCUT, HuggingFaceNetwork, place_in_joined, slots_of_tokens
 from attacktrain.models.networks.network import Inputs, logits_of, to_device
-from attacktrain.models.prompt import BETWEEN_FIELDS, PLACEHOLDER, Prompt, joined
-from attacktrain.models.record import ModelRecord
+from attacktrain.models.prompt import PLACEHOLDER, Prompt, joined
 from attacktrain.models.tokens.special_tokens import reserved_tokens
-from attacktrain.models.tokens.tokens import Tokens
+from attacktrain.models.tokens.tokens import TextEncoder, Tokens
 from attacktrain.profile import spending
 from attacktrain.task_specs import CLASSIFICATION
 from attacktrain.text import Content, Text
 from attacktrain.text.reasoning import closing_of
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
 __all__ = ["PromptedCausalNetwork", "PromptedNetwork", "PromptedSeq2SeqNetwork"]
 
-_UNCUT = 10**9
 _LEAST_TEXT_TOKENS = 4
 _REPLY = "{reply}"
 _TRIAL = ["a short text", "Some text that is a good deal longer than the one before it, on purpose."]
@@ -48,21 +44,14 @@ class PromptedNetwork(HuggingFaceNetwork):
     Words of one token all lie on the empty path, so they take one pass however many they are.
     """
 
-    def __init__(
-        self,
-        module: object,
-        tokenizer: PreTrainedTokenizerBase,
-        max_length: int | None = None,
-        name: str | None = None,
-        record: ModelRecord | None = None,
-    ) -> None:
-        super().__init__(module, tokenizer, max_length, name, record)
+    def _configure(self) -> None:
+        super()._configure()
         self.task = CLASSIFICATION.name
         self.takes_type_ids = self.pads_left = False
-        self.encoder = self.record.encoder(self.tokenizer, _UNCUT)
+        self.encoder = TextEncoder(self.tokenizer, UNCUT)
         if self.encoder.backend is None:
             raise UsageError(f"A prompt needs a tokenizer that reports offsets. Load the fast one of {self.name}.")
-        self.is_chat = bool(getattr(tokenizer, "chat_template", None))
+        self.is_chat = bool(getattr(self.tokenizer, "chat_template", None))
         self._before, self._after = self._frame()
         self._set_labels([self._label_ids(word) for word in self.prompt.label_words])
         if (taken := len(self._whole([""])[0].ids)) + _LEAST_TEXT_TOKENS > self.max_length:
@@ -201,11 +190,7 @@ class PromptedNetwork(HuggingFaceNetwork):
     def _place(self, text: Text, start: int, end: int) -> tuple[int, int] | None:
         """The field and position of a token's last character, if that is in the text."""
         position = end - 1 - len(self._before)
-        for field, string in enumerate(text.fields if start < end else ()):
-            if 0 <= position < len(string):
-                return field, position
-            position -= len(string) + len(BETWEEN_FIELDS)
-        return None
+        return place_in_joined(text, position) if start < end else None
 
     def visible_slots(self, text: Text) -> Sequence[int]:
         if not self.count_truncated([text.content]):
@@ -259,15 +244,8 @@ class PromptedCausalNetwork(PromptedNetwork):
     _shares = _spaced = False
     _takes_shortcuts = True
 
-    def __init__(
-        self,
-        module: object,
-        tokenizer: PreTrainedTokenizerBase,
-        max_length: int | None = None,
-        name: str | None = None,
-        record: ModelRecord | None = None,
-    ) -> None:
-        super().__init__(module, tokenizer, max_length, name, record)
+    def _configure(self) -> None:
+        super()._configure()
         # transformers 5.0 has only the second name, which later releases deprecate.
         self._cache_name = "cache" if "cache" in inspect.signature(self.base.forward).parameters else "past_key_values"
         if positions := getattr(self.text_config, "max_position_embeddings", None):
@@ -359,9 +337,9 @@ class PromptedCausalNetwork(PromptedNetwork):
             cache.batch_repeat_interleave(len(ends))
             options = {self._cache_name: cache, "use_cache": True}
 
-        def shared(*call: Any) -> torch.Tensor | None:
+        def shared(_layer: nn.Module, _inputs: Any, output: torch.Tensor) -> torch.Tensor | None:
             """The model gets ids, since some scale their embeddings, or look up further ones, only from those."""
-            return embedded if call[2].shape == embedded.shape else None
+            return embedded if output.shape == embedded.shape else None
 
         if not self._takes_shortcuts:
             with self.embedding.register_forward_hook(shared) if torch.is_grad_enabled() else nullcontext():

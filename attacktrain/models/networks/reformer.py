@@ -22,14 +22,14 @@ from attacktrain.models.networks.network import Inputs
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
-__all__: list[str] = []
-
 
 def padded_to_chunks(batch: Inputs, config: PreTrainedConfig, pad_id: int) -> Inputs:
     chunks = [getattr(config, f"{kind}_attn_chunk_length") for kind in set(config.attn_layers)]
     width = batch["input_ids"].shape[1]
     extra = -width % math.lcm(*chunks) if width > min(chunks) else 0
-    return {key: functional.pad(ids, (0, extra), value=pad_id * (key == "input_ids")) for key, ids in batch.items()}
+    return {
+        key: functional.pad(ids, (0, extra), value=pad_id if key == "input_ids" else 0) for key, ids in batch.items()
+    }
 
 
 @contextmanager

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,20 +14,18 @@ from attacktrain.models.batching import Batcher, evaluating
 from attacktrain.models.networks.huggingface import HuggingFaceNetwork
 from attacktrain.models.networks.network import Inputs
 from attacktrain.models.precision import autocast
-from attacktrain.models.record import ModelRecord
 from attacktrain.models.tokens.tokens import Tokens
 from attacktrain.profile import spending
 from attacktrain.tags import OUTSIDE, Entity, entities_of, split_tag, tag_words, word_spans
 from attacktrain.task_specs import TAGGING
 from attacktrain.text import Content
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
 __all__ = ["TaggerNetwork", "WordTags"]
 
 IGNORED = -100
 _SPACES = ("▁", "Ġ")
+# By whether a word is its entity's first, and its last: the prefixes to use, best first.
+_PREFIXES = {(True, True): "SBEI", (True, False): "BIES", (False, True): "EIBS", (False, False): "IBES"}
 WORD_NUMBERS = "word_numbers"
 """In a batch's inputs: each token's word, from 1. Splicing carries it along, and the model never gets it."""
 
@@ -48,26 +45,11 @@ class WordTags(NamedTuple):
 class TaggerNetwork(HuggingFaceNetwork):
     """`logits` has a row for each token."""
 
-    def __init__(
-        self,
-        module: object,
-        tokenizer: PreTrainedTokenizerBase,
-        max_length: int | None = None,
-        name: str | None = None,
-        record: ModelRecord | None = None,
-    ) -> None:
-        super().__init__(module, tokenizer, max_length, name, record)
+    def _configure(self) -> None:
+        super()._configure()
         self.task, self.one_logit, self.pads_left = TAGGING.name, False, False
         if self.encoder.backend is None:
             raise UsageError(f"Tagging needs a tokenizer that reports offsets. Load the fast one of {self.name}.")
-
-    @cached_property
-    def padding_sensitive(self) -> bool:  # type: ignore[override]
-        rows = self.encode(["a short text", "a text that is a good deal longer than the one before it, on purpose"])
-        with evaluating(self.module):
-            alone, padded = self.logits(self.collate(rows[:1]))[0], self.logits(self.collate(rows))[0]
-        tolerance = 1e-3 if alone.dtype == torch.float32 else 0.1
-        return not torch.allclose(alone, padded[: len(alone)], atol=tolerance, rtol=tolerance)
 
     def forward(self, batch: Inputs) -> Any:
         return super().forward({name: values for name, values in batch.items() if name != WORD_NUMBERS})
@@ -86,7 +68,7 @@ class TaggerNetwork(HuggingFaceNetwork):
             for text, row in zip(texts, self.encoder.backend.encode_batch(list(texts))):
                 spans = word_spans(str(text))
                 starts, ends = [start for start, _ in spans], [end for _, end in spans]
-                numbers, reach, before, pieces = list[int](), dict[int, int](), None, row.tokens
+                numbers, joined_to, before, pieces = list[int](), dict[int, int](), None, row.tokens
                 for field, word, (start, end) in zip(row.sequence_ids, row.word_ids, row.offsets):
                     # A token that is only a space goes with the word after it.
                     first = bisect_right(ends, start if self.record.folds else max(start, end - 1))
@@ -94,11 +76,12 @@ class TaggerNetwork(HuggingFaceNetwork):
                     continues = self.record.folds and word is not None and word == before
                     if continues and numbers[-1] and not pieces[len(numbers)].startswith(_SPACES):
                         first = numbers[-1] - 1
-                    numbers.append(0 if field is None else (1 + first) % (len(ends) + 1))
+                    is_in_word = field is not None and first < len(ends)
+                    numbers.append(first + 1 if is_in_word else 0)
                     if numbers[-1] and (last := bisect_right(starts, end - 1) - 1) > first:
-                        reach[first] = last
+                        joined_to[first] = last
                     before = word
-                rows.append((Tokens(row.ids or [self.pad_id], row.type_ids), numbers or [0], reach))
+                rows.append((Tokens(row.ids or [self.pad_id], row.type_ids), numbers or [0], joined_to))
         return rows
 
     def tag_ids(self, entities: Sequence[Entity], num_words: int) -> list[int]:
@@ -107,8 +90,7 @@ class TaggerNetwork(HuggingFaceNetwork):
         ids = [known[OUTSIDE, ""]] * num_words
         for start, end, kind in entities:
             for at in range(start, end):
-                first, last = at == start, at == end - 1
-                wanted = "S" * (first and last) + "B" * first + "E" * last + "IBES"
+                wanted = _PREFIXES[at == start, at == end - 1]
                 ids[at] = next(known[prefix, kind] for prefix in wanted if (prefix, kind) in known)
         return ids
 
@@ -132,11 +114,11 @@ class TaggerNetwork(HuggingFaceNetwork):
             return batcher.objects([len(row.ids) for row, *_ in rows], run)
 
 
-def _decoded(words: list[str], by_word: np.ndarray, names: Sequence[str], reach: dict[int, int]) -> WordTags:
+def _decoded(words: list[str], by_word: np.ndarray, names: Sequence[str], joined_to: dict[int, int]) -> WordTags:
     """Words that the model read as one have one tag, and lie in an entity together."""
-    for first, last in reach.items():
+    for first, last in joined_to.items():
         by_word[first + 1 : last + 1] = by_word[first]
-    joined = {at for first, last in reach.items() for at in range(first + 1, last + 1)}
+    joined = {at for first, last in joined_to.items() for at in range(first + 1, last + 1)}
     read = [*(at for at in range(len(words)) if at not in joined), len(words)]
     found = entities_of([names[tag] for tag in by_word[read[:-1]].argmax(1).tolist()])
     return WordTags(words, by_word, [Entity(read[start], read[end], kind) for start, end, kind in found])

@@ -82,8 +82,9 @@ def is_hooked(model: nn.Module) -> bool:
 
 
 def _is_stock(part: nn.Module) -> bool:
-    own_forward = "forward" in vars(part) or not type(part).forward.__module__.startswith("transformers.")
-    return not own_forward or (type(part) in _TORCH_PARTS and "forward" not in vars(part))
+    if "forward" in vars(part):  # It was patched.
+        return False
+    return type(part) in _TORCH_PARTS or type(part).forward.__module__.startswith("transformers.")
 
 
 def _head(model: PreTrainedModel, family: str) -> Callable[[torch.Tensor], torch.Tensor]:

@@ -32,8 +32,11 @@ class Shape:
 def attend(projected: torch.Tensor, heads: int, shape: Shape) -> torch.Tensor:
     """Each token's context, from its query, key and value side by side. Filler rows stay filler."""
     width = projected.shape[1] // 3
-    fused = projected.is_cuda and _fused_works(projected.device, projected.dtype, width // heads)
-    return torch.cat([*(_fused if fused else _by_runs)(projected, heads, shape), projected[shape.tokens :, :width]])
+    if projected.is_cuda and _fused_works(projected.device, projected.dtype, width // heads):
+        contexts = _fused(projected, heads, shape)
+    else:
+        contexts = _by_runs(projected, heads, shape)
+    return torch.cat([*contexts, projected[shape.tokens :, :width]])
 
 
 def _by_runs(projected: torch.Tensor, heads: int, shape: Shape) -> list[torch.Tensor]:

@@ -79,8 +79,10 @@ class PackedEncoder:
 
     def supports(self, precision: str) -> bool:
         """Whether this processor can compute in `precision`, and this model's outputs survive it."""
-        if precision == "fp32" or self._prepared(precision) is None:
-            return precision == "fp32"
+        if precision == "fp32":
+            return True
+        if self._prepared(precision) is None:
+            return False
         rows = TokenRows(self._check_rows()).packed()
         with evaluating(self.network.module):
             self.refresh()

@@ -17,7 +17,7 @@ from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.messages import listing, warn
 from attacktrain.models.networks.builtin import BUILT_IN, WordModel, WordTokenizer
 from attacktrain.models.networks.generation import CausalNetwork, GenerativeNetwork, Seq2SeqNetwork
-from attacktrain.models.networks.huggingface import HuggingFaceNetwork, task_of_head
+from attacktrain.models.networks.huggingface import HuggingFaceNetwork, task_of_head, without_adapter
 from attacktrain.models.networks.network import Network
 from attacktrain.models.networks.plain import PlainNetwork
 from attacktrain.models.networks.prompted import PromptedCausalNetwork, PromptedSeq2SeqNetwork
@@ -77,7 +77,7 @@ def wrap(
     record: ModelRecord | None = None,
 ) -> HuggingFaceNetwork:
     """The kind of network that a Hugging Face model's head and its record call for: by default the one it carries."""
-    base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    base = without_adapter(model)
     record = record or record_of(base)
     network = _kind_of(base, record, name)(model, tokenizer, max_length, name, record)
     _drop_thresholds_of_another_head(network)
@@ -323,7 +323,7 @@ def _new_built_in(
         warn(f"`{name}` is the built-in model, which starts untrained. For the run in that folder, give ./{name}.")
     words = WordTokenizer.fit(corpus, max_length or 256)
     module = BUILT_IN[name](len(words), len(label_names) if label_names else 1)
-    _give(module, ModelRecord(task, list(label_names) if label_names else None))
+    _attach_record(module, ModelRecord(task, list(label_names) if label_names else None))
     return PlainNetwork(module.to(choose_device(device)), words, name=name)
 
 
@@ -332,11 +332,11 @@ def _with_new_head(network: Network, task: str, label_names: Sequence[str] | Non
     module.head = nn.Linear(module.head.in_features, outputs).to(network.device)
     module.architecture["num_outputs"] = outputs
     record = replace(network.record, task=task, label_names=list(label_names) if label_names else None)
-    _give(module, record)
+    _attach_record(module, record)
     return PlainNetwork(module, network.tokenizer, name=network.name, record=record)
 
 
-def _give(module: nn.Module, record: ModelRecord) -> None:
+def _attach_record(module: nn.Module, record: ModelRecord) -> None:
     record.attach(module)
     vars(module)["label_names"] = record.label_names
 
@@ -382,14 +382,14 @@ def _fill(module: nn.Module, stored: StoredModel) -> None:
             f"The weights in {stored.name} cannot be loaded into {type(inner).__name__}: {error}"
         ) from error
     for holder in (inner, module):
-        _give(holder, stored.record)
+        _attach_record(holder, stored.record)
 
 
 def is_hugging_face(model: Any) -> bool:
     """Also under peft's wrapper."""
     from transformers import PreTrainedModel
 
-    return isinstance(model.get_base_model() if hasattr(model, "get_base_model") else model, PreTrainedModel)
+    return isinstance(without_adapter(model), PreTrainedModel)
 
 
 def unwrapped(module: nn.Module) -> nn.Module:

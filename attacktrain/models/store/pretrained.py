@@ -19,7 +19,6 @@ from attacktrain.models.store.sources import Source, without_hub_kernels
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
-__all__: list[str] = []
 
 LARGE_MODEL = 1_000_000_000
 """In weights."""
@@ -86,8 +85,8 @@ def load_model(
         loaded = _Adapter(source).merged(auto_class, config)
     else:
         loaded = _load_weights(source, auto_class, role, config, _dtype_for(auto_class, config, frozen_precision))
-    has_own = not adapter or source.has("tokenizer_config.json")
-    tokenizer = (source if has_own else _Adapter(source).base).load(AutoTokenizer, role, config=config)
+    has_tokenizer = not adapter or source.has("tokenizer_config.json")
+    tokenizer = (source if has_tokenizer else _Adapter(source).base).load(AutoTokenizer, role, config=config)
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers builds when the files are missing.
         raise UsageError(f"The {role} {str(source)!r} has no tokenizer files. Save its tokenizer in the same folder.")
     return loaded._replace(tokenizer=tokenizer)
@@ -138,7 +137,8 @@ def _wrapper_prefixes(missing: Collection[str], unused: Collection[str]) -> dict
     prefixes: Counter[str] = Counter()
     for key in (_WRAPPER.sub("", key) for key in unused):
         starts = [0, *(dot.end() for dot in re.finditer(r"\.", key))]
-        prefixes.update(next(([key[:start]] for start in starts if key[start:] in wanted), []))
+        if (start := next((start for start in starts if key[start:] in wanted), None)) is not None:
+            prefixes[key[:start]] += 1
     if not prefixes:
         return {}
     prefix = prefixes.most_common(1)[0][0]
@@ -182,8 +182,8 @@ class _Adapter:
     def config(self) -> Any:
         from transformers import AutoConfig
 
-        own = self.source.has("config.json")
-        config = (self.source if own else self.base).load(AutoConfig, f"base of the adapter {self.source},")
+        source = self.source if self.source.has("config.json") else self.base
+        config = source.load(AutoConfig, f"base of the adapter {self.source},")
         if sizes := [len(weight) for key, weight in self._weights().items() if _OUTPUT_LAYER.fullmatch(key)]:
             config.num_labels = sizes[0]
             head = "Token" if self.settings.task_type == "TOKEN_CLS" else "Sequence"
@@ -202,9 +202,11 @@ class _Adapter:
                 base.model, self.source.place, revision=self.source.revision, torch_device="cpu"
             )
             layers = dict(adapted.get_base_model().named_modules())
-            homeless = [key for key in stored if ".lora_" in key and key.partition(".lora_")[0] not in layers]
+            without_layer = [key for key in stored if ".lora_" in key and key.partition(".lora_")[0] not in layers]
             model = adapted.merge_and_unload().requires_grad_(True)
-        if homeless:
-            raise UsageError(f"The adapter {self.source} is for layers that {self.base} lacks: {listing(homeless, 2)}.")
+        if without_layer:
+            raise UsageError(
+                f"The adapter {self.source} is for layers that {self.base} lacks: {listing(without_layer, 2)}."
+            )
         vars(model).pop("peft_config", None)
         return Loaded(model, None, [key for key in base.untrained if key not in stored], [])

@@ -15,8 +15,6 @@ from attacktrain.models.store.pretrained import load_config
 from attacktrain.models.store.sources import Source
 from attacktrain.reporting.files import read_json, write_json
 
-__all__: list[str] = []
-
 MODEL_FILE = "attacktrain_model.json"
 """A plain module's config: its class, and its record."""
 WEIGHTS_FILE = "model.safetensors"

@@ -33,7 +33,9 @@ def save_model(model: Any, folder: str | os.PathLike[str], tokenizer: Any = None
         folder: Is made if it is missing.
         tokenizer: For a model object.
     """
-    folder, model = Path(folder).expanduser(), model if is_hugging_face(model) else getattr(model, "network", model)
+    folder = Path(folder).expanduser()
+    if not is_hugging_face(model):
+        model = getattr(model, "network", model)
     if isinstance(model, HuggingFaceNetwork):
         with _restoring(model.config), _restoring(model.text_config):
             model.attach_record()

@@ -15,8 +15,6 @@ from attacktrain.errors import RunError, UsageError, explaining_memory
 from attacktrain.models.quiet import quiet_transformers
 from attacktrain.served_args import is_address
 
-__all__: list[str] = []
-
 _OTHER_FORMATS = {".onnx": "ONNX", ".ort": "ONNX", ".gguf": "GGUF", ".tflite": "LiteRT", ".msgpack": "Flax"}
 _OTHER_FORMATS |= {".h5": "TensorFlow", ".keras": "Keras"}
 
@@ -40,11 +38,9 @@ class Source(NamedTuple):
             if os.path.isdir(Path(place, part)):
                 return cls(str(Path(place, part)))
         repository, _, revision = place.partition("@")
-        return (
-            cls(repository, revision)
-            if revision and not (os.path.exists(place) or _is_path(repository))
-            else cls(place)
-        )
+        if revision and not (os.path.exists(place) or _is_path(repository)):
+            return cls(repository, revision)
+        return cls(place)
 
     def __str__(self) -> str:
         return f"{self.place}@{self.revision}" if self.revision else self.place

@@ -17,7 +17,6 @@ from attacktrain.models.folding import folds
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-__all__: list[str] = []
 
 _NO_LIMIT = 10**7
 _WRAPPERS = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
@@ -75,6 +74,8 @@ def load_module(module: nn.Module, path: Path) -> None:
     }
     filled = {_identity(held[name]) for name in stored if name in held}
     missing = [name for name, tensor in held.items() if _identity(tensor) not in filled]
-    if unknown := sorted(stored.keys() - held.keys()) or missing:
-        raise RuntimeError(f"{unknown[0]} is {'stored but unknown' if unknown[0] in stored else 'missing'}")
+    if unknown := stored.keys() - held.keys():
+        raise RuntimeError(f"{min(unknown)} is stored but unknown")
+    if missing:
+        raise RuntimeError(f"{missing[0]} is missing")
     module.load_state_dict(stored, strict=False)

@@ -17,7 +17,7 @@ from attacktrain.text.text import spliced_string
 __all__ = ["PackedTokens", "Splicer", "TokenRows", "Tokens"]
 
 _CACHED_CHUNKS = 200_000
-_ID = array("i").itemsize
+_BYTES_PER_ID = array("i").itemsize
 
 
 class Tokens(NamedTuple):
@@ -52,7 +52,7 @@ class TokenRows:
         self.ids.append(_as_bytes(row.ids))
 
     def lengths(self) -> np.ndarray:
-        return np.fromiter(map(len, self.ids), np.int64, len(self.ids)) // _ID
+        return np.fromiter(map(len, self.ids), np.int64, len(self.ids)) // _BYTES_PER_ID
 
     def tokens(self, positions: Iterable[int]) -> list[Tokens]:
         types = self.type_ids
@@ -62,10 +62,10 @@ class TokenRows:
         """The rows at these positions, or all."""
         positions = range(len(self.ids)) if positions is None else positions
         rows = list(map(self.ids.__getitem__, positions))
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows)) // _ID
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows)) // _BYTES_PER_ID
         type_ids = None
         if self.type_ids:
-            segments = (self.type_ids.get(i) or bytes(len(row) // _ID) for i, row in zip(positions, rows))
+            segments = (self.type_ids.get(i) or bytes(len(row) // _BYTES_PER_ID) for i, row in zip(positions, rows))
             type_ids = np.frombuffer(b"".join(segments), np.uint8).astype(np.intc)
         return PackedTokens(np.frombuffer(bytearray().join(rows), np.intc), lengths, type_ids)
 
@@ -82,7 +82,7 @@ class Splicer(dict[str, bytes]):
         added = (backend.normalizer.normalize_str(t.content) for t in backend.get_added_tokens_decoder().values())
         self.model = None if any(token.isalpha() for token in added) else self.backend.model
         self.longest_word = backend.model.max_input_chars_per_word
-        self.limit = max_length * _ID
+        self.limit = max_length * _BYTES_PER_ID
         self.first, *_, self.last = (_as_bytes([token]) for token in backend.encode("a").ids)
 
     @classmethod
@@ -104,7 +104,7 @@ class Splicer(dict[str, bytes]):
         if self.model is None or not (chunk.isascii() and chunk.isalpha() and chunk.islower()):
             ids = _as_bytes(self.backend.encode(chunk, add_special_tokens=False).ids)
         elif len(chunk) <= self.longest_word and (whole := self.model.token_to_id(chunk)) is not None:
-            ids = whole.to_bytes(_ID, sys.byteorder)
+            ids = whole.to_bytes(_BYTES_PER_ID, sys.byteorder)
         else:
             ids = _as_bytes([token.id for token in self.model.tokenize(chunk)])
         if len(chunk) <= 64:
@@ -117,7 +117,7 @@ class Splicer(dict[str, bytes]):
     def add(self, entry: Content, rows: TokenRows) -> bool:
         """Appends a string's or a pair's row. False for a pair that has to be cut, by the tokenizer's own rule."""
         if isinstance(entry, str):
-            rows.ids.append((self.first + self._ids(entry))[: self.limit - _ID] + self.last)
+            rows.ids.append((self.first + self._ids(entry))[: self.limit - _BYTES_PER_ID] + self.last)
             return True
         left, right = self.first + self._ids(entry[0]) + self.last, self._ids(entry[1]) + self.last
         if len(left) + len(right) > self.limit:
@@ -135,7 +135,9 @@ class Splicer(dict[str, bytes]):
         if isinstance(content, str):
             spliced = self._edited(content, candidates, self.first, self.last)
             if max(map(len, spliced)) > self.limit:
-                spliced = [row if len(row) <= self.limit else row[: self.limit - _ID] + self.last for row in spliced]
+                spliced = [
+                    row if len(row) <= self.limit else row[: self.limit - _BYTES_PER_ID] + self.last for row in spliced
+                ]
             rows.ids += spliced
             return True
         fields = set(map(parent.field_of, candidates.slots))
@@ -185,4 +187,4 @@ class Splicer(dict[str, bytes]):
 
 
 def _segments(first: int, second: int) -> bytes:
-    return bytes(first // _ID) + b"\1" * (second // _ID)
+    return bytes(first // _BYTES_PER_ID) + b"\1" * (second // _BYTES_PER_ID)

@@ -48,7 +48,7 @@ class TokenEditor:
         self.limit = min(len(endless), network.max_length or UNLIMITED)
         one, other = self._unpadded(one), self._unpadded(other)
         self._opening = one[0] if len(one) > 2 else None
-        self.closing = _shared(one[::-1], other[::-1])
+        self.closing = _common_prefix_length(one[::-1], other[::-1])
         """The tokens that follow every text, and so survive a cut."""
         self.cuts_end = fields == 1 and getattr(network.tokenizer, "truncation_side", "right") == "right"
 
@@ -89,20 +89,23 @@ class TokenEditor:
             highest = owned[last] if last < len(owned) else len(ids) - self.closing
             span = owned[first], owned[last - 1] + 1
             for number, edit in zip(numbers, self._of_word(text, slot, [edits[n][1] for n in numbers], ids, *span)):
-                if edit is not None and lowest <= edit[0] and edit[1] <= highest:
-                    growth = len(edit[2]) - (edit[1] - edit[0])
-                    if not is_cut or growth == 0 or (growth > 0 and self.cuts_end):
-                        found.append(TokenEdit(number, *edit))
-                        free = max(free, edit[1])
+                if edit is None:
+                    continue
+                start, end, pieces = edit
+                growth = len(pieces) - (end - start)
+                cut_is_known = not is_cut or growth == 0 or (growth > 0 and self.cuts_end)
+                if lowest <= start and end <= highest and cut_is_known:
+                    found.append(TokenEdit(number, start, end, pieces))
+                    free = max(free, end)
         return len(ids), UNLIMITED if self.cuts_end else self.limit - len(ids), found
 
     def _in_margin(self, text: Text, slot: int, added: dict[int, str], ids: list[int]) -> Iterator[TokenEdit]:
         """A margin has no token to replace, so the special token beside it is replaced by itself and the new ones."""
-        at, rows = (
-            0 if slot == 0 else len(ids) - 1,
-            self.network.encode([text.replace(slot, new).content for new in added.values()]),
-        )
-        for number, row in zip(added, rows) if self.cuts_end and self.closing == 1 and ids[0] == self._opening else ():
+        if not (self.cuts_end and self.closing == 1 and ids[0] == self._opening):
+            return
+        at = 0 if slot == 0 else len(ids) - 1
+        rows = self.network.encode([text.replace(slot, new).content for new in added.values()])
+        for number, row in zip(added, rows):
             new = self._unpadded(row.ids)
             pieces = new[at : at + 1 + len(new) - len(ids)]
             if len(ids) < len(new) < self.limit and [*ids[:at], *pieces, *ids[at + 1 :]] == new:
@@ -121,19 +124,21 @@ class TokenEditor:
         old_ids, found = ids[start:end], list[tuple[int, int, list[int]] | None]()
         places = [at for at in range(len(old)) if old[at : at + len(old_ids)] == old_ids]
         for tokens in new:
-            head = min(_shared(old, tokens), len(old) - 1, len(tokens) - 1)
-            tail = min(_shared(old[::-1], tokens[::-1]), len(old) - head - 1, len(tokens) - head - 1)
+            head = min(_common_prefix_length(old, tokens), len(old) - 1, len(tokens) - 1)
+            tail = min(_common_prefix_length(old[::-1], tokens[::-1]), len(old) - head - 1, len(tokens) - head - 1)
             at = next((at for at in places if head < at + len(old_ids) and at < len(old) - tail), None)
             if at is None and (at := next((at for at in places if at + len(old_ids) == head), None)) is not None:
-                head, tail = head - 1, min(_shared(old[::-1], tokens[::-1]), len(old) - head, len(tokens) - head)
+                head, tail = (
+                    head - 1,
+                    min(_common_prefix_length(old[::-1], tokens[::-1]), len(old) - head, len(tokens) - head),
+                )
             low, high = (0, 0) if at is None else (start + head - at, start + len(old) - tail - at)
             exact = tokens != old and low < high and ids[max(low, 0) : high] == old[head : len(old) - tail]
             found.append((low, high, tokens[head : len(tokens) - tail]) if exact and len(tokens) < self.limit else None)
         return found
 
 
-def _shared(one: Sequence[int], other: Sequence[int]) -> int:
-    """The length of the common start."""
+def _common_prefix_length(one: Sequence[int], other: Sequence[int]) -> int:
     return next((at for at, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other)))
 
 

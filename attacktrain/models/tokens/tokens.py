@@ -19,12 +19,12 @@ __all__ = ["TextEncoder", "Tokens"]
 _TRIAL = ["A short text.", "@Ann  I DIDN'T pay $5 at the Café: http://example.com/a <br> #sooo 😀"]
 
 
-def _backend_is_all(tokenizer: Any) -> bool:
+def _backend_agrees(tokenizer: Any) -> bool:
     """False for a class of the user's that does more to a text, in Python, than its backend does."""
     if type(tokenizer).__module__.startswith("transformers."):
         return True
-    own = copy.deepcopy(tokenizer)  # A call changes its truncation settings.
-    return own(_TRIAL)["input_ids"] == [row.ids for row in own.backend_tokenizer.encode_batch(_TRIAL)]
+    tokenizer = copy.deepcopy(tokenizer)  # A call changes its truncation settings.
+    return tokenizer(_TRIAL)["input_ids"] == [row.ids for row in tokenizer.backend_tokenizer.encode_batch(_TRIAL)]
 
 
 class TextEncoder:
@@ -38,7 +38,7 @@ class TextEncoder:
         self.max_length = max_length
         self.backend: Any = None
         self._spellings: dict[str, str] = {}
-        if getattr(tokenizer, "backend_tokenizer", None) is not None and _backend_is_all(tokenizer):
+        if getattr(tokenizer, "backend_tokenizer", None) is not None and _backend_agrees(tokenizer):
             self.backend, self._spellings = private_backend(tokenizer)
         self.separator = f" {self.spelling(tokenizer.sep_token)} " if tokenizer.sep_token else " "
         self._reserved = reserved_tokens(tokenizer)

@@ -82,7 +82,7 @@ def in_background(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """One loop for good, since clients bind to the first that they meet. Its own thread lets it run in a notebook."""
+    """One loop for the process, since async clients bind to the first they meet. A thread lets it run in a notebook."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="attacktrain-calls", daemon=True).start()
     return loop

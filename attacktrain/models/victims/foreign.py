@@ -19,8 +19,6 @@ from attacktrain.models.victims.victims import FunctionVictim, NetworkVictim
 from attacktrain.task_specs import REGRESSION
 from attacktrain.text import Text
 
-__all__: list[str] = []
-
 F = TypeVar("F", bound=Callable[..., Any])
 _PIPELINES = (
     "TextClassificationPipeline",
@@ -108,9 +106,9 @@ class WrapperVictim(FunctionVictim):
 
     @cached_property
     def gradients(self) -> Runner:
-        return self._own_gradients if has_own(self._wrapper, "get_grad") else self._inner_gradients
+        return self._gradients_from_get_grad if has_own(self._wrapper, "get_grad") else self._inner_gradients
 
-    def _own_gradients(self, queries: list[GradientQuery]) -> list[WordGradients]:
+    def _gradients_from_get_grad(self, queries: list[GradientQuery]) -> list[WordGradients]:
         """`get_grad` ranks words. What an edit would do also takes the embeddings, which only the module has."""
         return [self._inner_gradients([q])[0] if q.edits else self._saliency(q.text) for q in queries]
 

@@ -67,8 +67,7 @@ class GenerativeVictim(NetworkVictim, TextGenerator):
 
     @cached_property
     def gradients(self) -> Runner:
-        precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
-        return _PairGradientRunner(self.network, self.objective, precision)
+        return _PairGradientRunner(self.network, self.objective, self.gradient_precision)
 
 
 class _PairGradientRunner(GradientRunner):

@@ -34,9 +34,8 @@ class MultiLabelVictim(NetworkVictim):
     def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
         """The log of how many of those labels are expected to be wrong."""
         truth = torch.tensor(labels, device=logits.device)
-        margins = logits.float() - torch.from_numpy(cutoffs(self.record.label_thresholds, logits.shape[1])).to(
-            logits.device
-        )
+        thresholds = torch.from_numpy(cutoffs(self.record.label_thresholds, logits.shape[1]))
+        margins = logits.float() - thresholds.to(logits.device)
         unit = unit_of(margins.detach().abs().mean(1))  # See `Goal.unit`.
         wrong = functional.logsigmoid(torch.where(truth == 1, -margins, margins) / unit[:, None])
         return unit * wrong.masked_fill(truth < 0, -1e4).logsumexp(1)
@@ -69,6 +68,8 @@ def set_thresholds(model: Network | Victim, given: Thresholds | None, task: str)
             raise UsageError(
                 f"--label-thresholds takes a probability between 0 and 1, or pairs such as toxic=0.3, not {given!r}."
             )
-        for index in range(len(thresholds)) if label == "" else [label_index(label, model)]:
-            thresholds[index] = probability
+        if label == "":
+            thresholds = [probability] * len(thresholds)
+        else:
+            thresholds[label_index(label, model)] = probability
     model.record.label_thresholds = thresholds

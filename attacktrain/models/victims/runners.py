@@ -101,7 +101,8 @@ def _by_item(outputs: np.ndarray, items: list[Item]) -> Any:
     answers, start = [], 0
     for item in items:
         if type(item) is Candidates:
-            answers.append(outputs[start : (start := start + len(item.words))])
+            answers.append(outputs[start : start + len(item.words)])
+            start += len(item.words)
         else:
             answers.append(outputs[start])
             start += 1

@@ -33,8 +33,9 @@ class TaggerVictim(NetworkVictim):
 
     @cached_property
     def gradients(self) -> Runner:
-        precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
-        return _WordGradientRunner(self.network, self.objective, precision, self.network.padding_sensitive)
+        return _WordGradientRunner(
+            self.network, self.objective, self.gradient_precision, self.network.padding_sensitive
+        )
 
     def _objective_of(self, logits: torch.Tensor, labels: Sequence[Any]) -> torch.Tensor:
         """The log of how many of the tokens that have a label are expected to get another."""

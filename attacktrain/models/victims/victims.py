@@ -182,13 +182,16 @@ class NetworkVictim(Victim):
     def precision(self) -> str:  # type: ignore[override]
         return self._search[1]
 
+    @property
+    def gradient_precision(self) -> str:
+        """Gradients underflow in fp16 without loss scaling."""
+        return "fp32" if self.plain_precision == "fp16" else self.plain_precision
+
     @cached_property
     def gradients(self) -> Runner:
-        # Gradients underflow in fp16 without loss scaling.
-        precision = "fp32" if self.plain_precision == "fp16" else self.plain_precision
         if self._packed:
-            return PackedGradientRunner(self._packed, self.objective, self._objective_of, precision)
-        return GradientRunner(self.network, self.objective, precision, self.network.padding_sensitive)
+            return PackedGradientRunner(self._packed, self.objective, self._objective_of, self.gradient_precision)
+        return GradientRunner(self.network, self.objective, self.gradient_precision, self.network.padding_sensitive)
 
     def objective(self, rows: Sequence[Tokens], labels: Sequence[Any]) -> torch.Tensor:
         """What gradient attacks climb: the log-odds against the label, or the size of a regressor's error."""
@@ -271,9 +274,8 @@ class FunctionVictim(Victim):
                 raise
             except Exception as error:  # It may take texts of more fields.
                 errors.append(error)
-        raise RunError(f"{self.name} failed on a first text, with {type(errors[0]).__name__}: {errors[0]}") from errors[
-            0
-        ]
+        first = errors[0]
+        raise RunError(f"{self.name} failed on a first text, with {type(first).__name__}: {first}") from first
 
     def _ask(self, contents: list[Content]) -> Any:
         while True:

@@ -62,8 +62,8 @@ def replace_vocabulary(
 
     def new_id(setting: str, old: int) -> int | None:
         roles = [role for role in _ROLES if getattr(tokenizer, f"{role}_token_id") == old]
-        if (own := setting.partition("_")[0]) in _ROLES:
-            roles.insert(0, own)
+        if (named_role := setting.partition("_")[0]) in _ROLES:
+            roles.insert(0, named_role)
         by_role = (id_ for role in roles if (id_ := _special(new_tokenizer, role)) is not None)
         found = next(by_role, new_vocabulary.get(tokenizer.backend_tokenizer.id_to_token(old)) if old >= 0 else old)
         if found is None and setting == "decoder_start_token_id":

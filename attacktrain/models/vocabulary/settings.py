@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-__all__: list[str] = []
 
 _ID_LISTS = ("suppress_tokens", "begin_suppress_tokens")
 _PHRASE_LISTS = ("bad_words_ids", "force_words_ids")
@@ -16,7 +15,7 @@ _ID_ALIASES = ("pad_index", "bos_index", "eos_index", "unk_index", "mask_index",
 
 
 def configurations(model: PreTrainedModel) -> Iterator[Any]:
-    """Each once: T5's encoder and decoder, for one, own copies of the model's."""
+    """Every config in the model, once. T5's encoder and decoder, for example, each have a copy."""
     pending = [vars(module).get(name) for module in model.modules() for name in ("config", "generation_config")]
     seen = set()
     while pending:

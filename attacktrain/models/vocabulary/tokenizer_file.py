@@ -15,7 +15,6 @@ from attacktrain.errors import UsageError
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-__all__: list[str] = []
 
 _KEPT_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 

@@ -14,6 +14,7 @@ from attacktrain.models.vocabulary.checking import check_vocabulary, stamp_vocab
 from attacktrain.models.vocabulary.settings import ids_in_settings, remap_settings
 from attacktrain.models.vocabulary.tokenizer_file import keep_tokens, needed_ids
 from attacktrain.models.vocabulary.weights import positions_after_pad, rebuild_rows, require_rows
+from attacktrain.text import match_case
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -110,8 +111,7 @@ def _replacements(words: set[str], lexicon: _Lexicon) -> Iterator[str]:
     forms = set()
     for word in words:
         for other in lexicon.neighbours(word.lower()):
-            capital = other[:1].upper() + other[1:] if word[0].isupper() else other
-            forms.add(other.upper() if len(word) > 1 and word.isupper() else capital)
+            forms.add(match_case(other, word))
     for form in sorted(forms):
         yield from (form, f" {form}")
 

@@ -14,8 +14,6 @@ from attacktrain.errors import UsageError
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-__all__: list[str] = []
-
 
 def embedding_rows(model: PreTrainedModel) -> int | None:
     """None for a model that does not say where its token embeddings are."""

@@ -80,7 +80,7 @@ class ServedClassifier(Victim):
         """The first request finds out what the server gives, and shows a wrong address, name or key at once."""
         for options in _LOG_PROBABILITIES:
             answer = self._first_answer(options)
-            while "rejected" in answer and self._gives_way(answer["rejected"]):
+            while "rejected" in answer and self._drop_rejected_field(answer["rejected"]):
                 answer = self._first_answer(options)
             if "rejected" in answer:
                 continue
@@ -90,7 +90,7 @@ class ServedClassifier(Victim):
                     "--request-options '{\"max_tokens\": 16000}'."
                 )
             if answer.get("needed_more"):
-                self._fields = self._with_room()
+                self._fields = self._fields_for_long_answer()
             return options if any(rivals for _, _, rivals in answer["tokens"] or ()) else {}
         raise UsageError(
             f"{self.name} rejects the request. {answer['rejected']} Check --served-model and {self._about_key()}, or "
@@ -110,14 +110,14 @@ class ServedClassifier(Victim):
         variable = self._endpoint.key_variable
         return f"the key in ${variable}" if variable else "whether it needs a key, which --api-key-variable names"
 
-    def _gives_way(self, rejection: str) -> bool:
+    def _drop_rejected_field(self, rejection: str) -> bool:
         """Changes a field of ours that the server names, as OpenAI's reasoning models do. False if there is none."""
         if "max_completion_tokens" in rejection and self._fields.pop("max_tokens", None):
             self._fields["max_completion_tokens"] = _REASONING_TOKENS
             return True
         return "temperature" in rejection and self._fields.pop("temperature", None) is not None
 
-    def _with_room(self) -> dict[str, Any]:
+    def _fields_for_long_answer(self) -> dict[str, Any]:
         return {name: _REASONING_TOKENS if name in _LIMITS else value for name, value in self._fields.items()}
 
     def _is_whole(self, answer: Answer) -> bool:
@@ -133,7 +133,7 @@ class ServedClassifier(Victim):
             whole = {"model": self._model, "messages": messages, **fields, **unset, **options, **given}
             return {name: value for name, value in whole.items() if value is not None}
 
-        return body(self._fields), body(self._with_room())
+        return body(self._fields), body(self._fields_for_long_answer())
 
     def __call__(self, contents: list[Content]) -> list[np.ndarray]:
         return self.submit(contents).result()

@@ -60,17 +60,16 @@ class LabelReader:
         found = self._pattern.search(spelt[start:])
         if not tokens or not found or found[0].lower() != self.words[label]:
             return np.where(np.arange(len(self.words)) == label, 0.0, ONLY_A_LABEL)
-        first = next(
-            at for at, end in enumerate(accumulate(len(own[0]) for own in tokens)) if end > start + found.start()
-        )
+        ends = accumulate(len(token) for token, _, _ in tokens)
+        first = next(at for at, end in enumerate(ends) if end > start + found.start())
         logits, written, so_far, least = np.full(len(self.words), -np.inf), "", 0.0, 0.0
-        for token, own, rivals in tokens[first:]:
-            listed = [(token, own), *((rival, value) for rival, value in rivals if rival != token)]
+        for token, log_probability, rivals in tokens[first:]:
+            listed = [(token, log_probability), *((rival, value) for rival, value in rivals if rival != token)]
             for rival, value in listed:
                 if len(classes := self._begun_by(written + rival)) == 1:
                     logits[classes[0]] = np.logaddexp(logits[classes[0]], so_far + value)
             least = min(least, so_far + min(value for _, value in listed))
-            written, so_far = written + token, so_far + own
+            written, so_far = written + token, so_far + log_probability
             if len(self._begun_by(written)) < 2:
                 break
         # A word that is not listed is at most as likely as the last one that is. Servers write -9999 for "too small".
