@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     settings = {name: getattr(args, name) for name in _FOR_THE_AUGMENTER}
     augmenter = build_augmenter(args.recipe, **settings, **given(args, RecipeOptions))
     if args.interactive:
-        return _typed(augmenter, with_metrics="enable_advanced_metrics" in args)
+        return _augment_typed_lines(augmenter, with_metrics="enable_advanced_metrics" in args)
     try:
         with _destination(Path(args.output).expanduser(), args.overwrite) as output:
             counts = augment_file(
@@ -110,14 +110,15 @@ def _destination(path: Path, overwrite: bool) -> Iterator[Path]:
                 Path(folder, name).replace(partial)
 
 
-def _typed(augmenter: Any, with_metrics: bool) -> dict[str, Any]:
+def _augment_typed_lines(augmenter: Any, with_metrics: bool) -> dict[str, Any]:
     from attacktrain.reporting import terminal
 
     print("Type a text, or q to stop.", file=sys.stderr)
     counts = {"rows_in": 0, "rows_out": 0}
     for line in interactive.typed_lines():
         variants = augmenter.augment(line)
-        counts = {"rows_in": counts["rows_in"] + 1, "rows_out": counts["rows_out"] + len(variants)}
+        counts["rows_in"] += 1
+        counts["rows_out"] += len(variants)
         print("\n".join(map(terminal.cell, variants)) or "(nothing to change)", flush=True)
         if with_metrics and variants:
             from attacktrain.compat.augmentation import quality_of

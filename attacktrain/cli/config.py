@@ -113,7 +113,7 @@ def _flags(flag: str, action: argparse.Action, value: object, path: Path) -> Ite
         if wanted:
             yield flag
         elif isinstance(action, argparse.BooleanOptionalAction):
-            yield action.option_strings[action.option_strings[0] == flag]
+            yield next(opposite for opposite in action.option_strings if opposite != flag)
         return
     if isinstance(value, dict) and action.type is json.loads:
         value = json.dumps(value)

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     options = {key: value for key, value in given(args, RecipeOptions).items() if key != "device"}
     attacks: Any = None
-    if args.recipe is not None and "^" in args.recipe:
+    if args.recipe is not None and "^" in args.recipe:  # The recipe is built here, with the options in it.
         attacks, options = [inputs.build_recipe(args, args.recipe)], {}
     elif args.recipe is not None:
         attacks = [] if args.recipe.lower() == "none" else args.recipe.split(",")

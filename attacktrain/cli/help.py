@@ -56,9 +56,10 @@ class _ShortHelp(argparse.Action):
 
 
 def add_help(parser: argparse.ArgumentParser, command: str) -> None:
-    """For a parser that was made without its own."""
-    shortened: dict[str, Any] = {"action": _ShortHelp, "nargs": 0, "const": command, "default": argparse.SUPPRESS}
-    how = shortened if command in _MOST_USED else {"action": "help"}
+    """For a parser that was made with `add_help=False`."""
+    how: dict[str, Any] = {"action": "help"}
+    if command in _MOST_USED:
+        how = {"action": _ShortHelp, "nargs": 0, "const": command, "default": argparse.SUPPRESS}
     parser.add_argument("-h", "--help", help="show the options that most people need", **how)
     parser.add_argument("--help-all", action="help", help="show every option")
 
@@ -68,5 +69,6 @@ def about_unknown(parser: argparse.ArgumentParser, words: Sequence[str]) -> str:
     shown = [flag for flag, action in parser._option_string_actions.items() if action.help != argparse.SUPPRESS]
     word = words[0].partition("=")[0]
     begun = [flag for flag in shown if flag.startswith(word)] if word.startswith("--") else []
-    guess = "".join(f" Did you mean {flag}?" for flag in begun[:1] or get_close_matches(word, shown, n=1))
+    nearest = begun or get_close_matches(word, shown, n=1)
+    guess = f" Did you mean {nearest[0]}?" if nearest else ""
     return f"unrecognized arguments: {' '.join(words)}.{guess}"

@@ -26,7 +26,7 @@ _INPUTS = (
     "dataset eval_dataset test_dataset train_dataset lexicon stopwords entities config model_from_file "
     "dataset_from_file calibration_dataset cases unlabelled_dataset"
 )
-_OF_SOME_MODELS = ("prompt", "label_words", "label_thresholds")
+_OPTIONAL_MODEL_OPTIONS = ("prompt", "label_words", "label_thresholds")
 
 
 def flag(name: str) -> str:
@@ -73,7 +73,9 @@ def refuse_output_over_input(args: argparse.Namespace) -> None:
         return [(name, Path(os.path.expanduser(value))) for name, value in typed if value and isinstance(value, str)]
 
     for output, written in paths(_OUTPUTS):
-        for source, read in paths(_INPUTS) if os.path.isfile(written) else ():
+        if not os.path.isfile(written):
+            continue
+        for source, read in paths(_INPUTS):
             is_split = os.path.isdir(read) and re.match(r"(?i)train|val|dev|eval|test", written.name)
             if os.path.exists(read) and os.path.samefile(read, written.parent if is_split else written):
                 raise UsageError(
@@ -132,7 +134,7 @@ def run_file(path: str, required: str) -> dict[str, Any]:
 def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments that name the model, for `Attacker`, `Trainer` and `load_victim`."""
     shared = {"max_length": args.model_max_length, "source_prefix": args.source_prefix}
-    shared |= {name: value for name in _OF_SOME_MODELS if (value := getattr(args, name)) is not None}
+    shared |= {name: value for name in _OPTIONAL_MODEL_OPTIONS if (value := getattr(args, name)) is not None}
     if args.prompt:
         shared["prompt"] = args.prompt.replace("\\n", "\n")  # A shell leaves it as two characters.
     if getattr(args, "no_repair_spelling", False):

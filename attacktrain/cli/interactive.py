@@ -80,7 +80,7 @@ def run(args: argparse.Namespace, attack: Attack, settings: AttackArgs, model: d
         start = perf_counter()
         try:
             fields, label = _example(line, victim, ready.attack.goal)
-        except UsageError as error:  # One bad line does not end the sitting.
+        except UsageError as error:  # One bad line does not end the loop.
             terminal.warn(str(error))
             continue
         names = named or (["text"] if len(fields) == 1 else [str(i) for i in range(len(fields))])

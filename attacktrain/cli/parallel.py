@@ -63,9 +63,11 @@ def launch(command: Sequence[str], processes: int) -> int:
             if None not in statuses:
                 return status if status >= 0 else 128 - status
             if status not in (0, 130) and time.monotonic() > failed_at + _SECONDS_TO_NOTICE:
-                waited = time.monotonic() - failed_at  # One that waits in NCCL for the dead one hears no signal.
                 for worker in workers:
-                    (worker.kill if waited > 60 * _SECONDS_TO_NOTICE else worker.terminate)()
+                    if time.monotonic() > failed_at + 60 * _SECONDS_TO_NOTICE:
+                        worker.kill()  # A worker that waits in NCCL for the dead one ignores SIGTERM.
+                    else:
+                        worker.terminate()
             time.sleep(0.1)
     finally:
         for number, handler in handlers.items():

@@ -17,13 +17,13 @@ DROPPED_COMMANDS = {
     "benchmark-recipe": "Use `attacktrain eval --recipe NAME`.",
 }
 _SWITCH: dict[str, Any] = {"action": "store_true"}
-_PLACE: dict[str, Any] = {"nargs": "?", "const": ""}
+_OPTIONAL_PATH: dict[str, Any] = {"nargs": "?", "const": ""}
 LOGS: dict[str, dict[str, Any]] = {
-    "--log-to-txt -l": _PLACE,
-    "--log-to-csv": _PLACE,
-    "--log-summary-to-json": _PLACE,
+    "--log-to-txt -l": _OPTIONAL_PATH,
+    "--log-to-csv": _OPTIONAL_PATH,
+    "--log-summary-to-json": _OPTIONAL_PATH,
     "--csv-coloring-style": {},
-    "--log-to-visdom": _PLACE,
+    "--log-to-visdom": _OPTIONAL_PATH,
     "--log-to-wandb": {"nargs": "?", "const": {"project": "textattack"}, "type": json.loads},
     "--enable-advance-metrics": _SWITCH,
     "--checkpoint-interval": {"type": int},

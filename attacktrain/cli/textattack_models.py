@@ -40,11 +40,11 @@ def _hub_name(name: str) -> str:
     if os.path.exists(name):
         return name
     if _PICKLED.fullmatch(name):
-        remedy = "Give --model t5-base with --source-prefix." if name.startswith("t5") else ""
-        raise UsageError(
-            f"{name} is in TextAttack's own format, which is never loaded. "
-            + (remedy or f"Train one: attacktrain train --model {name.partition('-')[0]} --recipe none --dataset DATA")
-        )
+        if name.startswith("t5"):
+            remedy = "Give --model t5-base with --source-prefix."
+        else:
+            remedy = f"Train one: attacktrain train --model {name.partition('-')[0]} --recipe none --dataset DATA"
+        raise UsageError(f"{name} is in TextAttack's own format, which is never loaded. {remedy}")
     return MODELS.get(name, name)
 
 
@@ -66,8 +66,12 @@ def _use_data_of(model: str, args: argparse.Namespace) -> None:
         raise unknown_name("model for --dataset-by-model", model, MODELS)
     _, args.dataset, args.subset, split = _DATA[task]
     args.dataset_split = args.dataset_split or split
-    labels: dict[str, Any] = {"label_map": {0: 1, 1: 2, 2: 0}} if model in _CLASSES_ROTATED else {}
-    if labels := {"output_scale_factor": 5.0} if task == "stsb" else labels:
+    labels: dict[str, Any] = {}
+    if task == "stsb":
+        labels["output_scale_factor"] = 5.0
+    elif model in _CLASSES_ROTATED:
+        labels["label_map"] = {0: 1, 1: 2, 2: 0}
+    if labels:
         from attacktrain.compat.datasets import HuggingFaceDataset
 
         args.dataset = HuggingFaceDataset(args.dataset, args.subset, args.dataset_split, **labels)

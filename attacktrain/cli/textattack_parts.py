@@ -17,8 +17,8 @@ from attacktrain.recipes.options import RecipeOptions
 if TYPE_CHECKING:
     from attacktrain.attacks import Attack
 
-_FOUR = {"goal_function", "constraints", "transformation", "search_method"}
-FLAGS = {*_FOUR, "attack_from_file"}
+_PART_FLAGS = {"goal_function", "constraints", "transformation", "search_method"}
+FLAGS = {*_PART_FLAGS, "attack_from_file"}
 _CLASSES = {
     "goal_functions": {
         "hardlabel-classification": "HardLabelClassification",
@@ -95,7 +95,8 @@ def _part(kind: str, spec: str, wrapper: object = None) -> Any:
         raise unknown_name(kind.replace("_", " ").removesuffix("s"), name, _CLASSES[kind])
     try:
         if name in _CLASSES[kind]:
-            return call(name, getattr(theirs, _CLASSES[kind][name]), *[wrapper] * bool(wrapper), *args, **kwargs)
+            unnamed = [wrapper, *args] if wrapper else args
+            return call(name, getattr(theirs, _CLASSES[kind][name]), *unnamed, **kwargs)
         part = call(name, getattr(ours, name), *args, **kwargs)
     except TypeError as error:
         raise UsageError(f"Cannot build {spec!r}: {error}.") from None
@@ -106,7 +107,7 @@ def build(
     args: argparse.Namespace, settings: AttackArgs, model: dict[str, Any]
 ) -> tuple[Attack, AttackArgs, dict[str, Any]]:
     """The attack, the settings with its query budget, and the model's arguments now that it is loaded."""
-    if ("recipe" in args.typed) + ("attack_from_file" in args.typed) + bool(args.typed & _FOUR) > 1:
+    if sum(bool(args.typed & way) for way in ({"recipe"}, {"attack_from_file"}, _PART_FLAGS)) > 1:
         raise UsageError("Give one of --recipe, --attack-from-file, and the flags for an attack's parts.")
 
     from attacktrain import compat

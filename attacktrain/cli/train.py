@@ -11,7 +11,7 @@ from attacktrain.cli.flags import add_options, given
 from attacktrain.errors import UsageError
 from attacktrain.training.args import TrainingArgs
 
-_OF_THIS_START = ("output_dir", "resume")
+_NOT_STORED = ("output_dir", "resume")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             f"--model-num-labels is {args.model_num_labels}, but the labels and the model give a head of "
             f"{trainer.network.num_outputs}. Leave it out."
         )
-    trainer.command = defaults | {key: value for key, value in args.options.items() if key not in _OF_THIS_START}
+    trainer.command = defaults | {key: value for key, value in args.options.items() if key not in _NOT_STORED}
     if args.config and isinstance(stored := config.read(args.config).get("data"), dict):
         _warn_of_other_rows(stored, trainer)
     return trainer.train()

@@ -51,8 +51,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     require_rows(model, tokenizer)
     record = record_of(model)
     prompt = Prompt.of(given.get("prompt"), given.get("label_words")) or record.prompt
-    own_task = generative_task(model.config.is_encoder_decoder) if model.can_generate() and not prompt else None
-    options = replace(inputs.data_options(args, labelled=False), task=args.task or own_task)
+    model_task = generative_task(model.config.is_encoder_decoder) if model.can_generate() and not prompt else None
+    options = replace(inputs.data_options(args, labelled=False), task=args.task or model_task)
     split = args.dataset_split
     splits = [load_examples(args.dataset, options, split)] if split else load_splits(args.dataset, options)
     if args.source_prefix is not None:

@@ -69,11 +69,13 @@ class Attack:
         self.constraints: list[Any] = []
         self.pre_transformation_constraints: list[Any] = []
         for constraint in constraints:
-            is_pre = isinstance(constraint, PreTransformationConstraint)
-            (self.pre_transformation_constraints if is_pre else self.constraints).append(constraint)
+            if isinstance(constraint, PreTransformationConstraint):
+                self.pre_transformation_constraints.append(constraint)
+            else:
+                self.constraints.append(constraint)
         self._recipe: attacks.Attack | None = None
         self._victim: tuple[Any, Victim] | None = None
-        goal_part(goal_function)
+        goal_part(goal_function)  # Refuses a goal function that cannot work.
 
     @classmethod
     def of(cls, recipe: attacks.Attack, model_wrapper: Any) -> Attack:
@@ -175,6 +177,7 @@ def as_theirs(
     if isinstance(record.label, str):
         side = results.TextToTextGoalFunctionResult
     outputs, scores = (record.original_output, record.perturbed_output), (record.original_score, record.perturbed_score)
+    queries = (1, record.queries)
     sides = [
         side(
             AttackedText(texts[i], {"label_names": label_names}),
@@ -182,7 +185,7 @@ def as_theirs(
             outputs[i],
             states[i],
             float(goal.fitness(np.array([scores[i]], dtype=float))[0]),
-            (1, record.queries)[i],
+            queries[i],
             record.label,
         )
         for i in (0, 1)

@@ -37,8 +37,8 @@ def build_recipe(name: str, **given: Any) -> attacks.Attack:
         elif goal is not None:
             raise UsageError(f"bad-characters has no goal {goal!r}. Leave it out, and set goal_function afterwards.")
     known = [field.name for field in fields(RecipeOptions)]
-    for key in sorted(options.keys() - set(known)):
-        raise unknown_name(f"argument of {name}", key, known)
+    if unknown := options.keys() - set(known):
+        raise unknown_name(f"argument of {name}", min(unknown), known)
     return replace(build_attack(name, **options), **changes)
 
 

@@ -32,7 +32,10 @@ def style_of(color_method: str | None) -> tuple[Callable[[str], str], str, str]:
 
 
 class GoalFunctionResultStatus:
-    SUCCEEDED, SEARCHING, MAXIMIZING, SKIPPED = range(4)
+    SUCCEEDED = 0
+    SEARCHING = 1
+    MAXIMIZING = 2
+    SKIPPED = 3
 
 
 @dataclass(eq=False)

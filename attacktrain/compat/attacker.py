@@ -50,7 +50,7 @@ class AttackArgs(attacktrain.AttackArgs):
         super().__post_init__()
         style_of(self.csv_coloring_style)
         if self.log_to_visdom is not None:
-            loggers.VisdomLogger()
+            loggers.VisdomLogger()  # Raises, and names its substitute.
 
     def with_checkpoint(self) -> AttackArgs:
         """A result file that can be resumed stands in for pickled checkpoints."""
@@ -100,10 +100,12 @@ def logged(
     screen = [loggers.FileLogger(stdout=True)] if is_main and not args.silent else []
     # A user's own parts draw from the global random streams.
     with closing(_log_manager(args, is_main)) as manager, seeded_rng(args.random_seed):
-        manager.loggers += [] if args.disable_stdout else screen
+        if not args.disable_stdout:
+            manager.loggers += screen
         attacker._observe = lambda record: manager.log_result(as_theirs(record, *about))
         yield manager
-        manager.loggers += screen if args.disable_stdout else []
+        if args.disable_stdout:  # The summary is shown all the same.
+            manager.loggers += screen
         if not attacker.results.interrupted:
             manager.log_summary()
 

@@ -57,7 +57,9 @@ class Augmenter:
         settings = {name: getattr(self, name) for name in ("pct_words_to_swap", "transformations_per_example")}
         vars(self._ours).update(settings, random_seed=random.getrandbits(32))
         found = [sorted(variants) or [text] for text, variants in zip(texts, self._ours.augment_many(texts))]
-        return [(own, *quality_of(text, own)) for text, own in zip(texts, found)] if self.advanced_metrics else found
+        if self.advanced_metrics:
+            return [(variants, *quality_of(text, variants)) for text, variants in zip(texts, found)]
+        return found
 
 
 def _named(class_name: str, make: Any, count: int = 1) -> Any:

@@ -69,23 +69,24 @@ class PreTransformationConstraint(_Rule):
         return set(current_text.convert_from_original_idxs(self.part.editable(text, range(len(text.words)))))
 
 
-class _OwnConstraint(Adapter, attacks.Constraint):
+class _UserConstraint(Adapter, attacks.Constraint):
     _attrs: dict[str, Any]
 
     def filter(self, candidates: list[Text]) -> list[Text]:
-        own = self.own
         kept: set[Text] = set()
-        against = "original" if own.compare_against_original else "previous"
+        against = "original" if self.wrapped.compare_against_original else "previous"
         for reference, group in groupby(candidates, lambda text: getattr(text, against) or text):
-            passed = own.call_many([AttackedText(text, self._attrs) for text in group], AttackedText(reference))
+            passed = self.wrapped.call_many(
+                [AttackedText(text, self._attrs) for text in group], AttackedText(reference)
+            )
             kept.update(text.slotted for text in passed)
         return [text for text in candidates if text in kept]
 
 
-class _OwnPositions(Adapter, attacks.Constraint):
+class _UserPositions(Adapter, attacks.Constraint):
     def editable(self, text: Text, slots: Sequence[int]) -> Sequence[int]:
         current = AttackedText(text)
-        allowed = current.slots_at(self.own._get_modifiable_indices(current))
+        allowed = current.slots_at(self.wrapped._get_modifiable_indices(current))
         return [slot for slot in slots if slot in allowed]
 
 
@@ -101,9 +102,9 @@ def constraint_parts(things: Iterable[Any], transformation: Any) -> list[Any]:
         elif thing.part is not None and not overrides(thing, *hooks):
             parts.append(thing.part)
         elif isinstance(thing, Constraint):
-            parts.append(_OwnConstraint.around(thing, _attrs={"last_transformation": sources[0]}))
+            parts.append(_UserConstraint.around(thing, _attrs={"last_transformation": sources[0]}))
         else:
-            parts.append(_OwnPositions.around(thing))
+            parts.append(_UserPositions.around(thing))
     return parts
 
 

@@ -174,43 +174,46 @@ def goal_function_of(goal: Goal, model_wrapper: Any) -> GoalFunction:
     return function
 
 
-class OwnGoal(Adapter, Goal):
+class _UserGoal(Adapter, Goal):
     @property
     def maximizable(self) -> bool:  # type: ignore[override]
-        return self.own.maximizable
+        return self.wrapped.maximizable
 
     @cached_property
     def raw_runner(self) -> Runner | None:
         """Asks the wrapper itself. None where the goal only wants probabilities, which the victim gives faster."""
-        usual = isinstance(self.own, ClassificationGoalFunction) and not overrides(self.own, "_process_model_outputs")
-        return None if usual else self.own._outputs
+        usual = isinstance(self.wrapped, ClassificationGoalFunction) and not overrides(
+            self.wrapped, "_process_model_outputs"
+        )
+        return None if usual else self.wrapped._outputs
 
     def describe(self) -> dict[str, Any]:
-        passing = ("ground_truth_output", "initial_attacked_text", "num_queries", "query_budget")
-        return {key: value for key, value in super().describe().items() if key not in passing}
+        per_example = ("ground_truth_output", "initial_attacked_text", "num_queries", "query_budget")
+        return {key: value for key, value in super().describe().items() if key not in per_example}
 
     def request(self, victim: Victim, contents: list[Content], label: Any, exact: bool) -> Request:
         if self.raw_runner is None:
             return super().request(victim, contents, label, exact)
         return Request(self.raw_runner, contents)
 
-    def _turn_to(self, probe: Probe) -> None:
-        own = self.own
-        own.ground_truth_output, own.num_queries = probe.label, probe.queries
-        own.initial_attacked_text = AttackedText(probe.original)
+    def _set_example(self, probe: Probe) -> None:
+        self.wrapped.ground_truth_output, self.wrapped.num_queries = probe.label, probe.queries
+        self.wrapped.initial_attacked_text = AttackedText(probe.original)
 
     def assess(self, outputs: Sequence[Any], texts: Sequence[Text], probe: Probe) -> tuple[Any, Any]:
-        self._turn_to(probe)
+        self._set_example(probe)
         pairs = list(zip(outputs if self.raw_runner else probabilities(outputs), map(AttackedText, texts)))
-        flags = [not self.maximizable and bool(self.own._is_goal_complete(*pair)) for pair in pairs]
-        return [float(self.own._get_score(*pair)) for pair in pairs], flags
+        flags = [not self.maximizable and bool(self.wrapped._is_goal_complete(*pair)) for pair in pairs]
+        return [float(self.wrapped._get_score(*pair)) for pair in pairs], flags
 
     def skips(self, first: Scored, probe: Probe) -> bool:
-        self._turn_to(probe)
-        return self.own.allow_skip and bool(self.own._should_skip(raw(self, first.output), AttackedText(first.text)))
+        self._set_example(probe)
+        return self.wrapped.allow_skip and bool(
+            self.wrapped._should_skip(raw(self, first.output), AttackedText(first.text))
+        )
 
     def report(self, output: Any) -> Any:
-        shown = self.own._get_displayed_output(raw(self, output))
+        shown = self.wrapped._get_displayed_output(raw(self, output))
         return shown.tolist() if hasattr(shown, "tolist") else shown
 
 
@@ -223,18 +226,18 @@ def raw(goal: Goal, output: Any) -> Any:
 def goal_part(function: GoalFunction) -> Goal:
     if not isinstance(function, GoalFunction):
         raise UsageError(f"The first argument of Attack is a GoalFunction, not a {type(function).__name__}.")
-    for hook in (hook for hook in _ONE_AT_A_TIME if overrides(function, hook)):
+    if hook := next((hook for hook in _ONE_AT_A_TIME if overrides(function, hook)), None):
         raise UsageError(
             f"{type(function).__name__}.{hook} would never be called, since many examples are attacked at once. "
             "Judge in _get_score and _is_goal_complete, which can read self.initial_attacked_text."
         )
     part = function.part
     is_ours = part is not None and function.allow_skip and function.maximizable == part.maximizable
-    return part if is_ours and not overrides(function, *_JUDGING) else OwnGoal.around(function)
+    return part if is_ours and not overrides(function, *_JUDGING) else _UserGoal.around(function)
 
 
-_OWN = "Subclass GoalFunction, or use TargetedClassification, MinimizeBleu or NonOverlappingOutput."
-LogitSum, MaximizeLevenshtein = dropped("LogitSum", _OWN), dropped("MaximizeLevenshtein", _OWN)
-TargetedBonus, TargetedStrict = dropped("TargetedBonus", _OWN), dropped("TargetedStrict", _OWN)
-NamedEntityRecognition = dropped("NamedEntityRecognition", _OWN)
+_SUBSTITUTE = "Subclass GoalFunction, or use TargetedClassification, MinimizeBleu or NonOverlappingOutput."
+LogitSum, MaximizeLevenshtein = dropped("LogitSum", _SUBSTITUTE), dropped("MaximizeLevenshtein", _SUBSTITUTE)
+TargetedBonus, TargetedStrict = dropped("TargetedBonus", _SUBSTITUTE), dropped("TargetedStrict", _SUBSTITUTE)
+NamedEntityRecognition = dropped("NamedEntityRecognition", _SUBSTITUTE)
 HardLabelClassification = dropped("HardLabelClassification", "Use the recipe `hard-label`.")

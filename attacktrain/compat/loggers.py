@@ -64,7 +64,9 @@ class _ToFile(Logger):
     @contextmanager
     def opened(self, replace: bool | None = None) -> Iterator[IO[str]]:
         """By default the first write replaces the file, and later ones add to it."""
-        path, replace = Path(self.filename), not self._started if replace is None else replace
+        path = Path(self.filename)
+        if replace is None:
+            replace = not self._started
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("w" if replace else "a", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -110,19 +110,19 @@ class _Example:
         ]
 
 
-class _OwnSearch(Adapter, Search):
+class _UserSearch(Adapter, Search):
     _function: GoalFunction
 
     async def search(self, first: Scored, probe: Probe) -> Scored | None:
         probe.unit = 1.0  # TextAttack's searches get the model's own probabilities.
-        own, example = self.own, _Example(probe, self._function)
-        if "_example" not in vars(own):
+        method, example = self.wrapped, _Example(probe, self._function)
+        if "_example" not in vars(method):
             warn(
-                f"{type(own).__name__} waits for each answer, so examples are attacked one at a time. A subclass of "
+                f"{type(method).__name__} waits for each answer, so examples are attacked one at a time. A subclass of "
                 "attacktrain.attacks.Search is batched across them."
             )
-        own._example, own.goal_function = example, self._function
-        result = own.perform_search(example.results([first])[0])
+        method._example, method.goal_function = example, self._function
+        result = method.perform_search(example.results([first])[0])
         text = example.admitted(result.attacked_text)
         chosen = example.scored.get(text.content)
         if chosen is not None and text.content in example.known:
@@ -141,8 +141,8 @@ class _OwnSearch(Adapter, Search):
 def search_part(thing: Any, function: GoalFunction) -> Any:
     if not isinstance(thing, SearchMethod):
         return thing
-    is_own = thing.part is None or overrides(thing, "perform_search")
-    return _OwnSearch.around(thing, _function=function) if is_own else thing.part
+    is_users = thing.part is None or overrides(thing, "perform_search")
+    return _UserSearch.around(thing, _function=function) if is_users else thing.part
 
 
 @ready_made(SearchMethod)

@@ -80,19 +80,19 @@ def _settings(thing: Any) -> dict[str, Any]:
 
 
 class Adapter(Part):
-    """One of our parts that calls `own`, a user's object."""
+    """One of our parts that calls `wrapped`, a user's object."""
 
-    own: Any
+    wrapped: Any
 
     @classmethod
-    def around(cls, own: Any, **more: Any) -> Any:
+    def around(cls, wrapped: Any, **more: Any) -> Any:
         # Results name a part by its class.
-        adapter = type(type(own).__name__, (cls,), {})()
-        vars(adapter).update(own=own, **more)
+        adapter = type(type(wrapped).__name__, (cls,), {})()
+        vars(adapter).update(wrapped=wrapped, **more)
         return adapter
 
     def describe(self) -> dict[str, Any]:
-        return _settings(self.own)
+        return _settings(self.wrapped)
 
 
 def lone_probe(text: Text, constraint: Constraint | None = None) -> Probe:

@@ -112,8 +112,11 @@ class Trainer(attacktrain.Trainer):
             as_it_is = rows is None or isinstance(rows, Dataset)
             return rows if as_it_is else _HookRows(rows, self.train_dataset.text_columns, adversarial)
 
+        def train_loader(rows: Any, adversarial_rows: Any, size: int) -> Any:
+            return train_hook(theirs(rows), theirs(adversarial_rows, adversarial=True), size)
+
         if overrides(self, "get_train_dataloader"):
-            vars(self)["get_train_dataloader"] = lambda a, b, size: train_hook(theirs(a), theirs(b, True), size)
+            vars(self)["get_train_dataloader"] = train_loader
         if overrides(self, "get_eval_dataloader"):
             vars(self)["get_eval_dataloader"] = lambda rows, size: eval_hook(theirs(rows), size)
 

@@ -79,17 +79,17 @@ class CompositeTransformation(Transformation):
         return ours.AnyOf(*map(transformation_part, self.transformations))
 
 
-class _OwnTransformation(Adapter, attacks.Transformation):
+class _UserTransformation(Adapter, attacks.Transformation):
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
         current = AttackedText(text)
-        return [new.on_top_of(text) for new in self.own(current, [], current.convert_from_original_idxs(slots))]
+        return [new.on_top_of(text) for new in self.wrapped(current, [], current.convert_from_original_idxs(slots))]
 
 
 def transformation_part(thing: Any) -> Any:
     if not isinstance(thing, Transformation):
         return thing
-    is_own = thing.part is None or overrides(thing, "__call__", "_get_transformations", "_get_replacement_words")
-    return _OwnTransformation.around(thing) if is_own else thing.part
+    is_users = thing.part is None or overrides(thing, "__call__", "_get_transformations", "_get_replacement_words")
+    return _UserTransformation.around(thing) if is_users else thing.part
 
 
 def members(thing: Any) -> list[Transformation]:

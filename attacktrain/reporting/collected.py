@@ -25,7 +25,8 @@ class AttackSummary(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         lines = [f"Warning: {warning}" for warning in self["warnings"]]
-        lines += [f"Made by: {terminal.describe_provenance(self['made_by'])}."] if self.get("made_by") else []
+        if self.get("made_by"):
+            lines.append(f"Made by: {terminal.describe_provenance(self['made_by'])}.")
         return notebook.figures_table([self], TOTALS) + notebook.notes(lines)
 
 
@@ -81,5 +82,7 @@ class Results(list[AttackResult]):
 
     def _repr_html_(self) -> str:
         summary = AttackSummary(Totals.of(self).to_dict(), made_by=self.made_by)
-        summary["warnings"] = [*self.input_warnings, *summary["warnings"], *[INTERRUPTED] * self.interrupted]
+        summary["warnings"] = [*self.input_warnings, *summary["warnings"]]
+        if self.interrupted:
+            summary["warnings"].append(INTERRUPTED)
         return summary._repr_html_() + notebook.results_table(self, self.label_names)

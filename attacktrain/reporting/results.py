@@ -45,7 +45,7 @@ class AttackResult:
         words_changed: The edited words.
         queries: The texts that the search asked about.
         num_words: The original's words.
-        original_score: The goal's score of the original.
+        original_score: The goal's score of the original: for a classifier, the log-odds against the label.
         perturbed_score: The same for the edited text.
         changes: Each edit, as (field, start, end, old, new).
         other_successes: Further successes, if several were asked for.
@@ -59,12 +59,10 @@ class AttackResult:
     """
 
     index: int
-    """The row in its source, from 0."""
     status: Status
     stop_reason: str
     original: Content
     perturbed: Content
-    """The success; for a failure, the text that came nearest."""
     label: Any
     original_output: Any = None
     perturbed_output: Any = None
@@ -73,15 +71,12 @@ class AttackResult:
     num_words: int = 0
     original_score: float | None = None
     perturbed_score: float | None = None
-    """The goal's score: for a classifier, the log-odds against the label."""
     changes: list[Change] = field(default_factory=list)
     other_successes: list[Content] = field(default_factory=list)
     proposed: int = 0
     rejected: dict[str, int] = field(default_factory=dict)
-    """Candidates that each constraint turned down."""
     error: str | None = None
     answers: tuple[Any, Any] | None = field(default=None, repr=False, compare=False)
-    """What the model gave for the two texts, such as logits. Files do not keep it."""
     unanswered: dict[str, int] = field(default_factory=dict)
     first_unanswered: str | None = None
 

@@ -49,12 +49,15 @@ def describe_result(result: AttackResult, label_names: Sequence[str] | None = No
     def name(output: object) -> str:
         return cell(name_of(output, label_names))
 
-    outcome = f"{name(result.original_output)} → {name(result.perturbed_output)}"
-    return f"{outcome if result.status == 'succeeded' else f'{result.status} ({result.stop_reason})'}: {marked(result)}"
+    if result.status == "succeeded":
+        return f"{name(result.original_output)} → {name(result.perturbed_output)}: {marked(result)}"
+    return f"{result.status} ({result.stop_reason}): {marked(result)}"
 
 
 def cell(value: object) -> str:
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else terminal_safe(value)
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if isinstance(value, float) else terminal_safe(value)
 
 
 def table(rows: Sequence[Sequence[Any]]) -> str:

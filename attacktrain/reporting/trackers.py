@@ -17,8 +17,6 @@ from attacktrain.reporting import terminal
 from attacktrain.reporting.files import write_json
 from attacktrain.reporting.results import AttackResult
 
-__all__: list[str] = []
-
 WANDB_FILE, WANDB_FORMAT = "wandb_run.json", 1
 _EXAMPLES_OF_EACH_SPLIT = 25
 _TEXT_SETTINGS = ("prompt", "template", "source_prefix", "words", "patterns", "protect", "texts", "entities")
@@ -27,7 +25,7 @@ _COLUMNS = ["epoch", "split", "status", "label", "output", "original", "perturbe
 
 def refuse_missing(wandb: bool, tensorboard: bool) -> None:
     for wanted, library, flag in ((wandb, "wandb", "--log-to-wandb"), (tensorboard, "tensorboard", "--log-to-tb")):
-        # A folder of logs with the library's name passes for a package, but for one without an origin.
+        # A folder of logs with the library's name imports as a namespace package, which has no origin.
         if wanted and not getattr(find_spec(library), "origin", None):
             raise UsageError(f"{flag} needs {library}. Install it: pip install 'attacktrain[{library}]'")
 
@@ -49,7 +47,7 @@ class WandbTracker:
     def __init__(self, folder: Path, settings: Mapping[str, object], project: str | None, texts: bool = False) -> None:
         self._sends_texts = texts or os.environ.get("ATTACKTRAIN_WANDB_TEXTS") == "1"
         self._defined: set[str] = set()
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Its own telemetry is not what was asked for.
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # The user asked for a tracker, not for telemetry.
         import wandb
 
         self._table, self._owns_run = wandb.Table, wandb.run is None
