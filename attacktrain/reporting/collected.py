@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import compress
 from typing import Any
 
 from attacktrain.reporting import notebook, terminal
@@ -74,7 +73,9 @@ class Results(list[AttackResult]):
             return datasets.Dataset.from_dict({"tokens": tokens, "tags": tags})
         if found and isinstance(labels[0], list):
             known = self.label_names or [str(at) for at in range(len(labels[0]))]
-            return datasets.Dataset.from_dict({**columns, "labels": [list(compress(known, marks)) for marks in labels]})
+            # -1 marks a label that the data does not rate.
+            given = [[name for name, mark in zip(known, marks) if mark > 0] for marks in labels]
+            return datasets.Dataset.from_dict({**columns, "labels": given})
         dataset = datasets.Dataset.from_dict({**columns, "label": labels})
         if self.label_names and found:
             return dataset.cast_column("label", datasets.ClassLabel(names=list(self.label_names)))

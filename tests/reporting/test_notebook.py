@@ -4,7 +4,7 @@ import pytest
 from stubs import WeightedWords
 from toys import toy_trainer
 
-from attacktrain import AttackArgs, Attacker, Results, read_results
+from attacktrain import AttackArgs, Attacker, AttackResult, Results, read_results
 from attacktrain.models import FunctionVictim
 
 HOSTILE = "<script>alert(1)</script>"
@@ -37,6 +37,12 @@ def test_results_become_a_frame_and_a_data_set(tmp_path):
     assert dataset.features["label"].names == ["<i>", "fine"]
     assert Results(read_results(tmp_path / "a.jsonl")).to_pandas().equals(results.to_pandas())
     assert len(Results().to_dataset()) == len(Results().to_pandas()) == 0
+
+
+def test_a_label_that_the_data_does_not_rate_is_no_label_of_the_data_set():
+    success = AttackResult(0, "succeeded", "goal_reached", "you idiot", "you idoit", [1, 0, -1])
+    dataset = Results([success], label_names=["insult", "spam", "threat"]).to_dataset()
+    assert list(dataset) == [{"text": "you idoit", "labels": ["insult"]}]
 
 
 @pytest.mark.parametrize("in_notebook", [True, False])
