@@ -1,5 +1,8 @@
 """What today's endpoints send: reasoning, cut answers, and each provider's errors. Only a real answer counts."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from chat_server import PROMPT, ChatServer, completion
 
@@ -77,6 +80,17 @@ def test_a_cut_answer_is_asked_for_again_with_room_and_then_paid_for_once():
         victim = served(server)
         assert [victim([text])[0].argmax() for text in ("odd", "odd", "fine")] == [1, 1, 1]
     assert [request["max_tokens"] for request in server.asked] == [16, 16, 4096, 16]
+
+
+def test_of_an_earlier_releases_cache_only_answers_that_open_with_their_verdict_are_used(tmp_path):
+    path, texts = tmp_path / "answers", ["whole", "cut"]
+    with Scripted(lambda request: said("Negative." if about(request, "whole") else "To be negative")) as server:
+        served(server, answer_cache=path)(texts)
+        with closing(sqlite3.connect(path)) as old, old:
+            old.execute("UPDATE answers SET answer = json_remove(answer, '$.cut')")
+        server.script, server.asked = lambda _: said("positive"), []
+        assert [row.argmax() for row in served(server, answer_cache=path)(texts)] == [0, 1]
+    assert not any(about(request, "whole") for request in server.asked)
 
 
 def test_a_thinking_model_gets_room_from_the_first_request_on_or_advice_that_works():

@@ -103,7 +103,7 @@ class Endpoint:
         """
         digest = hashlib.sha256(json.dumps([self.address, body], sort_keys=True).encode()).hexdigest()
         if digest not in self._in_flight:
-            if (known := self.cache.get(digest)) is not None and "rejected" not in known:
+            if (known := self.cache.get(digest)) is not None and self._can_use(known):
                 self.spent["cached_answers"] += 1
                 return known
             self._in_flight[digest] = asyncio.create_task(self._whole_answer(body, longer, digest, retries))
@@ -115,6 +115,12 @@ class Endpoint:
             if not self._waiting[digest]:
                 del self._waiting[digest]
                 self._in_flight.pop(digest).cancel()
+
+    def _can_use(self, cached: Answer) -> bool:
+        """Earlier releases kept rejections, and did not note whether an answer was cut. Any of theirs may be."""
+        if "rejected" in cached:
+            return False
+        return cached["refused"] or self.is_whole({"cut": True} | cached)
 
     async def _whole_answer(
         self, body: dict[str, Any], longer: dict[str, Any], digest: str, retries: int | None
