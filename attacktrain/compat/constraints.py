@@ -22,6 +22,7 @@ from attacktrain.recipes.multilingual import ENCODER as MULTILINGUAL_ENCODER
 from attacktrain.reporting.terminal import warn
 from attacktrain.text import Text
 from attacktrain.text.lexicon import load_lexicon
+from attacktrain.text.tables import shipped_table
 from attacktrain.text.wordlists import load_stopwords
 
 
@@ -223,10 +224,14 @@ class WordEmbeddingDistance(Constraint):
         if (min_cos_sim is None) == (max_mse_dist is None):
             raise UsageError("WordEmbeddingDistance takes one of min_cos_sim and max_mse_dist.")
         if not self.lexicon.has_vectors:
-            warn("WordEmbeddingDistance binds nothing, since no embedding= names a file of word vectors.")
+            warn("WordEmbeddingDistance allows a word's WordNet neighbours, since no embedding= names word vectors.")
 
     def _near(self, old: str, new: str) -> bool:
         old, new = (old, new) if self.cased else (old.lower(), new.lower())
+        if not self.lexicon.has_vectors:
+            is_unknown = not all(word.lower() in shipped_table("forms").rows for word in (old, new))
+            near = map(str.lower, self.lexicon.neighbours(old.lower()))
+            return new.lower() in near or (self.include_unknown_words and is_unknown)
         cosine = self.lexicon.similarity(old, new)
         if cosine is None:
             return self.include_unknown_words
@@ -236,8 +241,7 @@ class WordEmbeddingDistance(Constraint):
 
     def _check_constraint(self, transformed_text: AttackedText, reference_text: AttackedText) -> bool:
         text, words = transformed_text.slotted, reference_text.slotted.words
-        binds = self.lexicon.has_vectors and text.kind == "swap"
-        return not binds or all(self._near(words[slot], new) for slot, new in text.edits if new)
+        return text.kind != "swap" or all(self._near(words[slot], new) for slot, new in text.edits if new)
 
 
 def _cosine(threshold: float, metric: str) -> float:

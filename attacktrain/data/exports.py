@@ -69,12 +69,17 @@ def _from_chat(table: Table, options: DataOptions) -> Table:
                 f"turns are {listing(role for role, _ in turns)}. Save each as a prompt and a completion."
             )
         for name, found in parts.items():
-            found.append(exchange.get(name))
+            found.append(exchange.get(name, "" if name == "system" else None))
     made = {name: pa.array(found, pa.large_string()) for name, found in parts.items() if any(found)}
     arrow = pa.table({column: table.arrow[column] for column in others} | made)
     notes = table.notes
     if "system" in made and not options.text_columns:
-        notes += (f"The system turns of {table.name} are not read. For them, name system,prompt with --text-column.",)
+        if len(set(filter(None, parts["system"]))) > 1:
+            raise UsageError(
+                f"The system turns of {table.name} differ from row to row, so the reply may depend on them. To read "
+                "them, name system,prompt with --text-column; to leave them out, name prompt."
+            )
+        notes += (f"The one system turn of {table.name} is not read. For it, name system,prompt with --text-column.",)
     return replace(table, arrow=arrow, notes=notes)
 
 

@@ -23,6 +23,7 @@ UNLABELLED = -1
 IGNORED = -100  # torch's mark for a row that has no loss.
 #: Beside 0 and 1, -1 is a class from this share of the rows up; below it, it marks rows that nobody labelled.
 SIGNED_CLASS_SHARE = 0.1
+_MOST_GRADES = 5  # On a scale of a few grades, a binary set's 1 would be read as "neutral" or "two stars".
 _SIGNS = {"negative": -1, "neutral": 0, "positive": 1}
 
 
@@ -94,7 +95,10 @@ def encode_classes(examples: Examples, names: Sequence[str] | None, num_outputs:
         ids = _signed_ids(counts, outputs, num_outputs) or _own_ids(examples, counts, num_outputs)
         _refuse_crossed_names(examples, ids, keys, outputs)
         if 1 < len(ids) < num_outputs and sorted(ids.values()) == list(range(len(ids))) and len(examples) >= 10:
-            examples = examples.noting(_fewer_classes(examples.name, len(ids), names, num_outputs))
+            problem = _fewer_classes(examples.name, len(ids), names, num_outputs)
+            if names and len(ids) == 2 and num_outputs <= _MOST_GRADES:
+                raise LabelsDoNotFit(problem)
+            examples = examples.noting(problem)
     elif set(keys.values()) <= {"false", "true"} and num_outputs == 2:
         ids = {label: int(key == "true") for label, key in keys.items()}
     else:
@@ -119,7 +123,7 @@ def _fewer_classes(source: str, classes: int, names: Sequence[str] | None, num_o
     )
     return (
         f"{source} has the class ids 0 to {classes - 1}, and the model has {num_outputs} outputs{meaning}. "
-        "If that is not what they mean, write the model's own labels in their place."
+        "Write the model's own labels in their place, to say which they mean."
     )
 
 

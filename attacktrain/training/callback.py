@@ -152,8 +152,9 @@ class AdversarialCallback(TrainerCallback):
             profile=Profile(),
             verbose=processes.is_main and not trainer.args.disable_tqdm,
         )
-        for warning in job.checked_by_measure() if self._validation else ():
-            terminal.warn(warning)
+        if self._validation:
+            for warning in job.checked_by_measure():
+                terminal.warn(warning)
         self._adversary.setup(job)
         if saved.tokenizer is not tokenizer:
             dataset.tokenizer, dataset.retokenized = saved.tokenizer, examples
@@ -161,16 +162,15 @@ class AdversarialCallback(TrainerCallback):
         dataset.rows = rows.row_ids[: rows_attacked(self._adversary.job)].tolist()
         trainer.train_dataset = dataset
 
-    def _validation_rows(self, tokenizer: Any, text_columns: Sequence[str] | str | None) -> Examples | None:
+    def _validation_rows(self, tokenizer: Any, text_columns: Sequence[str] | str | None) -> Examples:
         held_out = self.trainer.eval_dataset
-        if is_instance(held_out, "datasets", "Dataset") and _worded_columns(held_out):
-            rows = _WithAttacked(held_out, tokenizer)
-            return _with_labels(_texts_of(rows, None, text_columns), rows.labels)
-        needs = "A threshold is set on the trainer's eval_dataset, which must be a datasets.Dataset that has its texts."
-        if self.args.positive_class is not None or self.args.false_positive_rate is not None:
-            raise UsageError(needs)
-        terminal.warn(f"{needs} The model keeps its old one, which training may put off its rate.")
-        return None
+        if not (is_instance(held_out, "datasets", "Dataset") and _worded_columns(held_out)):
+            raise UsageError(
+                "Training moves a filter's scores, so its threshold is set anew on the trainer's eval_dataset. Give a "
+                'datasets.Dataset that has its texts, or pass positive_class="none" to drop the threshold.'
+            )
+        rows = _WithAttacked(held_out, tokenizer)
+        return _with_labels(_texts_of(rows, None, text_columns), rows.labels)
 
     @property
     def adversarial_texts(self) -> dict[int, Content]:
@@ -199,8 +199,7 @@ class AdversarialCallback(TrainerCallback):
     def _attach_record(self) -> None:
         """For the present weights, which the trainer is about to save."""
         network, adversary = self._saved, self._adversary
-        if self._validation or not self._measure.sets_a_threshold:
-            network.record = self._measure.calibrate(network, adversary.job.validation)
+        network.record = self._measure.calibrate(network, adversary.job.validation)
         against = adversary.provenance() if self._has_attacked else []
         network.record.note_training({"method": Plain.name, "trained_against": against})
         network.attach_record()

@@ -198,6 +198,11 @@ def test_own_vectors_give_the_neighbours_and_bind_the_distance():
     assert build(edit=swap, rules=[near]).attack("good", 1).perturbed_text() == "fine"
 
 
+def test_without_vectors_the_distance_allows_only_the_lexicons_neighbours():
+    near = constraints.WordEmbeddingDistance(min_cos_sim=0.9)
+    assert [near._near("film", new) for new in ("movie", "soup", "fiml")] == [True, False, True]
+
+
 def test_own_get_grad_ranks_the_words():
     class WithGradients(Wrapper):
         def _tokenize(self, inputs):

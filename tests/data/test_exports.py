@@ -51,8 +51,18 @@ def test_an_export_reads_as_the_clean_file(load, form):
 
 def test_a_system_turn_is_mentioned_and_can_be_read(load):
     chats = [{"messages": turns(("system", "Be brief."), ("user", text), ("assistant", y))} for text, y in ROWS]
-    assert list(load(chats)) == ROWS and "system turns" in load(chats).notes[0]
+    assert list(load(chats)) == ROWS and "system turn" in load(chats).notes[0]
     assert load(chats, text_columns=["system", "prompt"])[0] == (("Be brief.", ROWS[0][0]), "pos")
+
+
+def test_system_turns_that_differ_are_refused_and_both_remedies_work(load):
+    chats = [{"messages": turns(("system", f"Rule {y}"), ("user", text), ("assistant", y))} for text, y in ROWS]
+    chats.append({"messages": turns(("user", "plain"), ("assistant", "pos"))})
+    with pytest.raises(UsageError, match="differ from row to row"):
+        load(chats)
+    assert list(load(chats, text_columns=["prompt"])) == [*ROWS, ("plain", "pos")]
+    both = [((f"Rule {y}", text), y) for text, y in ROWS]
+    assert list(load(chats, text_columns=["system", "prompt"])) == [*both, (("", "plain"), "pos")]
 
 
 def test_a_longer_chat_is_named_as_the_cause(load):
@@ -116,9 +126,11 @@ def test_a_stream_keeps_its_class_names():
     assert encode_classes(load_examples(stream), ["neg", "pos"], 2)[0] == ("t", 0)
 
 
-def test_two_ids_on_a_three_way_head_are_mentioned_and_its_names_settle_it():
+def test_two_ids_on_a_three_way_head_are_refused_and_its_names_settle_it():
     names = ["negative", "neutral", "positive"]
-    (note,) = encode_classes(load_examples([("a", 0), ("b", 1)] * 5), names, 3).notes
-    assert "'negative', 'neutral', and none as 'positive'" in note
+    with pytest.raises(UsageError, match="'negative', 'neutral', and none as 'positive'"):
+        encode_classes(load_examples([("a", 0), ("b", 1)] * 5), names, 3)
+    (note,) = encode_classes(load_examples([("a", 0), ("b", 1), ("c", 2)] * 5), [*names, "mixed"], 4).notes
+    assert "none as 'mixed'" in note
     named = encode_classes(load_examples([("a", "negative"), ("b", "positive")] * 5), names, 3)
     assert (named[1], named.notes) == (("b", 2), ())

@@ -78,6 +78,15 @@ def test_stored_weights_that_go_unused_are_mentioned(saved):
     assert "gate.weight" in Attacker("pruthi", [("film", 1)], model=saved(model)).summary()["warnings"][0]
 
 
+def test_a_class_of_its_own_is_not_scored_without_its_further_weights(saved):
+    model = type("Gated", (transformers.BertForSequenceClassification,), {})(bert().config)
+    model.loss_fct = nn.CrossEntropyLoss(torch.ones(2))
+    load_victim(saved(model, name="weighted"))
+    model.gate = nn.Linear(8, 8)
+    with pytest.raises(UsageError, match=r"a class of its own.*gate\.weight"):
+        load_victim(saved(model))
+
+
 def test_a_tagger_is_no_classifier_and_the_advised_training_gives_it_a_new_head(saved, tokenizer):
     tagger = bert("ForTokenClassification")
     for arguments in ((saved(tagger),), (tagger, tokenizer)):

@@ -104,12 +104,14 @@ def test_mismatches_are_named():
     (first, _), (_, other) = (trim_vocabulary(model, tokenizer, [word]) for word in ("good", "bad"))
     with pytest.raises(UsageError, match="other ones"):
         check_vocabulary(first, other)
-    with pytest.warns(UserWarning, match="only the tokenizer was trimmed"):
+    with pytest.raises(UsageError, match="only the tokenizer was trimmed"):
         check_vocabulary(model, other)
     with pytest.raises(UsageError, match="pad_token_id is 1, but the tokenizer's is 0"):
         check_vocabulary(build("roberta")[0], tokenizer)
     with pytest.raises(UsageError, match="no texts"):
         trim_vocabulary(model, tokenizer, [])
+    model.resize_token_embeddings(len(other))
+    check_vocabulary(model, other)
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,15 @@ def test_a_mistake_is_refused_and_leaves_the_trainer_alone(script, options, mess
     assert len(trainer.train_dataset) == len(ROWS)
 
 
+def test_a_filter_with_no_rows_for_a_new_threshold_is_refused_and_the_advice_drops_the_old_one(script):
+    trainer = script[0]()
+    ModelRecord(operating_point=OperatingPoint("positive", 1, 99.0, "given", 0.3)).attach(trainer.model.config)
+    with pytest.raises(UsageError, match='positive_class="none"'):
+        AdversarialCallback(trainer, "synonyms")
+    AdversarialCallback(trainer, "synonyms", positive_class="none").on_train_end(None, None, None)
+    assert load_victim(trainer.model, script[1]).record.operating_point is None
+
+
 def test_a_filter_is_folded_and_saved_with_a_threshold_for_its_new_weights(script, tmp_path):
     make, tokenizer = script
     trainer, styled = make(), "ａ ｗｏｎｄｅｒｆｕｌ ｆｉｌｍ"

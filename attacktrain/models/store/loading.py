@@ -233,6 +233,12 @@ def load_network(
             f"{source} has no trained {task} head (it lacks {loaded.untrained[0]}{unused}), so its answers would be "
             f"random. {remedy} it first: {train}"
         )
+    if loaded.unused and _architecture(config) != type(loaded.model).__name__:
+        raise UsageError(
+            f"{source} was saved by a class of its own, with weights that a {type(loaded.model).__name__} has no place "
+            f"for: {listing(loaded.unused, 3)}. Its answers would differ without them. Load it with its class, and "
+            "pass the object, in Python or with --model-from-file."
+        )
     return _wrap_loaded(loaded, stored, max_length, device)
 
 

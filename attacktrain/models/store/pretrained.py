@@ -27,10 +27,10 @@ _OUTPUT_LAYER = re.compile(
     r"base_model\.model\.(classifier|score|logits_proj|classification_head)(\.out_proj)?\.weight"
 )
 _WRAPPER = re.compile(r"\.(module|_orig_mod)(?=\.)")
-# Left in checkpoints by pretraining, by older releases of transformers, and for images. No text's output needs them.
+# Left in checkpoints by pretraining, by a loss, by older transformers, and for images. No text's output needs them.
 _LEFTOVER = re.compile(
     r"(^|\.)(pooler|cls|lm_head|lm_predictions|mask_predictions|predictions|vocab_\w+|position_ids|masked_bias|inv_freq)\b"
-    r"|attn\.bias$|(^|\.)(visual|vision_tower|audio_tower|multi_modal_projector|mtp)\."
+    r"|^(loss\w*|criterion)\.|attn\.bias$|(^|\.)(visual|vision_tower|audio_tower|multi_modal_projector|mtp)\."
 )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import warnings
 from typing import TYPE_CHECKING
 
 from attacktrain.errors import UsageError
@@ -45,11 +44,11 @@ def check_vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase)
         )
     for role in ("pad", "eos", "bos"):
         _check_special(model, tokenizer, role, rows)
-    if rows > 2 * len(vocabulary) + 1000:  # models pad their tables, but not so far
-        warnings.warn(
-            f"The tokenizer has {len(vocabulary)} tokens, but the model has {rows} embedding rows. "
-            f"If only the tokenizer was trimmed, its ids now mean other tokens. {_REMEDY}",
-            stacklevel=2,
+    if not stamp and rows > 2 * len(vocabulary) + 1000:  # models pad their tables, but not so far
+        raise UsageError(
+            f"The tokenizer has {len(vocabulary)} tokens, but the model has {rows} embedding rows. If only the "
+            f"tokenizer was trimmed, its ids now mean other tokens. {_REMEDY} If they do belong together, call "
+            "model.resize_token_embeddings(len(tokenizer))."
         )
 
 
