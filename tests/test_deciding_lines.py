@@ -8,6 +8,7 @@ from toys import Bag, hashed_ids
 from attacktrain import load_victim, save_model
 from attacktrain.data import TableWriter, load_examples
 from attacktrain.decisions import OperatingPoint
+from attacktrain.measures.base import unedited
 from attacktrain.measures.statistics import by_class
 from attacktrain.models.victims.served.reading import LabelReader
 from attacktrain.reporting.results import AttackResult
@@ -45,6 +46,13 @@ def test_a_multi_label_row_whose_attack_crashed_is_missed():
     held = AttackResult(0, "failed", "search_exhausted", "a", "a", [1, 0], original_output=[1, 0])
     crashed = AttackResult(1, "errored", "error", "b", "b", [1, 1])
     assert get_task("multi-label").attacked_metrics(None, [held, crashed])["recall"] == pytest.approx(1 / 3)
+
+
+def test_a_score_whose_attack_crashed_is_as_wrong_as_can_be_and_its_clean_answer_stands():
+    results = [AttackResult(0, "failed", "search_exhausted", "a", "a", label, label, label) for label in (1.0, 5.0)]
+    results.append(AttackResult(2, "errored", "error", "b", "b", 2.0, 2.0, 2.0))
+    errors = (get_task("regression").attacked_metrics(None, side) for side in (results, unedited(results)))
+    assert [found["mean_absolute_error"] for found in errors] == [1, 0]
 
 
 def test_a_classs_precision_is_over_the_rows_that_were_given_it():

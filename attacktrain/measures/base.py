@@ -112,8 +112,7 @@ class Measure:
         if trial.targets:
             clean = self.metrics(trial.predictions, trial.targets)
         else:
-            unedited = [replace(r, perturbed=r.original, perturbed_output=r.original_output) for r in trial.results]
-            clean = self.attacked_metrics(trial.victim, unedited)
+            clean = self.attacked_metrics(trial.victim, unedited(trial.results))
         robust = self.attacked_metrics(trial.victim, trial.results) if trial.attacked else {}
         figures = Figures(metric=self.metric, clean=_figures(clean), robust=_figures(robust))
         return self._with_intervals(figures, len(trial.targets), len(trial.results))
@@ -217,6 +216,16 @@ class Measure:
             return False
         given, times = Counter(result.original_output for result in results).most_common(1)[0]
         return times > (sum(result.label == given for result in results) + len(results)) / 2
+
+
+def unedited(results: Sequence[AttackResult]) -> list[AttackResult]:
+    """As if no attack had edited the rows, or crashed after the model's first answer."""
+    return [
+        replace(r, status="failed", perturbed=r.original, perturbed_output=r.original_output, changes=[])
+        if r.original_output is not None
+        else replace(r, perturbed=r.original)
+        for r in results
+    ]
 
 
 def _figures(values: Mapping[str, float]) -> dict[str, Figure]:

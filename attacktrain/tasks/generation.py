@@ -160,7 +160,10 @@ class CausalLM(Generation):
         return replace(examples, label_array=pa.array(endings, pa.large_string(), size=len(examples.label_array)))
 
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
-        """The original's tokens are the ones scored, so a plain text's first half keeps its clean loss."""
+        """The original's tokens are the ones scored, so a plain text's first half keeps its clean loss.
+
+        A row whose attack crashed counts as the worst of the others.
+        """
         model, answered = self._generative(network), [result for result in results if result.status != "errored"]
         targets = [result.label for result in answered]
         attacked = model.pairs([result.perturbed for result in answered], targets)
@@ -169,7 +172,9 @@ class CausalLM(Generation):
             for pair in model.pairs([result.original for result in answered], targets)
             if pair.whole
         ]
-        return self.metrics(_scored(model, [*(pair._replace(whole=False) for pair in attacked), *halves]), targets)
+        rows = _scored(model, [*(pair._replace(whole=False) for pair in attacked), *halves])
+        worst = sorted(rows, key=lambda row: row.loss / max(1, row.tokens))[-1:]
+        return self.metrics(rows + worst * (len(results) - len(answered)), targets)
 
     def quality(self, metrics: dict[str, float]) -> float:
         return -math.log(metrics["perplexity"])

@@ -54,8 +54,12 @@ class Regression(Task):
         }
 
     def attacked_metrics(self, network: Network, results: Sequence[AttackResult]) -> dict[str, float]:
-        answered = [result for result in results if result.status != "errored"]
-        return self.metrics([result.perturbed_output for result in answered], [result.label for result in answered])
+        """A row whose attack crashed is given the farther end of the labels' range."""
+        labels = [result.label for result in results]
+        low, high = min(labels, default=0), max(labels, default=0)
+        farthest = (low if label - low > high - label else high for label in labels)
+        outputs = [end if r.status == "errored" else r.perturbed_output for r, end in zip(results, farthest)]
+        return self.metrics(outputs, labels)
 
     def divergence(self, network: Network, clean: Pass, adversarial: Pass, targets: Any) -> torch.Tensor:
         """Half the squared difference: the KL divergence of two normals of unit variance."""
