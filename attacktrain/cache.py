@@ -50,7 +50,10 @@ def trim_tables(folder: Path, in_use: Path) -> None:
                 total -= sum(sizes[path])
                 for file in (*path.glob("*"), *folder.glob(f"{path.stem}.*.lock")):
                     file.unlink()
-                path.rmdir() if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    path.rmdir()
+                else:
+                    path.unlink()
 
 
 class Answers:

@@ -142,10 +142,10 @@ def origins_after(text: str, changes: Iterable[tuple[int, int, str]]) -> list[in
             groups.append((first, last, [change]))
     origins: list[int] = []
     position = 0
-    for first, last, own in groups:
+    for first, last, edits in groups:
         low, high = spans[first][0], spans[last - 1][1]
         edited = old = text[low:high]
-        for start, end, new in reversed(own):
+        for start, end, new in reversed(edits):
             edited = edited[: start - low] + new + edited[end - low :]
         origins += range(position, first)
         origins += (at if at < 0 else first + at for at in word_origins(old.split(), edited.split()))
@@ -157,8 +157,8 @@ def follow(entities: Iterable[Entity], origins: Sequence[int]) -> list[Entity]:
     """Each entity over the words that stand for its own. One whose words are all deleted is gone."""
     moved = []
     for start, end, kind in entities:
-        if own := [at for at, origin in enumerate(origins) if start <= origin < end]:
-            moved.append(Entity(own[0], own[-1] + 1, kind))
+        if words := [at for at, origin in enumerate(origins) if start <= origin < end]:
+            moved.append(Entity(words[0], words[-1] + 1, kind))
     return moved
 
 

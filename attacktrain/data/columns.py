@@ -117,8 +117,7 @@ class _Chooser:
         return UsageError(
             f"{self.table.name}: cannot tell which column is the {what}, of "
             f"{listing(candidates or self.table.columns, 30)}. Pass {flag} with a name or a position from 0."
-            + self._on_separators()
-            * (len(self.table.columns) == 1)
+            + (self._on_separators() if len(self.table.columns) == 1 else "")
         )
 
     def _on_separators(self) -> str:

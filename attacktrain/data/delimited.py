@@ -77,7 +77,8 @@ def read_delimited(path: Path, options: DataOptions, part_rows: int | None) -> I
         yield read_labelled_lines(path, pattern, options)
         return
     hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
-    head = head[bool(hint) :]
+    first_line = 1 if hint else 0
+    head = head[first_line:]
     quote = None if options.quote_char == "none" else options.quote_char or '"'
     separator = options.separator or (hint[1] if hint else _find_separator(head, quote, path, options))
     dialect = _Dialect(separator, quote)
@@ -97,7 +98,7 @@ def read_delimited(path: Path, options: DataOptions, part_rows: int | None) -> I
             )
     with open_lines(path, options.encoding) as lines:
         try:
-            parsed = islice(dialect.parse(lines, strict=True), bool(hint), None)
+            parsed = islice(dialect.parse(lines, strict=True), first_line, None)
             for table in grid_to_tables(parsed, str(path), options, separator, part_rows):
                 yield _without_apostrophes(table) if _is_ours(path, table) else table
         except csv.Error as error:

@@ -159,8 +159,9 @@ class Examples(Sequence[Example]):
         if is_list(spellings.type):
             found = pc.is_in(pc.utf8_lower(pc.list_flatten(spellings)), wanted)
             keep[pc.list_parent_indices(spellings).filter(found).to_numpy()] = True
-        for array in () if is_list(spellings.type) else (self.label_values(), spellings):
-            keep |= pc.is_in(pc.utf8_lower(array.cast(pa.large_string())), wanted).to_numpy(zero_copy_only=False)
+        else:
+            for array in (self.label_values(), spellings):
+                keep |= pc.is_in(pc.utf8_lower(array.cast(pa.large_string())), wanted).to_numpy(zero_copy_only=False)
         if not keep.any():
             raise UsageError(
                 f"No row of {self.name} has the label {listing(wanted.to_pylist())}. "

@@ -138,12 +138,12 @@ def _examples(table: Table, options: DataOptions) -> Examples:
         table.name, text_columns, label_column, rows, texts, labels, spellings, names, dict(table.dropped), table.notes
     )
     if label_column is not None and options.labelled:
-        examples = examples.drop(_is_null(labels), "no label")
+        examples = examples.drop(is_null(labels), "no label")
         withheld = pa.types.is_integer(labels.type) and len(examples) >= _NO_ACCIDENT and _span(labels) == [-1, -1]
         if withheld or not len(examples):
             raise NoLabels(f"No row of {table.name} has a label in {label_column!r}. Check --label-column.")
     for array in texts:
-        examples = examples.drop(_is_null(array)[examples.row_ids], "no text")
+        examples = examples.drop(is_null(array)[examples.row_ids], "no text")
     for column, array in zip(text_columns, texts):
         if not len(examples) or (len(array) >= _NO_ACCIDENT and not pc.max(pc.binary_length(array)).as_py()):
             raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
@@ -178,7 +178,7 @@ def _span(numbers: pa.Array) -> list[float]:
     return list(pc.min_max(numbers).as_py().values())
 
 
-def _is_null(array: pa.Array) -> np.ndarray:
+def is_null(array: pa.Array) -> np.ndarray:
     return array.is_null().to_numpy(zero_copy_only=False)
 
 
@@ -265,7 +265,7 @@ def _typed(spellings: pa.Array, decimal_comma: bool) -> pa.Array:
 
 def _refuse_multi_label(examples: Examples) -> None:
     if label := set_in(list(examples.label_counts())):
-        scores = " If the comma is a decimal mark, pass --task regression." * bool(re.fullmatch(r"\d+,\d+", label))
+        scores = " If the comma is a decimal mark, pass --task regression." if re.fullmatch(r"\d+,\d+", label) else ""
         raise UsageError(
             f"{examples.name} is multi-label data: {examples.label_column!r} holds {listing([label])}. "
             f"Pass --task multi-label, or keep one label for each row.{scores}"

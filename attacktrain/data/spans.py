@@ -72,7 +72,7 @@ def _verdicts(cell: Any) -> list[list[Span]] | None:
         return None
     if cell and all(isinstance(item, dict) and "result" in item for item in cell):  # Label Studio's annotations.
         values = ([r.get("value") for r in item["result"] or ()] for item in cell if not item.get("was_cancelled"))
-        return [sorted(filter(None, map(_span, own)), key=lambda span: span[:3]) for own in values]
+        return [sorted(filter(None, map(_span, marked)), key=lambda span: span[:3]) for marked in values]
     spans = [span for span in map(_span, cell) if span]
     return [sorted(spans, key=lambda span: span[:3])] if len(spans) == len(cell) else None
 

@@ -60,7 +60,9 @@ def tokens_column(table: Table, options: DataOptions) -> str | None:
 
 
 def _items(cell: object) -> list[Any] | None:
-    return cell.split() if isinstance(cell, str) else cell if isinstance(cell, list) or cell is None else [cell]
+    if isinstance(cell, list) or cell is None:
+        return cell
+    return cell.split() if isinstance(cell, str) else [cell]
 
 
 def looks_tagged(table: Table, options: DataOptions) -> bool:

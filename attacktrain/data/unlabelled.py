@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from attacktrain.data.columns import choose_columns
 from attacktrain.data.examples import Examples
-from attacktrain.data.loading import NoLabels, load_examples, texts_in
+from attacktrain.data.loading import NoLabels, is_null, load_examples, texts_in
 from attacktrain.data.options import DataOptions
 from attacktrain.data.sources import find_splits, read_table
 from attacktrain.data.table import Table
@@ -66,7 +66,7 @@ def load_texts(source: object, options: DataOptions, split: str | None = None) -
     blank = pa.nulls(len(table), pa.large_string())
     rows = Examples(table.name, columns, None, np.arange(len(table)), tuple(arrays), blank, blank)
     rows = replace(rows, dropped=dict(table.dropped), notes=table.notes)
-    rows = rows.drop(np.any([_is_null(array) for array in arrays], 0), "no text")
+    rows = rows.drop(np.any([is_null(array) for array in arrays], 0), "no text")
     if not len(rows):
         raise UsageError(f"No row of {table.name} has a text in {columns[0]!r}. Check --text-column.")
     return rows
@@ -86,14 +86,16 @@ def load_parts(source: object, options: DataOptions, split: str | None, encode: 
     try:
         encoded = encode(rows)
     except UsageError as error:
-        raise type(error)(error.args[0] + ADVICE * (options.label_column is None)) from None
+        if options.label_column is not None:
+            raise
+        raise type(error)(error.args[0] + ADVICE) from None
     if not has_blanks(encoded):
         return Parts(encoded, None)
     texts = rows
     if spec_of(options.task).has_tags and not isinstance(source, Examples):  # Its texts are made with their tags.
         texts = load_texts(table_of(rows, source, options), options)
-    has_text = ~np.any([_is_null(array) for array in texts.text_arrays], 0)
-    blank = np.flatnonzero((_is_null(rows.label_array) | _is_null(encoded.label_array)) & has_text)
+    has_text = ~np.any([is_null(array) for array in texts.text_arrays], 0)
+    blank = np.flatnonzero((is_null(rows.label_array) | is_null(encoded.label_array)) & has_text)
     if not len(blank):
         return Parts(encoded, None)
     dropped = {reason: count for reason, count in encoded.dropped.items() if reason not in _WHY_UNLABELLED}
@@ -142,10 +144,6 @@ def table_of(rows: Examples, source: object, options: DataOptions) -> Table:
         if table.name == rows.name and len(table) == len(rows.label_array):
             return table
     raise UsageError(f"The other columns of {rows.name} are not at hand. Give a file, a DataFrame or a data set.")
-
-
-def _is_null(array: pa.Array) -> np.ndarray:
-    return array.is_null().to_numpy(zero_copy_only=False)
 
 
 def _without_labels(rows: Examples) -> Examples:

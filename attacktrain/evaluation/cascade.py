@@ -27,7 +27,7 @@ class Cascade:
     title: str | None = None
     """Of the progress bar, in place of the attack's name."""
     results: list[list[AttackResult]] = field(default_factory=list)
-    """Each stage's own."""
+    """Those of each stage."""
     worst: dict[int, AttackResult] = field(default_factory=dict)
     """By position: the result that broke the row, else the nearest miss. `queries` sums the attacks up to then."""
     broken_by: dict[int, str] = field(default_factory=dict)
@@ -65,10 +65,9 @@ class Cascade:
     def standing_against(self, runs: Sequence[AttackRun]) -> int:
         """The rows that some of the attacks leave standing. They are run on the rows that the others got to first."""
         if self.on_all_rows:
-            own = (
-                [survived(run, r) for r in self.results[n]] for n, (run, _, _) in enumerate(self.stages) if run in runs
-            )
-            return sum(map(all, zip(*own)))
+            stages = ((run, results) for (run, _, _), results in zip(self.stages, self.results) if run in runs)
+            held = ([survived(run, result) for result in results] for run, results in stages)
+            return sum(map(all, zip(*held)))
         names = [run.attack.name for run, _, _ in self.stages]
         chosen = {run.attack.name for run in runs}
         standing = {p for p, name in self.broken_by.items() if name not in chosen and self.worst[p].status != "skipped"}

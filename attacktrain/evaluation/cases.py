@@ -25,7 +25,7 @@ from attacktrain.tasks import get_task
 from attacktrain.text import Content
 
 CASES_FORMAT = 1
-_OWN_COLUMNS = ("kind", "knownfailure", "tolerance", "formatversion")
+_CASE_COLUMNS = ("kind", "knownfailure", "tolerance", "formatversion")
 
 
 class Case(NamedTuple):
@@ -61,7 +61,8 @@ def write_cases(path: Path, cases: Sequence[Case], victim: Victim) -> None:
         for case in cases:
             row = fields(case.text, "text", "sentence") | (label_of(case.label) if has_labels else {})
             row |= {"kind": case.kind, **fields(case.original, "original", "original_sentence")}
-            row |= {"tolerance": case.tolerance} if spec.has_scores else {}
+            if spec.has_scores:
+                row["tolerance"] = case.tolerance
             writer.write(row | {"known_failure": case.known_failure, "format_version": CASES_FORMAT})
 
 
@@ -70,14 +71,14 @@ def _key(column: str) -> str:
 
 
 def read_cases(table: Table, options: DataOptions, victim: Victim) -> list[Case]:
-    own = {_key(column): column for column in table.columns if _key(column) in _OWN_COLUMNS}
+    named = {_key(column): column for column in table.columns if _key(column) in _CASE_COLUMNS}
     originals = [column for column in table.columns if _key(column).startswith("original")]
 
     def cells(column: str | None) -> list[str]:
         values = table.arrow[column].to_pylist() if column else [None] * len(table)
         return [spell(value) or "" for value in values]
 
-    kinds, known, tolerances, versions = ([cell.strip() for cell in cells(own.get(name))] for name in _OWN_COLUMNS)
+    kinds, known, tolerances, versions = ([cell.strip() for cell in cells(named.get(key))] for key in _CASE_COLUMNS)
     if not set(versions) <= {"", str(CASES_FORMAT)}:
         raise UsageError(f"{table.name} was written by a newer attacktrain. Upgrade to open it.")
     if strays := {cell for cell in known if cell and cell.lower() not in (*YES, *NO)}:
@@ -90,7 +91,7 @@ def read_cases(table: Table, options: DataOptions, victim: Victim) -> list[Case]
     def content(fields: Sequence[str]) -> Content:
         return fields[0] if len(fields) == 1 else tuple(fields)
 
-    rest = replace(table, arrow=table.arrow.drop_columns([*own.values(), *originals]))
+    rest = replace(table, arrow=table.arrow.drop_columns([*named.values(), *originals]))
     task = get_task(victim.task)
     parts = load_parts(rest, replace(options, task=victim.task), None, lambda rows: task.encode(rows, victim))
     before, cases = list(zip(*map(cells, originals))), []

@@ -119,7 +119,8 @@ class Evaluation:
         notes = [*tables.notes(self), *(f"Warning: {warning}" for warning in tables.warnings(self))]
         notes += [terminal.describe_profile(self.profile)]
         notes += [f"Failed: {gate.model}: {gate.message}." for gate in self.gates if not gate.passed]
-        notes += [": ".join(self.next_step)] if self.next_step else []
+        if self.next_step:
+            notes.append(": ".join(self.next_step))
         return "\n\n".join([*parts, "\n".join(map(terminal.cell, notes))])
 
     def _repr_html_(self) -> str:

@@ -69,9 +69,9 @@ def write_junit(gates: Sequence[Gate], path: Path) -> None:
 
     root = ElementTree.Element("testsuites", {"name": "attacktrain", **counts(gates)})
     for model in dict.fromkeys(gate.model for gate in gates):
-        own = [gate for gate in gates if gate.model == model]
-        suite = ElementTree.SubElement(root, "testsuite", {"name": _text(model), **counts(own)})
-        for gate in own:
+        of_model = [gate for gate in gates if gate.model == model]
+        suite = ElementTree.SubElement(root, "testsuite", {"name": _text(model), **counts(of_model)})
+        for gate in of_model:
             case = ElementTree.SubElement(suite, "testcase", classname=_text(model), name=_text(gate.name))
             if not gate.passed:
                 failure = ElementTree.SubElement(case, "failure", message=_text(gate.message))

@@ -41,13 +41,13 @@ def _standard_2(**options: object) -> Suite:
 def _guard(version: str, names: str, passes: int, **options: object) -> Suite:
     if options.get("perturbation"):
         raise UsageError("The guard suite tries every kind of disguise. For some of them, use --recipe disguise.")
-    *kinds, combined = (
-        replace(
-            build_attack("disguise", **options | {"perturbation": own}), name=name, search=DisguiseSearch(passes=passes)
-        )
-        for name, own in (*((name, name) for name in names.split()), ("disguise", names.replace(" ", ",")))
-    )
-    return Suite(version, [combined], 1000, kinds=kinds)
+
+    def disguise(name: str, kinds: str) -> Attack:
+        attack = build_attack("disguise", **options | {"perturbation": kinds})
+        return replace(attack, name=name, search=DisguiseSearch(passes=passes))
+
+    combined = disguise("disguise", names.replace(" ", ","))
+    return Suite(version, [combined], 1000, kinds=[disguise(name, name) for name in names.split()])
 
 
 SUITES: dict[str, Callable[..., Suite]] = {
@@ -69,7 +69,8 @@ def build_suite(
         raise unknown_name("suite", str(name), [*_NEWEST, *SUITES])
     suite = SUITES[name](**options)
     changed = [key for key, value in options.items() if key != "device" and value not in (None, ())]
-    changed += ["query_budget"] * (query_budget not in (None, suite.query_budget))
+    if query_budget not in (None, suite.query_budget):
+        changed.append("query_budget")
     if changed:
         name = f"{name} with another {', '.join(key.replace('_', ' ') for key in changed)}"
     return suite._replace(name=name, query_budget=query_budget or suite.query_budget)

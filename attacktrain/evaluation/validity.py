@@ -177,8 +177,9 @@ class Judges:
         pairs = list(dict.fromkeys([*chain(*passages), *(pair for pair, _ in chain(*swapped))]))
         measured = dict(zip(pairs, self.measure(pairs)))
         verdicts = []
-        for own, swaps, fit in zip(passages, swapped, run_all(worst_fit(self.scorer, result) for result in successes)):
-            similarities, ratios, flags = zip(*[measured[pair][:3] for pair in own] or [(1.0, 1.0, False)])
+        fits = run_all(worst_fit(self.scorer, result) for result in successes)
+        for edited, swaps, fit in zip(passages, swapped, fits):
+            similarities, ratios, flags = zip(*[measured[pair][:3] for pair in edited] or [(1.0, 1.0, False)])
             acceptance = min((measured[pair].acceptance(count) for pair, count in swaps), default=1.0)
             verdicts.append(Verdict(min(similarities), max(ratios), any(flags), fit, acceptance))
         return verdicts
@@ -217,7 +218,7 @@ class Judges:
             **measured,
             "valid_successes": valid,
             "valid_success_rate": valid / attacked if attacked else None,
-            "verdicts": [{"index": index, "valid": own.valid, **own._asdict()} for index, own in by_row.items()],
+            "verdicts": [{"index": row, "valid": found.valid, **found._asdict()} for row, found in by_row.items()],
             "judged_by": {"fit_score": self.scorer.fit_score, "min_fit": MIN_FIT}
             | judges
             | ({"min_acceptance": MIN_ACCEPTANCE} if self.is_calibrated else {})

@@ -27,18 +27,23 @@ class GradientSum:
         # A reentrant checkpoint can add to one weight's gradient several times in a pass.
         self._may_overlap = processes.count > 1 and not reruns_layers(module)
         self._buckets: list[list[torch.Tensor]] = []
+        self._sent: list[tuple[torch.Tensor, Any]] = []
+        if processes.count == 1:
+            return
         size = _BUCKET_BYTES
-        for parameter in reversed(parameters) if processes.count > 1 else ():
+        for parameter in reversed(parameters):
             if size >= _BUCKET_BYTES or parameter.dtype != self._buckets[-1][0].dtype:
                 self._buckets.append([])
                 size = 0
             self._buckets[-1].append(parameter)
             size += parameter.nbytes
-        self._sent: list[tuple[torch.Tensor, Any]] = []
 
     @contextmanager
     def overlapping(self, is_last_pass: bool) -> Iterator[None]:
-        waiting = [{id(p) for p in bucket if p.requires_grad} for bucket in self._buckets if is_last_pass]
+        if not (is_last_pass and self._may_overlap):
+            yield
+            return
+        waiting = [{id(p) for p in bucket if p.requires_grad} for bucket in self._buckets]
 
         def done(number: int, parameter: torch.Tensor) -> None:
             waiting[number].discard(id(parameter))
@@ -46,7 +51,7 @@ class GradientSum:
                 self._send()
 
         with ExitStack() as hooks:
-            for number, bucket in enumerate(self._buckets if is_last_pass and self._may_overlap else ()):
+            for number, bucket in enumerate(self._buckets):
                 for parameter in (p for p in bucket if p.requires_grad):
                     hooks.enter_context(parameter.register_post_accumulate_grad_hook(lambda p, n=number: done(n, p)))
             yield

@@ -35,7 +35,9 @@ _LOGGED_ROWS = 2000
 
 
 class Loop:
-    def __init__(self, job: Job, hooks: Hooks, plan: Plan, session: Session, own_step: bool, baseline: bool) -> None:
+    def __init__(
+        self, job: Job, hooks: Hooks, plan: Plan, session: Session, overrides_step: bool, baseline: bool
+    ) -> None:
         self.job, self.args, self.hooks, self.plan, self.session = job, job.args, hooks, plan, session
         self.state, self.has_baseline = session.state, baseline
         self._stand_ins = plan.adversary.added_rows() if plan.adversary else None
@@ -46,7 +48,7 @@ class Loop:
         is_alike = self._stand_ins is None and self._labelled is job.train
         later = clean if is_alike else self._count_steps(job.train, self._stand_ins)
         self.step_counts = [later if epoch >= job.args.clean_epochs else clean for epoch in range(job.args.epochs)]
-        self.stepper = stepper = Stepper(job, hooks, own_step, session.metrics, sum(self.step_counts))
+        self.stepper = stepper = Stepper(job, hooks, overrides_step, session.metrics, sum(self.step_counts))
         seed_globals(job.args.random_seed, "setup")
         plan.method.setup(job.network.module)
         parts = {"method": plan.method, "adversary": plan.adversary}
@@ -81,7 +83,8 @@ class Loop:
     def epochs_remain(self) -> bool:
         patience, done = self.args.early_stopping_epochs, self.state.epoch - 1
         # Patience starts with the attacks, or a run could stop before it has made any.
-        since = max(self.state.best_epoch, self.args.clean_epochs * self.plan.hardens, self._unscored_epochs)
+        clean_epochs = self.args.clean_epochs if self.plan.hardens else 0
+        since = max(self.state.best_epoch, clean_epochs, self._unscored_epochs)
         return self.state.in_baseline or (done < self.args.epochs and (not patience or done - since < patience))
 
     def _loader(self, epoch: int, rows: Examples, added: Sequence[object] | None) -> Iterable[Any]:
@@ -197,12 +200,9 @@ class Loop:
         if self.state.epoch > 1:
             return None
         clean, attacked = self.step_counts[: self.args.clean_epochs], self.step_counts[self.args.clean_epochs :]
-        cost = 1 + (self.plan.hardens + self.has_baseline) * bool(clean)
-        return (
-            self.state.seconds["train"]
-            / self.step_counts[0]
-            * (sum(clean) + cost * sum(attacked) - self.step_counts[0])
-        )
+        cost = 1 + self.plan.hardens + self.has_baseline if clean else 1
+        steps_left = sum(clean) + cost * sum(attacked) - self.step_counts[0]
+        return self.state.seconds["train"] / self.step_counts[0] * steps_left
 
     def end_epoch(self, score: float | None, scores: Scores | None) -> None:
         """An epoch with no `score` cannot be the best."""

@@ -91,11 +91,9 @@ def linear_schedule(optimizer: torch.optim.Optimizer, warmup: int | float, total
     Returns:
         A scheduler, to step after each optimizer step.
     """
+    from transformers import get_linear_schedule_with_warmup
+
     rising = count_of(warmup, total_steps)
     if rising > total_steps:
         warn(f"The warmup ({rising} steps) is longer than the run ({total_steps}), so the rate never reaches its peak.")
-
-    def factor(step: int) -> float:
-        return step / rising if step < rising else max(0.0, (total_steps - step) / max(1, total_steps - rising))
-
-    return LambdaLR(optimizer, factor)
+    return get_linear_schedule_with_warmup(optimizer, rising, total_steps)

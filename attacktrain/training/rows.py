@@ -114,8 +114,10 @@ class Arranger:
         for rows in filter(None, (blank, further)):
             answered, scores = self.processes.on_main(lambda: taught(rows, teacher, student, self.task))  # noqa: B023
             train = joined(train, answered, same_source=rows is blank) if train else answered
-            train = train.noting(about_answers(rows, name)) if rows is blank else train
-            logits += [] if scores is None else [scores]
+            if rows is blank:
+                train = train.noting(about_answers(rows, name))
+            if scores is not None:
+                logits.append(scores)
         assert train is not None
         targets = SoftTargets(len(labelled or ()), np.concatenate(logits) if logits else None, is_pending)
         targets.keeps_answers = self.is_trained and teacher is student

@@ -162,7 +162,8 @@ def set_up(
         train = task.encode(splits.train, network)
     except LabelsDoNotFit as error:
         advice = " To train it for these labels instead, pass --new-head." if by_name else ""
-        advice += ADVICE * (options.label_column is None)
+        if options.label_column is None:
+            advice += ADVICE
         raise UsageError(error.args[0] + advice) from None
     validation, test = (part and task.encode(part, network) for part in splits[1:])
     if task.spec.has_classes:
@@ -209,19 +210,19 @@ def _read_for(
 
     train = read(source, split or "train")
     total = sum(len(part) for part in train if part)
-    train = Parts(
-        *(
-            (part and part.sample(round(count * len(part) / total) if count > 0 else -1, args.random_seed)) or None
-            for part in train
-        )
-    )
+    if count > 0:  # Each part keeps its share of the sample.
+        samples = (part and part.sample(round(count * len(part) / total), args.random_seed) for part in train)
+        train = Parts(*(sample or None for sample in samples))
     # Rows that were given apart may have labels though the training rows have none.
     apart = replace(options, label_column=None) if says_no_labels(options) else options
-    held_out = (
-        read(given, wanted, apart) if given is not None else read(source, name) if name in splits else Parts(None, None)
-        for given, wanted, name in ((sources[1], "validation", "validation"), (sources[2], None, "test"))
-    )
-    return Read(train, next(held_out), next(held_out), _further(task, options, args))
+
+    def held_out(given: object, split_of_given: str | None, name: str) -> Parts:
+        if given is not None:
+            return read(given, split_of_given, apart)
+        return read(source, name) if name in splits else Parts(None, None)
+
+    validation, test = held_out(sources[1], "validation", "validation"), held_out(sources[2], None, "test")
+    return Read(train, validation, test, _further(task, options, args))
 
 
 def _further(task: Task, options: DataOptions, args: TrainingArgs) -> Examples | None:

@@ -40,7 +40,8 @@ def about_reading(summary: Mapping[str, Any], measure: Measure) -> list[str]:
         return ", ".join(f"{side} {measure.metric} {value:.3f}" for side, value in found.items() if value is not None)
 
     does = ["repairs spelling first"] if summary["repair_spelling"] else []
-    does += [f"reads all of a text in windows of {summary['window']} tokens"] if summary.get("window") else []
+    if summary.get("window"):
+        does.append(f"reads all of a text in windows of {summary['window']} tokens")
     return [
         f"Serve this model with attacktrain.pipeline, which {' and '.join(does)}: {shown(summary)}.",
         f"Plain from_pretrained gives the weights alone: {shown(summary['weights_alone'])}.",

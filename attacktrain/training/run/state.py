@@ -43,7 +43,9 @@ class RunState:
             if name == "filled_share":
                 self.adversarial_examples += round(total)
                 self.attacked_rows += round(count)
-            for sums in () if self.in_baseline else self.sums.values():
+            if self.in_baseline:
+                continue
+            for sums in self.sums.values():
                 entry = sums.setdefault(name, [0.0, 0.0])
                 entry[0] += total
                 entry[1] += count
