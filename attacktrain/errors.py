@@ -22,6 +22,7 @@ _ARGUMENTS = {
     "text-column": "text_columns",
 }
 _SWITCHES = {"attack_n", "keep_worst", "log_to_tb", "log_to_wandb", "new_head", "no_header", "resume"}
+_SWITCHES |= {"keep_seen_rows"}
 _DATA_OPTIONS = {"encoding", "label_column", "no_header", "quote_char", "separator", "subset", "task", "text_columns"}
 _DATA_OPTIONS |= {"entity_types"}
 _LESS_MEMORY = (

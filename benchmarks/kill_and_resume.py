@@ -29,7 +29,6 @@ os.environ |= {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "TOKENIZERS_P
 from tiny_models import demo_rows, tiny_bert, tiny_cnn
 
 from attacktrain import Trainer, TrainingArgs
-from attacktrain.training import budget
 from attacktrain.training.adversaries import SearchAdversary, edit_table
 from attacktrain.training.run.checkpoints import Checkpoints
 from attacktrain.training.run.session import Session
@@ -87,10 +86,9 @@ def train(model: str, method: str, rows: int, folder: Path, watch: Callable[[Mom
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(Session, "__init__", keep_session))
-        # So that a round and a table have a middle, and so few rows get a baseline.
+        # So that a round and a table have a middle.
         stack.enter_context(patch.object(SearchAdversary, "chunk_size", max(1, rows // 4)))
         stack.enter_context(patch.object(edit_table, "ROWS_IN_A_PART", max(1, rows // 4)))
-        stack.enter_context(patch.object(budget, "ROWS_FOR_A_BASELINE", 1))
         for kind, (owner, name) in WORK.items():
             stack.enter_context(patch.object(owner, name, watched(kind, getattr(owner, name))))
         trainer.train()

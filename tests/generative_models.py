@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 import transformers as hf
+from stubs import every_row_is_new
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from attacktrain import Trainer, TrainingArgs
@@ -68,8 +69,10 @@ def tiny_model(family, auto=None, **settings):
 def tiny_trainer(folder, model, tokenizer=None, rows=PAIRS, attack="synonyms", keywords=None, **args):
     settings = {"num_epochs": 1, "num_clean_epochs": 0, "per_device_train_batch_size": 5, "learning_rate": 1e-2}
     settings |= {"num_eval_adv_examples": 2, "query_budget": 8, "per_device_eval_batch_size": 4, "num_warmup_steps": 0}
-    arguments = TrainingArgs(output_dir=folder, silent=True, device="cpu", **settings | args)
-    return Trainer(model, None, attack, rows, rows, arguments, tokenizer=tokenizer, **keywords or {})
+    arguments = TrainingArgs(output_dir=folder, silent=True, device="cpu", num_test_adv_examples=2, **settings | args)
+    keywords = {"tokenizer": tokenizer, "test_dataset": rows, **(keywords or {})}
+    with every_row_is_new():
+        return Trainer(model, None, attack, rows, rows, arguments, **keywords)
 
 
 def own_pass(model, tokenizer, text, target=None):

@@ -43,8 +43,10 @@ def rows_for(name):
 
 
 def write_data(name, kind):
-    path, rows = Path(name), rows_for(f"{name} {kind}")
-    for file in [path] if path.suffix else [path / "train.jsonl", path / "test.jsonl"]:
+    path, every = Path(name), rows_for(f"{name} {kind}")
+    cut = len(every) * 3 // 4
+    files = {path: every} if path.suffix else {path / "train.jsonl": every[:cut], path / "test.jsonl": every[cut:]}
+    for file, rows in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("w", encoding="utf-8", newline="") as out:
             if file.suffix == ".csv":

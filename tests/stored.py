@@ -76,6 +76,14 @@ def unusual_trainer(kind, args):
     return Fixed("one-output", "classification", ATTACK, ROWS, ROWS, args)
 
 
+def regression_trainer(args):
+    """For fixtures/regression-v2. An edit moves a score by 3: past the margin of 1 then, and within today's 8.4."""
+    model = Toy()
+    model.embedding = nn.Embedding.from_pretrained(torch.tensor([0.0, 1, -1, 20, -20, -2, 2, 0])[:, None], False)
+    rows = [(text, score) for (text, _), score in zip(ROWS, [21.1, 19.1, -19.1, -21.1])]
+    return Fixed(model, "regression", ATTACK, rows, rows, args, tokenizer=tokenize)
+
+
 def stored_args(folder):
     stored = json.loads(Path(folder, "training_args.json").read_text())
     known = {part.name: stored[part.name] for part in fields(TrainingArgs) if part.name in stored}

@@ -2,12 +2,14 @@
 
 import re
 import zlib
+from unittest.mock import patch
 
 import numpy as np
 
 from attacktrain.attacks.probe import Limits
 from attacktrain.attacks.runs import AttackRun
 from attacktrain.data import load_examples
+from attacktrain.data.copies import KnownRows
 from attacktrain.models import FunctionVictim
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
@@ -16,6 +18,11 @@ TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 def demo_rows(split="validation", count=None):
     """(text, label) with negative as 0 and positive as 1."""
     return [(text, int(label == "positive")) for text, label in load_examples("demo", split=split)][:count]
+
+
+def every_row_is_new():
+    """Inside, no row is left out for having been seen. For toy data, where a test asks how well a model fits it."""
+    return patch.object(KnownRows, "seen_in", lambda _, rows: {"": np.zeros(len(rows), bool)})
 
 
 def words_of(content):

@@ -36,16 +36,20 @@ class WeakestClass(Measure):
 
 
 def test_it_chooses_the_epoch_keeps_the_budget_gates_and_is_reported(tmp_path):
-    rows, settings = demo_rows(count=100), {"learning_rate": 0.05, "load_best_model_at_end": True}
-    trainer = toy_trainer(tmp_path / "run", held_out=rows, keywords={"measure": WeakestClass()}, **settings)
-    summary = trainer.train()
-    given = [int(answer["label"][-1]) for answer in pipeline(trainer.model, hashed_ids)([text for text, _ in rows])]
-    weakest = recall_score([label for _, label in rows], given, average=None).min()
+    settings = {"learning_rate": 0.05, "load_best_model_at_end": True, "held_out": demo_rows()}
+    trainer = toy_trainer(tmp_path / "run", keywords={"measure": WeakestClass()}, **settings)
+    summary, rows = trainer.train(), list(trainer.test_dataset)
+
+    def weakest_on(rows):
+        answers = pipeline(trainer.model, hashed_ids)([text for text, _ in rows])
+        return recall_score([label for _, label in rows], [int(a["label"][-1]) for a in answers], average=None).min()
+
+    weakest = weakest_on(rows)
     assert (summary.metric, summary.clean_weakest_recall) == ("weakest_recall", pytest.approx(weakest))
     best = summary.epochs[summary.best_epoch - 1]
     assert best["score"] == (best["clean_weakest_recall"] + best["quick_weakest_recall"]) / 2
-    baseline = summary.trade_off["baseline"]["clean_weakest_recall"]
-    assert summary.trade_off["clean_drop"] == pytest.approx(100 * (baseline - weakest))
+    baseline = summary.trade_off["curve"][0]["clean_weakest_recall"]
+    assert summary.trade_off["clean_drop"] == pytest.approx(100 * (baseline - weakest_on(trainer.eval_dataset)))
 
     args = EvalArgs(validity=False, silent=True, fail_under=weakest, report=tmp_path / "eval.html")
     found = evaluate(trainer.model, rows, args, attacks=["typos"], tokenizer=hashed_ids, measure=WeakestClass())

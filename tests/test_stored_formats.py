@@ -46,6 +46,13 @@ def test_a_stopped_run_keeps_the_model_that_it_began_with(kind, tmp_path, monkey
         torch.testing.assert_close(dict(module.state_dict()), load_file("wrapped.safetensors"))
 
 
+def test_a_stopped_regression_run_keeps_its_margin_of_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(VERSIONS[0].with_name("regression-v2"), tmp_path / "regression"))
+    summary = stored.regression_trainer(stored.stored_args("stopped")).train()
+    assert (summary.adversarial_examples, summary.split, summary.trade_off) == (4, "validation", None)
+    torch.testing.assert_close(load_file("stopped/last_model/model.safetensors"), load_file("finished.safetensors"))
+
+
 def test_a_finished_run_prints_its_summary(capsys):
     trainer = stored.trainer(stored.stored_args("finished"))
     trainer.verbose, trainer.args = True, replace(trainer.args, verbose=True)

@@ -56,6 +56,8 @@ def toy_trainer(folder, model=None, kind=Trainer, attack="synonyms", rows=None, 
         "num_eval_adv_examples": 4,
         "logging_interval_step": 1,
     }
+    if held_out is None:  # The shortest run: rows that need no splitting, and no baseline.
+        settings["baseline"], keywords = False, {"test_dataset": demo_rows()[-4:], **(keywords or {})}
     return kind(
         Bag() if model is None else model,
         attack=attack,

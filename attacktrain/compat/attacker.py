@@ -30,6 +30,7 @@ class AttackArgs(attacktrain.AttackArgs):
 
     num_examples: int = 10
     num_examples_offset: int | None = 0
+    keep_seen_rows: bool = True
     checkpoint_interval: int | None = None
     checkpoint_dir: str = "checkpoints"
     parallel: bool = False

@@ -90,12 +90,14 @@ class Trainer(attacktrain.Trainer):
         no_effect("TrainingArgs", ONE_PROCESS_EACH, **unused, attack_num_workers_per_device=workers != 1 or None)
         if not isinstance(model_wrapper, nn.Module) and has_own(model_wrapper, "__call__"):
             warn(f"Training and its attacks run `.model` on `.tokenizer`'s ids, not {type(model_wrapper).__name__}.")
+        # TextAttack's scripts set these with or without an attack.
+        self._implied = ["alpha", "num_train_adv_examples", "attack_epoch_interval"]
         if isinstance(attack, Attack):
             if budget := attack.query_budget:
                 budgets: dict[str, Any] = {
                     name: getattr(args, name) or budget for name in ("query_budget", "query_budget_train")
                 }
-                self._implied = [name for name in budgets if not getattr(args, name)]
+                self._implied = [*self._implied, *(name for name in budgets if not getattr(args, name))]
                 args = replace(args, **budgets)
             attack = attack.native(task_type)
         self._can_train = train_dataset is not None

@@ -15,6 +15,7 @@ __all__: list[str] = []
 NEAR_COPY_SIMILARITY = 0.6
 """The least Jaccard similarity of two texts' sets of words. Two variants of a row with a tenth changed have 0.67."""
 _FEWEST_WORDS = 6  # Shorter texts share most of their words by chance.
+_MOST_VARIANTS = 20  # Augmenters make fewer of one text. A larger family of near copies comes from a template.
 _SKETCH_BYTES = 64
 _WORD = regex.compile(r"\w+")
 _MULTIPLIERS = np.frombuffer(hashlib.shake_128(b"attacktrain").digest(8 * _SKETCH_BYTES), "<u8") | np.uint64(1)
@@ -60,48 +61,84 @@ def _alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 class KnownRows(NamedTuple):
-    """Enough of some rows to recognise them, and not to read them. Older runs kept no sketches."""
+    """Enough of a model's rows to recognise them, and not to read them. Older runs kept only `hashes`."""
 
     hashes: np.ndarray
+    """Of the rows that it trained on, as are `sketches`."""
     sketches: np.ndarray | None = None
+    chosen_on: np.ndarray | None = None
+    """The hashes of its validation rows."""
 
     @classmethod
-    def of(cls, examples: Examples) -> "KnownRows":
-        return cls(row_hashes(examples), row_sketches(examples))
+    def of(cls, train: Examples) -> "KnownRows":
+        return cls(row_hashes(train), row_sketches(train))
 
     def joined(self, other: "KnownRows | None") -> "KnownRows":
         if other is None:
             return self
-        sketches = [part.sketches for part in (self, other) if part.sketches is not None]
-        return KnownRows(np.concatenate([self.hashes, other.hashes]), np.concatenate(sketches) if sketches else None)
+        return KnownRows(*map(_concatenated, self, other))
+
+    def with_validation(self, validation: Examples) -> "KnownRows":
+        return self._replace(chosen_on=_concatenated(self.chosen_on, row_hashes(validation)))
+
+    def trained_on(self) -> "KnownRows":
+        return self._replace(chosen_on=None)
 
     def copies_in(self, examples: Examples) -> np.ndarray:
         return np.isin(row_hashes(examples), self.hashes)
 
-    def left_out_of(self, examples: Examples) -> Examples:
-        """`examples` without the copies of these rows, unless that would leave none."""
-        copies = self.copies_in(examples)
-        return examples if copies.all() else examples.drop(copies, "in the training data")
+    def seen_in(self, examples: Examples) -> dict[str, np.ndarray]:
+        """The rows that would flatter the model, as a mask for each reason. No row has two."""
+        hashes = row_hashes(examples)
+        copies = np.isin(hashes, self.hashes)
+        chosen = np.isin(hashes, () if self.chosen_on is None else self.chosen_on) & ~copies
+        return {
+            "in the training data": copies,
+            "among the validation rows that chose the model": chosen,
+            "near copies of training rows": self._variants_in(examples) & ~copies & ~chosen,
+        }
 
-    def count_in(self, examples: Examples) -> tuple[int, int]:
-        """How many of `examples` are copies of these rows, and how many others are near copies."""
-        exact = self.copies_in(examples)
-        near = np.zeros(len(examples), bool)
-        if self.sketches is not None and len(self.sketches):
-            sketches = row_sketches(examples)
-            for known, asked in zip(_bands(self.sketches), _bands(sketches)):
-                order = np.argsort(known, kind="stable")
-                nearest = order[np.searchsorted(known, asked, sorter=order).clip(max=len(known) - 1)]
-                near |= _alike(self.sketches[nearest], sketches)
-        return int(exact.sum()), int((near & ~exact).sum())
+    def has_seen(self, examples: Examples) -> np.ndarray:
+        return np.any(list(self.seen_in(examples).values()), axis=0)
+
+    def left_out_of(self, examples: Examples) -> Examples:
+        """`examples` without the rows that were seen, which may leave none."""
+        kept = examples
+        for reason, seen in self.seen_in(examples).items():
+            kept = kept.drop(np.isin(kept.row_ids, examples.row_ids[seen]), reason)
+        return kept
+
+    def _variants_in(self, examples: Examples) -> np.ndarray:
+        """Near copies of a training row, but for those of a template: a new row of that is as new as any."""
+        if self.sketches is None or not len(self.sketches):
+            return np.zeros(len(examples), bool)
+        sketches, original = row_sketches(examples), np.full(len(examples), -1)
+        for known, asked in zip(_bands(self.sketches), _bands(sketches)):
+            order = np.argsort(known, kind="stable")
+            nearest = order[np.searchsorted(known, asked, sorter=order).clip(max=len(known) - 1)]
+            original = np.where(_alike(self.sketches[nearest], sketches), nearest, original)
+        if (original < 0).all():
+            return np.zeros(len(examples), bool)
+        families = _families(self.sketches)
+        distinct = np.unique(self.sketches.view(f"V{_SKETCH_BYTES}"), return_index=True)[1]
+        return (original >= 0) & (np.bincount(families[distinct])[families[original]] <= _MOST_VARIANTS)
+
+
+def _concatenated(*arrays: np.ndarray | None) -> Any:
+    given = [array for array in arrays if array is not None]
+    return np.concatenate(given) if given else None
 
 
 def copy_groups(examples: Examples) -> np.ndarray:
     """A number for each row, which it shares with its copies and near copies, and with theirs."""
+    return _families(row_sketches(examples))
+
+
+def _families(sketches: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    sketches, links = row_sketches(examples), []
+    links = []
     for band in _bands(sketches):
         order = np.argsort(band, kind="stable")
         firsts = order[np.searchsorted(band[order], band[order])]
@@ -109,7 +146,7 @@ def copy_groups(examples: Examples) -> np.ndarray:
             pairs = np.stack([order, others])[:, (band[order] == band[others]) & (order != others)]
             links.append(pairs[:, _alike(sketches[pairs[0]], sketches[pairs[1]])])
     ends = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(examples),) * 2)
+    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(sketches),) * 2)
     return connected_components(graph, directed=False)[1]
 
 

@@ -24,6 +24,7 @@ class AttackArgs:
     )
     shuffle: bool = option(False, "take a seeded sample even when an offset is given")
     attack_n: bool = option(False, "do not count rows that are wrong from the start towards --num-examples")
+    keep_seen_rows: bool = option(False, "also attack the rows that the model was trained or chosen on")
     query_budget: int | None = option(None, "the most texts that one example may ask about", aliases=("-q",))
     time_limit: float | None = option(None, "the most seconds for one example; results then depend on the machine")
     successes_per_example: int = option(1, "look for this many different successes for each example")

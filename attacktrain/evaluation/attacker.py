@@ -19,7 +19,7 @@ from attacktrain.data.unlabelled import joined
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.evaluation import diagnostics
 from attacktrain.evaluation.attack_args import AttackArgs
-from attacktrain.evaluation.lineage import Lineage
+from attacktrain.evaluation.lineage import Lineage, all_seen, unseen_parts
 from attacktrain.evaluation.stored import stored_results
 from attacktrain.evaluation.victims import about_answers, network_of, reader, victim_and_rows
 from attacktrain.filters.choosing import choose_measure
@@ -76,9 +76,15 @@ class Attacker:
         device = processes.device_name(args.device)
         attack = as_attack(attack, device)
         model_options |= {"tokenizer": tokenizer, "precision": args.precision, "device": device}
-        self.victim, (examples, unlabelled) = victim_and_rows(model, dataset, data_options, split, **model_options)
-        if args.output:
-            output = Path(args.output).expanduser()
+        self.victim, given = victim_and_rows(model, dataset, data_options, split, **model_options)
+        output = Path(args.output).expanduser() if args.output else None
+        seen, (examples, unlabelled) = Lineage.of(self.victim.record).rows, given
+        if seen and not args.keep_seen_rows:
+            resumed = [output] if output and args.resume else []
+            examples, unlabelled = processes.on_main(lambda: unseen_parts(given, seen, resumed))
+            if not (examples or unlabelled):
+                raise all_seen(given)
+        if output:
             self.victim.keep_answers(output.with_name(f"{output.name}.answers"), not (args.resume or output.exists()))
         measure = choose_measure(args, [self.victim], [attack], read_rows=reader(data_options))
         measure = measure.bind(get_task(self.victim.task), self.victim)
@@ -113,11 +119,11 @@ class Attacker:
         self._totals, self._seconds = Totals(), 0.0
         self._shown: list[AttackResult] = []
         self._verbose = processes.is_main and not args.silent
-        training_rows = Lineage.of(self.victim.record).rows
-        self._input_warnings = diagnostics.about_inputs(network_of(self.victim), examples, [attack], training_rows)
+        self._input_warnings = diagnostics.about_inputs(network_of(self.victim), examples, [attack], seen)
         self._input_warnings += measure.about_record(self._record)
-        for warning in self._input_warnings if processes.is_main else ():
-            terminal.warn(warning)
+        if processes.is_main:
+            for warning in self._input_warnings:
+                terminal.warn(warning)
 
     @explaining_memory()
     def attack_dataset(self) -> Results:
@@ -160,9 +166,10 @@ class Attacker:
                 if done == wanted:
                     break
         if self._run.processes.is_main:
-            short = [f"The rows ran out at {done} of the {wanted} asked for."] * (done < wanted)
-            for warning in (*self._totals.warnings(), *short):
+            for warning in self._totals.warnings():
                 terminal.warn(warning)
+            if done < wanted:
+                terminal.warn(f"The rows ran out at {done} of the {wanted} asked for.")
         if self._verbose:
             print(self.report(), file=sys.stderr)
 
@@ -185,7 +192,8 @@ class Attacker:
         """The totals of the last run, what made them, and where the time went."""
         totals = self._totals.to_dict() | {"seconds": round(self._seconds, 3), "dropped": dict(self.examples.dropped)}
         totals["warnings"] = diagnostics.listed(self._input_warnings, self._totals.warnings())
-        totals |= {"usage": usage} if (usage := self.victim.usage()) else {}
+        if usage := self.victim.usage():
+            totals["usage"] = usage
         if figures := self._measure.of_totals(self._record, self._totals):
             totals |= figures.to_dict()
         return AttackSummary(totals, made_by=self._run.made_by(), profile=self._run.profile.to_dict())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from attacktrain.errors import UsageError
 from attacktrain.evaluation.changes import Changes
 from attacktrain.evaluation.eval_args import EvalArgs
 from attacktrain.evaluation.findings import ModelFindings
-from attacktrain.evaluation.lineage import Lineage
+from attacktrain.evaluation.lineage import Lineage, all_seen, unseen_parts
 from attacktrain.evaluation.subject import Subject
 from attacktrain.evaluation.suites import Suite
 from attacktrain.evaluation.validity import Judges
@@ -46,10 +47,12 @@ class Comparison:
     profile: Profile
 
     def __post_init__(self) -> None:
-        labelled, unlabelled = self.parts[0]
         self.known = self.training_rows
         for rows in filter(None, (Lineage.of(victim.record).rows for victim in self.victims)):
             self.known = rows.joined(self.known)
+        if self.known and not self.args.keep_seen_rows:
+            self.parts = self._unseen(self.known)
+        labelled, unlabelled = self.parts[0]
         self.subjects = self._labelled() if labelled else []
         self.beside: list[Subject] = []
         """The same models on the rows without labels, where others have labels."""
@@ -58,22 +61,39 @@ class Comparison:
         elif unlabelled:
             self.subjects = self._unlabelled(unlabelled, [])
 
-    def _unseen(self, rows: Examples) -> Examples:
-        """What any of the models trained on is left out for all."""
-        if not self.known:
-            return rows
-        if self.args.fail_under is not None and self.known.copies_in(rows).all():
-            raise UsageError(f"Every row of {rows.name} was trained on, so --fail-under tests nothing. Give others.")
-        return self.known.left_out_of(rows)
+    def _unseen(self, known: KnownRows) -> Sequence[Parts]:
+        """What any of the models has seen is left out for all."""
+        args = self.args
+        has_gates = args.fail_under is not None or args.max_changed is not None
+        resumed = [*Path(str(args.output_dir)).expanduser().glob("model-1*/*.jsonl")] if args.resume else []
+        unseen = self.processes.on_main(
+            lambda: [unseen_parts(parts, known, [] if has_gates else resumed) for parts in self.parts]
+        )
+        if any(unseen[0]):
+            return unseen
+        if has_gates:
+            raise UsageError("The model was trained or chosen on every row, so a gate tests nothing. Give other rows.")
+        if self.suite.attacks:
+            raise all_seen(self.parts[0])
+        # With no attack and no gate, this asks how well the model fits its own rows. The figures then say so.
+        return self.parts
+
+    @property
+    def seen_rows(self) -> int:
+        """How many of the scored rows some model was trained or chosen on."""
+        return int(self.known.has_seen(self.subjects[0].scored).sum()) if self.known else 0
 
     def _subjects(self, rows: Sequence[Examples]) -> list[Subject]:
-        subjects = [Subject(*own, self.args, self.processes) for own in zip(self.names, self.victims, rows)]
-        for subject in subjects if self.training_rows else ():
-            subject.lineage = subject.lineage._replace(rows=self.training_rows)
+        subjects = [
+            Subject(name, victim, examples, self.args, self.processes)
+            for name, victim, examples in zip(self.names, self.victims, rows)
+        ]
+        for subject in subjects:
+            subject.lineage = subject.lineage._replace(rows=self.known)
         return subjects
 
     def _labelled(self) -> list[Subject]:
-        subjects = self._subjects([self._unseen(rows) for rows, _ in self.parts if rows])
+        subjects = self._subjects([rows for rows, _ in self.parts if rows])
         measures = [self.measure.bind(subject.task, subject.victim) for subject in subjects]
         # All are scored on the same rows, so what one needs for its threshold is kept back from all.
         keep_spare = any(bound.needs_spare_rows(victim) for bound, victim in zip(measures, self.victims))
@@ -88,20 +108,18 @@ class Comparison:
         records = [answerer.record for answerer in settled] or self.processes.on_main(
             lambda: [bound.settle(victim, rows, args.random_seed) for bound, victim in zip(measures, self.victims)]
         )
-        rows = self._unseen(rows).noting(about_answers(rows, self.names[0]))
+        rows = rows.noting(about_answers(rows, self.names[0]))
         if (rare := measures[0].rare_class) is None:  # A filter's sample is drawn from the rows that it flags.
             rows = rows.sample(args.num_examples, args.random_seed)
         answered = self.processes.on_main(lambda: Answerer(first, records[0]).label(rows))
         if settled and rare is not None and not np.isin(answered.labels, rare).any():
             return []
-        own = [
-            answered if victim is first else Answerer(victim, record).labelled_with(answered, labels)
-            for victim, record in zip(self.victims, records)
-            for labels in [in_terms_of(victim, first, [label for _, label in answered])]
-        ]
-        subjects = self._subjects(own)
+        answers, per_model = [label for _, label in answered], [answered]
+        for victim, record in zip(self.victims[1:], records[1:]):
+            per_model.append(Answerer(victim, record).labelled_with(answered, in_terms_of(victim, first, answers)))
+        subjects = self._subjects(per_model)
         for number, (subject, bound, record) in enumerate(zip(subjects, measures, records), 1):
-            folder = f"model-{number}" + "-unlabelled" * bool(settled)
+            folder = f"model-{number}-unlabelled" if settled else f"model-{number}"
             subject.prepare(folder, self.suite, bound, False, self.profile, record)
         return subjects
 
@@ -113,7 +131,8 @@ class Comparison:
         for model, subject, rest in zip(found, self.beside, beside):
             model.figures["unlabelled"] = {"rows": len(subject.scored), **rest.measured.to_dict()}
         for model, subject in zip(found, subjects):
-            model.figures |= {"groups": subject.groups(model, groups)} if groups else {}
+            if groups:
+                model.figures["groups"] = subject.groups(model, groups)
         if len(found) == 1 or spec_of(self.victims[0].task).generative:
             return found, None
         rows, first, last = subjects[0].scored, self.victims[0], self.victims[-1]

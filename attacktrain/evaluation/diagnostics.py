@@ -60,14 +60,9 @@ def _about_lengths(network: Network, examples: Examples, role: str) -> Iterator[
 
 
 def about_leaks(examples: Examples, training_rows: KnownRows, role: str = "evaluation") -> Iterator[str]:
-    copies, near_copies = training_rows.count_in(examples)
-    if copies:
-        yield f"{copies} of the {len(examples)} {role} rows were in the training data."
-    if near_copies:
-        yield (
-            f"{near_copies} of the {len(examples)} {role} rows share most of their words with a training row, which "
-            "flatters the model. If rows were augmented, set the held-out rows aside first."
-        )
+    for reason, seen in training_rows.seen_in(examples).items():
+        if seen.any():
+            yield f"{seen.sum()} of the {len(examples)} {role} rows are {reason}."
 
 
 def about_results(stages: Sequence[tuple[str, Totals]], untried: int) -> list[str]:

@@ -25,6 +25,7 @@ class EvalArgs:
     query_budget: int | None = option(
         None, "the most texts that one attack may ask about one row (default: the suite's; else none)", aliases=("-q",)
     )
+    keep_seen_rows: bool = option(False, "also score the rows that a model was trained or chosen on")
     precision: str = option("fp32", "of the searches: fp32 (exact), auto, bf16, fp16 or int8")
     random_seed: int = option(765, "seeds the sample and each row's search")
     device: str | None = option(None, "cpu, cuda, cuda:N or mps, for models given by name (default: the fastest)")
@@ -73,6 +74,8 @@ class EvalArgs:
             raise UsageError(f"--max-changed is a fraction from 0 to 1, such as 0.03, not {self.max_changed}.")
         if self.max_new_failures is not None and (self.cases is None or self.max_new_failures < 0):
             raise UsageError("--max-new-failures takes a count from 0, and needs --cases.")
+        if self.keep_seen_rows and (self.fail_under is not None or self.max_changed is not None):
+            raise UsageError("A gate takes only rows that are new to the model. Leave out --keep-seen-rows.")
         if self.junit and self.fail_under is None and self.max_changed is None and self.max_new_failures is None:
             raise UsageError("--junit writes the gates. Set one: --fail-under, --max-changed or --max-new-failures.")
         rows = (".jsonl", ".csv", ".tsv")

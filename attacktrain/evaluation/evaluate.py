@@ -134,6 +134,8 @@ def evaluate(
         found, changes = comparison.run(judges, values)
         answerers = [subject.answerer for subject in subjects]
         settings |= {"dataset": subjects[0].examples.name, "rows": len(subjects[0].scored)}
+        if seen_rows := comparison.seen_rows:
+            settings["seen_rows"] = seen_rows
         evaluation = Evaluation(found, _comparisons(found) if spec.has_classes else [], settings, {}, changes)
         evaluation.next_step = _next_step([model for _, model in named], dataset, found[-1], args)
     if replayer:
@@ -161,14 +163,20 @@ def _refuse_idle_options(args: EvalArgs, models: int, has_rows: bool, attacks: b
     of_two = {"--max-changed": args.max_changed, "--save-changes": args.save_changes}
     of_attacks = {"--save-cases": args.save_cases, "--each-attack": args.each_attack or None}
     of_rows = {"--group-by": args.group_by, "--table": args.table, "--output-dir": args.output_dir}
-    for holds, needs, flags in (
-        (has_rows, "rows. Give --dataset", of_rows | of_two | {"An attack": attacks or None}),
-        (has_rows or args.cases is not None, "rows. Give --dataset or --cases", {"An evaluation": True}),
-        (models > 1, "two models. Give --model twice, the old one first", of_two),
-        (attacks, "an attack. Choose a --recipe or a --suite", of_attacks),
-    ):
-        for flag in (flag for flag, value in flags.items() if value is not None and not holds):
-            raise UsageError(f"{flag} needs {needs}.")
+
+    def refuse(flags: Mapping[str, object], needs: str) -> None:
+        for flag, value in flags.items():
+            if value is not None:
+                raise UsageError(f"{flag} needs {needs}.")
+
+    if not has_rows:
+        refuse(of_rows | of_two | {"An attack": attacks or None}, "rows. Give --dataset")
+        if args.cases is None:
+            raise UsageError("An evaluation needs rows. Give --dataset or --cases.")
+    if models < 2:
+        refuse(of_two, "two models. Give --model twice, the old one first")
+    if not attacks:
+        refuse(of_attacks, "an attack. Choose a --recipe or a --suite")
 
 
 def _group_values(rows: Examples, source: object, options: DataOptions, column: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from attacktrain.attacks import Attack
 from attacktrain.data.copies import KnownRows
+from attacktrain.data.unlabelled import Parts
 from attacktrain.errors import UsageError
 from attacktrain.models.record import ModelRecord
 from attacktrain.reporting.files import replacing
+from attacktrain.reporting.result_files import read_results
 
-ROWS_FILES = "training_rows.npy", "training_sketches.npy"
+ROWS_FILES = "training_rows.npy", "training_sketches.npy", "validation_rows.npy"
 """They stay in the run's folder: in a shared model, they would tell anyone which texts were trained on."""
 
 
@@ -27,10 +30,26 @@ def write_rows(run_folder: Path, rows: KnownRows) -> None:
 def _read_rows(run_folder: Path) -> KnownRows | None:
     paths = [run_folder / name for name in ROWS_FILES]
     try:
-        hashes, sketches = (np.load(path, allow_pickle=False) if path.exists() else None for path in paths)
+        hashes, sketches, chosen_on = (np.load(path, allow_pickle=False) if path.exists() else None for path in paths)
     except (ValueError, EOFError) as error:
         raise UsageError(f"The record of the training rows in {run_folder} is damaged: {error}") from None
-    return None if hashes is None else KnownRows(hashes, sketches)
+    return None if hashes is None else KnownRows(hashes, sketches, chosen_on)
+
+
+def unseen_parts(parts: Parts, known: KnownRows, results: Iterable[Path] = ()) -> Parts:
+    """The rows that `known` lacks. All stay if `results` that are being resumed hold some of the others."""
+    if resumed := [path for path in results if path.is_file()]:
+        seen = {row for rows in parts if rows for row in rows.row_ids[known.has_seen(rows)].tolist()}
+        if any(result.index in seen for path in resumed for result in read_results(path)):
+            return parts
+    return Parts(*((rows and known.left_out_of(rows)) or None for rows in parts))
+
+
+def all_seen(parts: Parts) -> UsageError:
+    return UsageError(
+        f"The model was trained or chosen on every row of {next(filter(None, parts)).name}, or on a near copy of it, "
+        "so a figure would flatter it. Give other rows, or take these all the same with --keep-seen-rows."
+    )
 
 
 class Lineage(NamedTuple):

@@ -35,7 +35,7 @@ def run_of(model_folder: Path | None) -> tuple[str, int] | None:
         stored = json.loads((model_folder.resolve().parent / "training_args.json").read_text(encoding="utf-8"))
         shared = {key: value for key, value in stored.items() if key not in _OF_ONE_SEED}
         # The seed chooses the held-out rows, and with them a built-in model's vocabulary.
-        shared["data"] = sum(part["rows"] for part in stored["data"].values() if part)
+        shared["data"] = sum(part["rows"] + part.get("dropped", 0) for part in stored["data"].values() if part)
         shared["model"] = stored["model"]["name"], stored["model"]["max_length"], model_folder.name
         shared["command"] = [(stored.get("command") or {}).get(key) for key in _OF_THE_COMMAND]
         return json.dumps(shared, sort_keys=True), stored["random_seed"]

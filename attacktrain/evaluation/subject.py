@@ -27,6 +27,7 @@ from attacktrain.evaluation.victims import network_of
 from attacktrain.measures import Figure, Figures, Measure, Trial
 from attacktrain.measures.agreement import Agreement
 from attacktrain.measures.answers import Answerer
+from attacktrain.measures.base import unedited
 from attacktrain.measures.statistics import by_class
 from attacktrain.models.processes import Processes
 from attacktrain.models.record import ModelRecord
@@ -77,8 +78,9 @@ class Subject:
         self._build_runs(suite, profile)
         about_inputs = diagnostics.about_inputs(network_of(self.victim), self.scored, suite.attacks, self.lineage.rows)
         self.input_warnings = diagnostics.listed(about_inputs, measure.about_record(self.record))
-        for warning in self.input_warnings if self.processes.is_main else ():
-            terminal.warn(warning)
+        if self.processes.is_main:
+            for warning in self.input_warnings:
+                terminal.warn(warning)
 
     def _aimed(self, attack: Attack) -> Attack:
         return self.measure.aim(attack, self.record, self.all_examples)
@@ -141,7 +143,8 @@ class Subject:
         )
         if self.loose_runs:
             figures["loose"] = self._loose(measured, self._cascade(folder and folder / "loose"))
-        figures |= {"usage": usage} if (usage := self.victim.usage()) else {}
+        if usage := self.victim.usage():
+            figures["usage"] = usage
         verdicts = {}
         if judges:
             successes = [result for result in results if result.status == "succeeded"]
@@ -161,22 +164,24 @@ class Subject:
         for at, row in enumerate(self.scored.row_ids.tolist()):
             places.setdefault(values[row], []).append(at)
         groups = {}
-        for value, own in sorted(places.items()):
-            results = [found.results[at] for at in own if at < len(found.results)]
+        for value, members in sorted(places.items()):
+            results = [found.results[at] for at in members if at < len(found.results)]
+            group: dict[str, Any] = {"rows": len(members)}
             if self.classifies:
-                right = {at: self.answerer.same(found.answers[at], labels[at]) for at in own}
-                on_all = self.has_labels and found.measured.standing != Figures.standing
-                counted = [at for at in own if at < len(found.results) or not on_all]
-                clean, robust = Figure.of(map(right.get, counted)), Figure.of(map(is_robust, results))
-                more = Figure.of(right.values()).to_dict("clean_accuracy") if on_all else {}
+                right = {at: self.answerer.same(found.answers[at], labels[at]) for at in members}
+                if self.has_labels and found.measured.standing != Figures.standing:
+                    # A filter's recall counts the attacked rows alone, and its accuracy all.
+                    group |= Figure.of(right.values()).to_dict("clean_accuracy")
+                    right = {at: mark for at, mark in right.items() if at < len(found.results)}
+                name = found.measured.standing
+                clean, robust = Figure.of(right.values()), Figure.of(map(is_robust, results))
             else:
-                unedited = [replace(r, perturbed=r.original, perturbed_output=r.original_output) for r in results]
-                unedited = [replace(r, status="failed") if r.status == "succeeded" else r for r in unedited]
-                clean, robust = (Figure(self._main(metric, side)) for side in (unedited, results))
-                more = {}
-            name = found.measured.standing if self.classifies else metric
-            groups[value] = {"rows": len(own), **more, **clean.to_dict(f"clean_{name}")}
-            groups[value] |= robust.to_dict(f"robust_{name}") if self.attacked else {}
+                name = metric
+                clean, robust = (Figure(self._main(metric, side)) for side in (unedited(results), results))
+            group |= clean.to_dict(f"clean_{name}")
+            if self.attacked:
+                group |= robust.to_dict(f"robust_{name}")
+            groups[value] = group
         return groups
 
     def _main(self, metric: str, results: Sequence[AttackResult]) -> float | None:
@@ -229,7 +234,9 @@ class Subject:
 
     def _stages(self, measured: Figures, cascade: Cascade) -> list[dict[str, Any]]:
         stages = [self._stage(measured, *stage) for stage in cascade.stages]
-        for stage, results in zip(stages, cascade.results if cascade.on_all_rows else ()):
+        if not cascade.on_all_rows:
+            return stages
+        for stage, results in zip(stages, cascade.results):
             left = stage.get(f"robust_{measured.standing}")
             stage["alone"] = left if self.classifies else self._main(measured.metric, results)
         return stages

@@ -27,8 +27,9 @@ def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
     """Each with its title; its first row is its header. Those with nothing to show are left out."""
     models = evaluation.models
     on_all_rows = evaluation.settings.get("each_attack")
+    subject = "model, on rows that it has seen" if evaluation.settings.get("seen_rows") else "model"
     made = {
-        "Clean and worst case": _headline(models) if models[0].measured.clean or models[0].epochs else [],
+        "Clean and worst case": _headline(models, subject) if models[0].measured.clean or models[0].epochs else [],
         "Changed predictions": evaluation.changes.table() if evaluation.changes else [],
         "Predictions that each kind of edit leaves as they were": harm(models[0].figures.get("kinds_of_edit", ())),
         "Cases": _cases(models),
@@ -49,14 +50,14 @@ def all_tables(evaluation: Evaluation) -> list[tuple[str, Rows]]:
     return [(title, rows) for title, rows in made.items() if len(rows) > 1]
 
 
-def _headline(models: list[ModelFindings]) -> Rows:
+def _headline(models: list[ModelFindings], subject: str) -> Rows:
     cells = [model.measured.headline() for model in models]
     for row, rest in zip(cells, (model.figures.get("unlabelled") for model in models)):
         if rest:
             side = "robust" if rest.get("robust_agreement") is not None else "clean"
             row[f"{side} agreement, {rest['rows']} unlabelled rows"] = Figure.read(rest, f"{side}_agreement").cell
     titles = list(dict.fromkeys(title for row in cells for title in row))
-    return [["model", *titles], *([model.figures["model"], *map(row.get, titles)] for model, row in zip(models, cells))]
+    return [[subject, *titles], *([model.figures["model"], *map(row.get, titles)] for model, row in zip(models, cells))]
 
 
 def harm(kinds: Sequence[Mapping[str, Any]]) -> Rows:
@@ -88,8 +89,10 @@ def new_failures(model: ModelFindings, most: int) -> Rows:
 
 def _groups(models: list[ModelFindings]) -> Rows:
     groups = [(m.figures["model"], *group) for m in models for group in m.figures.get("groups", {}).items()]
-    keys = [key for key in (groups[0][2] if groups else ()) if key != "rows" and not key.endswith("interval")]
-    rows = ([model, value, own["rows"], *(Figure.read(own, key).cell for key in keys)] for model, value, own in groups)
+    if not groups:
+        return []
+    keys = [key for key in groups[0][2] if key != "rows" and not key.endswith("interval")]
+    rows = ([model, name, group["rows"], *(Figure.read(group, k).cell for k in keys)] for model, name, group in groups)
     return [["model", "group", "rows", *(key.replace("_", " ") for key in keys)], *rows]
 
 

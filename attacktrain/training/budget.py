@@ -8,20 +8,13 @@ import numpy as np
 import torch
 
 from attacktrain.measures import Measure
-from attacktrain.training.job import Job
 from attacktrain.training.scoring import Scores
 
 Weights = dict[str, torch.Tensor]
-ROWS_FOR_A_BASELINE = 30
 ROWS_TO_CHOOSE = 500
 """With fewer validation rows, four drops are too noisy to fit a curve to."""
 _MEASURED = (0.25, 0.5, 0.75)
 _RESAMPLES = 200
-
-
-def has_baseline(job: Job) -> bool:
-    """A model that comes trained is its own, at no cost."""
-    return job.task.metric_is_a_fraction and (job.incoming is not None or len(job.validation) >= ROWS_FOR_A_BASELINE)
 
 
 def blend(baseline: Weights, hardened: Weights, share: float) -> Weights:
@@ -50,7 +43,10 @@ def drop_of(measure: Measure, baseline: Scores, scores: Scores) -> tuple[float, 
 
 
 def choose_share(measure: Measure, budget: float, baseline: Scores, clean_at: Callable[[float], Scores]) -> float:
-    """The hardened model's share of the weights. A parabola through the measured drops evens out their noise."""
+    """The hardened model's share of the weights: the largest whose measured drop is within the budget.
+
+    With enough rows, a parabola through the drops must allow it too, so that no share is taken by luck.
+    """
 
     def measured(share: float) -> float:
         return drop_of(measure, baseline, clean_at(share))[0]
@@ -58,9 +54,11 @@ def choose_share(measure: Measure, budget: float, baseline: Scores, clean_at: Ca
     if (at_most := measured(1.0)) <= budget + 1e-9:
         return 1.0
     if len(baseline.predicted[0]) < ROWS_TO_CHOOSE:
-        # From the top, so that a share which is over by chance does not take those below it along.
-        return next((tenths / 10 for tenths in range(9, 0, -1) if measured(tenths / 10) <= budget + 1e-9), 0.0)
-    shares, grid = np.array([*_MEASURED, 1.0]), np.arange(20) / 20
-    drops = [*map(measured, _MEASURED), at_most]
-    slope, bend = np.linalg.lstsq(np.stack([shares, shares**2], 1), drops, rcond=None)[0]
-    return float(grid[slope * grid + bend * grid**2 <= budget].max())
+        allowed = np.arange(1, 10) / 10
+    else:
+        shares, grid = np.array([*_MEASURED, 1.0]), np.arange(1, 20) / 20
+        drops = [*map(measured, _MEASURED), at_most]
+        slope, bend = np.linalg.lstsq(np.stack([shares, shares**2], 1), drops, rcond=None)[0]
+        allowed = grid[slope * grid + bend * grid**2 <= budget]
+    # From the top, so that a share which is over by chance does not take those below it along.
+    return next((share for share in reversed(allowed.tolist()) if measured(share) <= budget + 1e-9), 0.0)

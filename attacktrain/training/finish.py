@@ -22,10 +22,10 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
     module, args = job.network.module, job.args
     session.saves = False  # The last epoch ended with a checkpoint, and the model is about to hold other weights.
     last, models = copy_weights(module), Candidates(job, session, scorer)
-    split, baseline = "validation" if job.test is None else "test", models.baseline
+    split, baseline = report.split_of(job), models.baseline
     best_epoch, warnings = state.history[state.best_epoch - 1], list(inputs.warnings)
-    share, trade_off, alone, changes, intervals = 1.0, None, None, None, None
-    is_stale = job.measure.sets_a_threshold or any(key.startswith("quick_") for key in best_epoch)
+    share, kinds = 1.0, list[dict[str, Any]]()
+    final = trade_off = alone = changes = intervals = None
     try:
         # A repair that the model came with stays.
         is_new = job.network.record.spelling and not (job.incoming and job.incoming.record.spelling)
@@ -33,7 +33,7 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
             repaired = models.scores(models.at(1.0))
             cost = budget.drop_of(job.measure, models.scores(Candidate(1.0)), repaired)[0]
             if reading.costs_accuracy(cost, len(repaired.predicted[0])):
-                job.network.record.spelling, is_stale, is_new = None, True, False
+                job.network.record.spelling, is_new = None, False
                 warnings.append(f"Spelling repair is off, since it cost {cost:.1f} points on clean validation rows.")
         if baseline:
             choice = choose(models)
@@ -47,23 +47,21 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
             drop = budget.drop_of(job.measure, clean, models.scores(models.at(share)))
             curve = {1.0: best_epoch, share: models.scores(models.at(share), attacked=in_full).to_dict()}
             curve[0.0] = models.scores(baseline, attacked=in_full).to_dict()
-            trade_off = report.trade_off(
-                job, choice, drop, curve, models.scores(baseline, split, True), len(clean.predicted[0])
-            )
-            changes = models.changes(models.at(share), split, True) if job.incoming else None
-        chosen = models.at(share)
-        final = models.scores(chosen, split, True) if job.test is not None or trade_off or is_stale else None
-        if final:
+            before = models.scores(baseline, split, True) if split else None
+            trade_off = report.trade_off(job, choice, drop, curve, before, len(clean.predicted[0]))
+        if split:
+            chosen = models.at(share)
+            final = models.scores(chosen, split, True)
             session.append_results(report.results_file(split), final.results)
-        if baseline and final:
-            intervals = verdict.differences(
-                job.measure, job.task.spec.name, models.scores(baseline, split, True), final
-            )
-        if job.network.record.spelling or job.network.record.windows:
-            alone = report.figures_of(job, models.scores(chosen, split, True, plainly=True).to_dict())
-        kinds = models.kinds_of_edit(chosen, split)
-        if worse := harm.clearly_worse(kinds):
-            warnings.append(f"On the {split} rows, the best model is clearly worse under {', '.join(worse)} edits.")
+            if baseline:
+                before = models.scores(baseline, split, True)
+                intervals = verdict.differences(job.measure, job.task.spec.name, before, final)
+                changes = models.changes(chosen, split, True) if job.incoming else None
+            if job.network.record.spelling or job.network.record.windows:
+                alone = report.figures_of(job, models.scores(chosen, split, True, plainly=True).to_dict())
+            kinds = models.kinds_of_edit(chosen, split)
+            if worse := harm.clearly_worse(kinds):
+                warnings.append(f"On the {split} rows, the best model is clearly worse under {', '.join(worse)} edits.")
         models.put(share)
         # Again, in case a run that was killed had got further than this one did.
         session.export("best_model", described := plan.describe(share > 0 and state.attacked_by(state.best_epoch)))

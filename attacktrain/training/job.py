@@ -44,6 +44,12 @@ class Job:
     targets: SoftTargets | None = None
     """Of the training rows that have no label, which come last."""
     test_was_given: bool = True
+    reports_validation_rows: bool = False
+    """Where there are no test rows. Only a run that an earlier release began does."""
+
+    @property
+    def has_figures(self) -> bool:
+        return self.test is not None or self.reports_validation_rows
 
     def checked_by_measure(self) -> list[str]:
         """Refuses rows that it cannot work with, and gives its warnings."""

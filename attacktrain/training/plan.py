@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from attacktrain.reporting.terminal import warn
 from attacktrain.training.adversaries import Adversary, SearchAdversary, TableAdversary
 from attacktrain.training.adversaries.balanced import Balanced, BalancedAdversary
 from attacktrain.training.adversaries.edit_table import NoTable
-from attacktrain.training.args import SEARCHES, TrainingArgs
+from attacktrain.training.args import SEARCHES
 from attacktrain.training.job import Job
 from attacktrain.training.methods import build_method
 from attacktrain.training.methods.base import Method
@@ -77,23 +76,6 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
         if getattr(args, name):
             raise UsageError(f"--{name.replace('_', '-')} needs a recipe to attack with. Choose one, or leave it out.")
     return plan
-
-
-def refuse_idle_options(plan: Plan, asked: TrainingArgs, implied: Sequence[str]) -> None:
-    """An option that this plan would never read is a mistake."""
-    adversary, defaults = plan.adversary, TrainingArgs()
-    if adversary is not None and not isinstance(adversary, SearchAdversary | TableAdversary):
-        return  # It may read any of them.
-    searches = isinstance(adversary, SearchAdversary) and adversary.name in ("recipe", "swift")
-    of_a_search = "a search that asks the model. Add --train-search recipe"
-    for name, applies, needs in (
-        ("keep_worst", searches, of_a_search),
-        ("query_budget_train", searches, of_a_search),
-        ("edit_share", adversary and not searches, "one unverified round of edits. See --train-search"),
-        ("judge_every_edit", adversary, "a recipe to attack with. Choose one"),
-    ):
-        if not applies and name not in implied and getattr(asked, name) != getattr(defaults, name):
-            raise UsageError(f"--{name.replace('_', '-')} is for {needs}, or leave it out.")
 
 
 def _samples_by_default(job: Job) -> bool:

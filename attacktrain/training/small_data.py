@@ -9,7 +9,6 @@ from dataclasses import replace
 from attacktrain.errors import in_callers_terms
 from attacktrain.training.adversaries.base import rows_attacked
 from attacktrain.training.args import TrainingArgs
-from attacktrain.training.budget import has_baseline
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
 
@@ -17,7 +16,7 @@ _MOST_EPOCHS, _VALIDATION_ROWS = 10, 100
 _ROWS_WITH_DOUBTFUL_SWAPS = 1000
 
 
-def lengthened(job: Job, plan: Plan, asked: TrainingArgs) -> TrainingArgs:
+def lengthened(job: Job, plan: Plan, asked: TrainingArgs, given_validation_rows: int) -> TrainingArgs:
     """The run's settings, with more epochs if it has few rows, and enough validation rows to show what that costs.
 
     No more epochs are attacked in scoring than would have been, since scoring takes longer than so small an epoch.
@@ -28,8 +27,8 @@ def lengthened(job: Job, plan: Plan, asked: TrainingArgs) -> TrainingArgs:
     epochs = min(_MOST_EPOCHS, args.clean_epochs + math.ceil(adversary.rows_to_learn_from / rows))
     if (
         epochs <= args.epochs
-        or not has_baseline(job)
-        or len(job.validation) < _VALIDATION_ROWS
+        or not job.task.metric_is_a_fraction
+        or max(len(job.validation), given_validation_rows) < _VALIDATION_ROWS
         or not rows_attacked(job)
     ):
         return args

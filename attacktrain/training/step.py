@@ -10,9 +10,9 @@ import torch
 
 from attacktrain.errors import explaining_memory
 from attacktrain.models.networks.network import Network, to_device
+from attacktrain.models.networks.plain import batch_norm_for
 from attacktrain.models.precision import HALF_TYPES, autocast
 from attacktrain.models.victims.victims import automatic_precision
-from attacktrain.reporting.terminal import warn
 from attacktrain.seeds import derive_seed
 from attacktrain.tasks import Forward, Task
 from attacktrain.training.adversaries.base import Adversary
@@ -61,10 +61,10 @@ def _chosen_precision(network: Network) -> str:
 
 
 class Stepper:
-    """`own_step` says that the user has overridden `training_step`, which then gets every batch as strings."""
+    """`overrides_step` says that the user has overridden `training_step`, which then gets every batch as strings."""
 
-    def __init__(self, job: Job, hooks: Hooks, own_step: bool, metrics: Metrics, total_steps: int) -> None:
-        self.job, self.hooks, self.own_step, self.metrics = job, hooks, own_step, metrics
+    def __init__(self, job: Job, hooks: Hooks, overrides_step: bool, metrics: Metrics, total_steps: int) -> None:
+        self.job, self.hooks, self.overrides_step, self.metrics = job, hooks, overrides_step, metrics
         network, asked = job.network, job.args.precision
         self.optimizer, self.scheduler = hooks.get_optimizer_and_scheduler(network.module, total_steps)
         self.parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
@@ -75,9 +75,7 @@ class Stepper:
         self.gradient_sum = GradientSum(job.processes, network.module, self.parameters)
         pays = network.device.type == "cuda" and total_steps >= _STEPS_WORTH_COMPILING
         compiles = {"auto": pays, "on": True, "off": False}[job.args.compile]
-        if compiles and own_step and job.args.compile == "on":
-            warn("--compile has no effect on an overridden `training_step`. Compile the model yourself.")
-        self.lean = LeanPass(network, self.precision, compiles and not own_step)
+        self.lean = LeanPass(network, self.precision, compiles and not overrides_step)
 
     @explaining_memory(_SMALLER_BATCH)
     def step(
@@ -120,14 +118,14 @@ class Stepper:
             note=self.metrics.note,
             seed=derive_seed(job.args.random_seed, "method", progress),  # No two steps have the same progress.
             attacked=adversary is not None,
-            gives_logits=not self.own_step and _is_ours(type(job.task).forward),
+            gives_logits=not self.overrides_step and _is_ours(type(job.task).forward),
         )
         choosing = None
         if adversary is not None and adversary.each_step:
             gradient = EmbeddingGradient(
-                job.network, adversary.gradient_layer, partial(self._own_loss, batch), lambda loss: step.scaled(loss)
+                job.network, adversary.gradient_layer, partial(self._task_loss, batch), lambda loss: step.scaled(loss)
             )
-            if adversary.needs_gradients and not self.own_step:
+            if adversary.needs_gradients and not self.overrides_step:
                 step.forward = partial(self._forward_for_edits, batch, gradient)
                 step.before_backward = gradient.before_backward
             step.perturb = partial(self._perturb, adversary, batch, gradient)
@@ -157,7 +155,7 @@ class Stepper:
         adversary.note(batch, edited, self.metrics.current)
         return edited
 
-    def _own_loss(self, batch: Batch) -> tuple[torch.Tensor, None]:
+    def _task_loss(self, batch: Batch) -> tuple[torch.Tensor, None]:
         network = self.job.network
         with autocast(network.device, "fp32" if self.precision == "fp16" else self.precision):
             return self.job.task.forward(network, batch.texts, batch.targets).losses.sum(), None
@@ -165,8 +163,9 @@ class Stepper:
     def _forward(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor | None]:
         job, network = self.job, self.job.network
         with autocast(network.device, self.precision):
-            if self.own_step:
-                return self.hooks.training_step(network.module, network.tokenizer, batch.rendered())[0], None
+            if self.overrides_step:
+                with batch_norm_for(network.module, len(batch.texts)):
+                    return self.hooks.training_step(network.module, network.tokenizer, batch.rendered())[0], None
             with self.lean.applied():
                 loss, passed = weighted_loss(network, job.task, batch, job.args.alpha, self.metrics)
         return loss, passed.logits

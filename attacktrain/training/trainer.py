@@ -9,14 +9,14 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import nn
 
 from attacktrain.attacks import Attack
-from attacktrain.data import DataOptions
+from attacktrain.data import DataOptions, Examples
 from attacktrain.errors import UsageError, explaining_memory
 from attacktrain.filters.choosing import choose_measure
 from attacktrain.measures import Measure
@@ -37,11 +37,12 @@ from attacktrain.training.adversaries import Adversary
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.continuing import Incoming, knows_the_task, settings_for
 from attacktrain.training.finish import finish
+from attacktrain.training.idle_options import refuse_idle_options
 from attacktrain.training.job import Job
 from attacktrain.training.loop import Loop
 from attacktrain.training.metrics import Metrics
 from attacktrain.training.optimizer import build_optimizer, linear_schedule
-from attacktrain.training.plan import make_plan, refuse_idle_options
+from attacktrain.training.plan import make_plan
 from attacktrain.training.randomness import seed_globals, seeded_rng
 from attacktrain.training.reading import fold_if_asked, repair_if_asked
 from attacktrain.training.report import summary as report
@@ -182,17 +183,21 @@ class Trainer:
             with self.network.unrepaired():
                 self.plan = make_plan(self._job(), adversary)
             if self._conventions.refuses_idle_options:
-                refuse_idle_options(self.plan, asked, self._implied)
+                refuse_idle_options(
+                    self.plan, asked, self._implied, self._wants_baseline(), self._overrides("training_step")
+                )
             repair_if_asked(self.network, args, self.attacks, self.train_dataset)
         if self._overrides("evaluate") and training_args and training_args.max_changed is not None:
             raise UsageError("An overridden `evaluate` alone chooses the model, so --max-changed cannot apply.")
         if not self._overrides("evaluate"):
-            self.args = self.training_args = lengthened(self._job(), self.plan, asked)
+            given_validation_rows = sum(len(rows) for rows in read.validation if rows)
+            self.args = self.training_args = lengthened(self._job(), self.plan, asked, given_validation_rows)
         if self.eval_attack is not None:
             Scorer(self._job(), self).attack_run(aimed=False)
         self._inputs = report.Inputs.of(self._job(), warnings, self._rows.seen)
-        for warning in self._inputs.warnings if self.processes.is_main else ():
-            terminal.warn(warning)
+        if self.processes.is_main:
+            for warning in self._inputs.warnings:
+                terminal.warn(warning)
         self.scores: Scores | None = None
         """What the last `evaluate` measured."""
         self.command: dict[str, Any] | None = None
@@ -204,15 +209,10 @@ class Trainer:
         network, task, labelled = self.network, self.task, read.train.labelled
         is_trained = self._conventions.is_trained
         if is_trained is None:
-            is_trained = self.processes.on_main(
-                lambda: (
-                    has_a_head
-                    and (
-                        not labelled
-                        or len(labelled) < len(read.train.unlabelled or ()) / 50
-                        or knows_the_task(network, task, labelled)
-                    )
-                )
+            has_few_labels = not labelled or len(labelled) < len(read.train.unlabelled or ()) / 50
+            is_trained = has_a_head and (
+                has_few_labels
+                or self.processes.on_main(lambda: knows_the_task(network, task, cast(Examples, labelled)))
             )
         if not (labelled or hardens or asked.teacher is not None):
             raise UsageError("Without labels or a recipe, the model has nothing to learn. Choose a --recipe.")
@@ -383,13 +383,15 @@ class Trainer:
             incoming=self._incoming,
             targets=self._rows.targets,
             test_was_given=self._test_was_given,
+            reports_validation_rows=not self._conventions.sets_test_rows_aside,
         )
 
     def _overrides(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not _DEFAULTS[hook]
 
     def _wants_baseline(self) -> bool:
-        can_judge = budget.has_baseline(self._job()) and not self._overrides("evaluate")
+        has_enough_rows = len(self.eval_dataset) >= self._conventions.fewest_rows_for_a_baseline
+        can_judge = self.task.metric_is_a_fraction and has_enough_rows and not self._overrides("evaluate")
         return self.args.baseline and (self.plan.hardens or self._incoming is not None) and can_judge
 
     def _score_epoch(self, session: Session, is_scored: bool) -> tuple[float | None, Scores | None]:

@@ -31,12 +31,12 @@ def test_one_file_and_one_set_of_options_serve_every_command(table, tmp_path, ca
     assert printed(capsys, "peek-dataset", *table)["text_columns"] == ["body"]
     trained = printed(capsys, "train", *QUICK, *table, "--output-dir", "run")
     assert trained["steps"] == 2 and trained["adversarial_examples"] > 0
-    assert set(trained["seconds"]) == {"train", "attack", "eval"} and 0 <= trained["robust_accuracy"] <= 1
+    assert set(trained["seconds"]) == {"train", "baseline", "attack", "eval"} and 0 <= trained["robust_accuracy"] <= 1
     kept = {"best_model", "last_model", "training_args.json", "metrics.jsonl", "attack-train-2.jsonl", "report.html"}
     assert kept <= {path.name for path in (tmp_path / "run").iterdir()}
+    table = [*table, "--keep-seen-rows"]
     attacked = printed(capsys, "attack", "--model", "run/best_model", "-r", "synonyms", *table, "--output", "a.jsonl")
     assert len((tmp_path / "a.jsonl").read_text().splitlines()) == attacked["rows"] == 20
-    (tmp_path / "run/training_rows.npy").unlink()  # Or `eval` would leave these rows out.
     (model,) = printed(capsys, "eval", "--model", "run", "-r", "synonyms", "--no-validity", *table)["models"]
     assert (model["clean_accuracy"], model["robust_accuracy"]) == (
         1 - attacked["skipped"] / 20,

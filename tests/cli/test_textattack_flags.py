@@ -110,7 +110,7 @@ def test_train_reads_a_module_and_filters(capsys, bert_folder):
         "--dataset-from-file splits.py^my_ --filter-eval-by-labels 1 --model-num-labels 2 --task-type classification"
     )
     found = printed(capsys, f"{TRAIN.replace('BERT', bert_folder)} {flags}")
-    assert found["rows"] == sum(label for _, label in demo_rows(count=4)) < 4
+    assert found["epochs"][-1]["rows"] == sum(label for _, label in demo_rows(count=4)) < 4
 
 
 def test_a_split_follows_the_second_caret(capsys):

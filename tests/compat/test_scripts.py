@@ -163,6 +163,7 @@ def test_hooks_written_for_textattack_get_its_datasets(tmp_path):
     trainer = Own(wrapper, "classification", DeepWordBugGao2018.build(wrapper), Dataset(train), Dataset(held_out), args)
     summary = trainer.train()
     assert len(seen) == summary["adversarial_examples"] > 0 and not set(seen) & {text for text, _ in train}
+    held_out = list(trainer.eval_dataset)
     right = wrapper([text for text, _ in held_out]).argmax(1) == torch.tensor([label for _, label in held_out])
     assert trainer.evaluate() == right.float().mean().item()
 

@@ -26,14 +26,24 @@ def test_sketches_agree_as_much_as_the_sets_of_words_do():
         assert abs((first == second).mean() - shared / (60 - shared)) < 0.03
 
 
+def counts(known, rows):
+    """Of copies, validation rows and near copies."""
+    return [int(seen.sum()) for seen in known.seen_in(rows).values()]
+
+
 def test_copies_and_near_copies_are_counted_apart_and_other_rows_not_at_all():
-    rows = families(100, 2)
+    rows, others = families(100, 2), families(100, 2, seed=1)
     known = KnownRows.of(rows[::2])
-    assert (known.count_in(rows[::2]), known.count_in(rows[1::2])) == ((100, 0), (0, 100))
-    assert known.count_in(families(100, 2, seed=1)) == (0, 0)
-    assert KnownRows.of(load_examples([("the film was good", 1)])).count_in(
-        load_examples([("the film was bad", 0)])
-    ) == (0, 0)
+    assert [counts(known, part) for part in (rows[::2], rows[1::2], others)] == [[100, 0, 0], [0, 0, 100], [0, 0, 0]]
+    assert counts(known.with_validation(rows[:6]), rows) == [100, 3, 97]
+    short = KnownRows.of(load_examples([("the film was good", 1)]))
+    assert counts(short, load_examples([("the film was bad", 0)])) == [0, 0, 0]
+
+
+def test_a_new_row_of_a_template_is_no_near_copy_and_a_variant_of_a_repeated_row_is():
+    rows = families(2, 60)
+    assert counts(KnownRows.of(rows[::2]), rows[1::2]) == [0, 0, 0]
+    assert counts(KnownRows.of(rows.select([0] * 30)), rows[1:5]) == [0, 0, 4]
 
 
 def test_a_row_is_held_out_with_its_variants():

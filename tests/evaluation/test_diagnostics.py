@@ -48,7 +48,8 @@ def test_a_text_is_cut_only_past_the_limit(bert_folder, limit, warned):
     assert any("cut at 26 tokens" in warning for warning in attacker.summary()["warnings"]) == warned
 
 
-def test_variants_of_training_rows_are_a_leak():
+def test_variants_of_training_rows_are_left_out():
     args, rows = EvalArgs(silent=True), [(HOTEL.format("fine"), 1), (LONG, 1)]
     found = evaluate(WeightedWords({}, 1), rows, args, attacks=[], train_dataset=[(HOTEL.format("good"), 1)])
-    assert "1 of the 2 evaluation rows share most of their words" in found.models[0].figures["warnings"][0]
+    assert [result.original for result in found.models[0].results] == [LONG]
+    assert found.models[0].figures["warnings"][0] == "Dropped 1 rows of the data: near copies of training rows."

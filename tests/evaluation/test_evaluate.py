@@ -125,7 +125,7 @@ def test_an_evaluation_resumes_from_its_folder_and_never_overwrites_it(tmp_path)
 def trained(tmp_path_factory, cnn_folder):
     folder = tmp_path_factory.mktemp("lineage") / "run"
     args = TrainingArgs(num_epochs=1, num_clean_epochs=0, num_eval_adv_examples=6, output_dir=folder, silent=True)
-    Trainer(cnn_folder, None, "synonyms,pruthi", demo_rows("train", 40), demo_rows(count=6), args).train()
+    Trainer(cnn_folder, None, "synonyms,pruthi", demo_rows("train", 40), demo_rows(count=10), args).train()
     return folder
 
 
@@ -137,7 +137,7 @@ def test_a_mix_of_recipes_gives_each_row_one_of_them(trained):
 
 
 def test_attacks_that_training_never_saw_are_shown_apart(trained):
-    rows, victim = demo_rows(count=30), load_victim(trained)
+    rows, victim = demo_rows()[10:40], load_victim(trained)
     (model,) = run(trained / "best_model", rows, ["pwws", "checklist", "pruthi", "deepwordbug"]).to_dict()["models"]
     assert [attack["recipe"] for attack in model["trained_against"]] == ["synonyms", "pruthi"]
     assert [attack["seen_in_training"] for attack in model["attacks"]] == [True, False, True, False]
@@ -150,7 +150,7 @@ def test_attacks_that_training_never_saw_are_shown_apart(trained):
 
 def test_a_run_remembers_its_training_rows_and_its_model_does_not(trained):
     assert "Dropped 3 rows of the data: in the training data" in str(
-        run(trained, demo_rows("train", 3) + demo_rows(count=6), [])
+        run(trained, demo_rows("train", 3) + demo_rows()[10:16], [])
     )
     assert not list((trained / "best_model").glob("*.npy"))
 

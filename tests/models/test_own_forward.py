@@ -8,9 +8,9 @@ import pytest
 import torch
 import transformers
 from stubs import TINY_BERT, demo_rows
-from toys import Bag, hashed_ids, toy_trainer
+from toys import Bag, OwnTrainingStep, hashed_ids, toy_trainer
 
-from attacktrain import AttackArgs, Attacker, UsageError, build_attack, load_victim
+from attacktrain import AttackArgs, Attacker, Trainer, UsageError, build_attack, load_victim
 from attacktrain.attacks.searches import ExhaustiveSearch
 from attacktrain.models.folding import fold_characters
 from attacktrain.models.prompt import Prompt
@@ -83,10 +83,11 @@ def test_a_subclass_that_gives_probabilities_and_a_tokenizer_that_does_more():
     np.testing.assert_allclose(found, model(ids.input_ids, ids.attention_mask).detach(), atol=1e-5)
 
 
-def test_batch_norm_trains_through_a_last_batch_of_one(tmp_path):
+@pytest.mark.parametrize("kind", [Trainer, OwnTrainingStep])
+def test_batch_norm_trains_through_a_last_batch_of_one(tmp_path, kind):
     model = Bag()
     model.dropout = torch.nn.BatchNorm1d(8)
-    toy_trainer(tmp_path, model, attack=None, rows=demo_rows("train", 17), num_epochs=1).train()
+    toy_trainer(tmp_path, model, kind, attack=None, rows=demo_rows("train", 17), num_epochs=1).train()
     assert model.dropout.num_batches_tracked == 2
 
 

@@ -105,9 +105,8 @@ def test_short_windows_are_chosen_only_where_harm_is_local(victim):
 def filter_trainer(folder, **settings):
     (model, tokenizer), rows = random_bert(), [(text_of(4 + at % 9, at), at % 2) for at in range(32)]
     settings |= {"positive_class": 1, "false_positive_rate": 0.3, "window": 6, "query_budget": 5}
-    return toy_trainer(
-        folder, model, attack="disguise", rows=rows, held_out=rows, keywords={"tokenizer": tokenizer}, **settings
-    )
+    keywords = {"tokenizer": tokenizer, "test_dataset": [(text_of(5, 50 + at), at % 2) for at in range(8)]}
+    return toy_trainer(folder, model, attack="disguise", rows=rows, held_out=rows, keywords=keywords, **settings)
 
 
 def test_plain_transformers_decides_as_the_filter_does_on_one_window(tmp_path):

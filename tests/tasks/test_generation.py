@@ -125,7 +125,7 @@ def test_each_method_trains_and_reports_the_perplexity_that_a_plain_loop_measure
     assert summary["adversarial_examples"] > 0 and not summary["epochs"][0]["errored_rows"]
     assert summary["clean_perplexity"] == pytest.approx(own_perplexity(model, tokenizer, as_tuples), rel=1e-4)
     assert summary["clean_perplexity"] < before
-    assert {row["status"] for row in lines_of(tmp_path / "attack-validation.jsonl")} <= {"succeeded", "failed"}
+    assert {row["status"] for row in lines_of(tmp_path / "attack-test.jsonl")} <= {"succeeded", "failed"}
     assert (load_victim(tmp_path).exact_scores(PAIRS) == load_victim(model, tokenizer).exact_scores(PAIRS)).all()
 
 
@@ -293,11 +293,15 @@ def test_the_commands_trim_train_and_attack_with_the_prefix_kept(tmp_path, capsy
     assert main([*map(str, trim), str(tmp_path / "small")]) == 2
 
     options = ["--epochs", 2, "--optimizer", "adafactor", "--query-budget", 5, "--recipe", "synonyms"]
+    (held_out := tmp_path / "held-out.jsonl").write_text(
+        "".join(json.dumps({"source": f"{word} dog", "target": " Hund"}) + "\n" for word in ("a", "an", "the", "old"))
+    )
+    options += ["--eval-dataset", held_out]
     summary = run("train", "--model", tmp_path / "small", "--output-dir", tmp_path / "run", *options)
     assert summary["task"] == "seq2seq" and {"clean_bleu", "robust_chrf"} <= set(summary)
     assert load_victim(tmp_path / "run").record.source_prefix == "an old: "
     for recipe in ("synonyms", "morpheus", "seq2sick", "deepwordbug"):
-        totals = run("attack", "--model", tmp_path / "run/best_model", "--recipe", recipe, "--query-budget", 5)
+        totals = run("attack", "--model", tmp_path / "run", "--recipe", recipe, "--query-budget", 5, "--keep-seen-rows")
         assert (totals["rows"], totals["errored"]) == (6, 0)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import f1_score, precision_score, recall_score
-from stubs import TINY_BERT
+from stubs import TINY_BERT, every_row_is_new
 from transformers import pipeline
 
 from attacktrain import AttackArgs, Attacker, EvalArgs, Trainer, TrainingArgs, build_attack, evaluate, load_victim
@@ -46,9 +46,12 @@ def attack(text, labels, thresholds=None, **options):
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("multi-label")
     settings = {"learning_rate": 2e-3, "per_device_train_batch_size": 16, "num_eval_adv_examples": 4}
-    args = TrainingArgs(num_epochs=2, output_dir=str(folder), silent=True, **settings)
-    train = [(f"{text} today", labels) for text, labels in rows(160)]  # Copies would be left out of the held-out rows.
-    return folder, Trainer(TINY_BERT, None, "deepwordbug", train, rows(60, 1), args).train()
+    args = TrainingArgs(num_epochs=2, num_test_adv_examples=4, output_dir=str(folder), silent=True, **settings)
+    train = [(f"{text} today", labels) for text, labels in rows(160)]
+    with every_row_is_new():
+        return folder, Trainer(
+            TINY_BERT, None, "deepwordbug", train, rows(60, 1), args, test_dataset=rows(60, 1)
+        ).train()
 
 
 def test_f1_is_scikit_learns():
@@ -128,10 +131,10 @@ def test_a_csv_of_yes_no_columns_goes_from_train_to_eval(tmp_path, capsys):
     lines = [f"{at},{text},{','.join(str(int(n in own)) for n in NAMES)}" for at, (text, own) in enumerate(rows(120))]
     (tmp_path / "a.csv").write_text("\n".join(["id,comment_text,food,music,sport", *lines]))
     flags = ["--dataset", str(tmp_path / "a.csv"), "--recipe", "deepwordbug", "--json"]
-    more = ["--output-dir", str(tmp_path / "run"), "--epochs", "2", "--label-thresholds", "music=0.3"]
+    more = ["--output-dir", str(tmp_path / "run"), "--epochs", "3", "--lr", "0.01", "--label-thresholds", "music=0.3"]
     assert main(["train", "--model", "cnn", *flags, *more]) == 0
     assert json.loads(capsys.readouterr().out)["metric"] == "f1"
-    (tmp_path / "run/training_rows.npy").unlink()  # Or `eval` would leave these rows out.
+    flags.append("--keep-seen-rows")
     more = ["--no-validity", "-n", "20", "--label-thresholds", "sport=0.6", "--report", str(tmp_path / "r.html")]
     assert main(["eval", "--model", str(tmp_path / "run"), *flags, *more]) == 0
     (figures,) = json.loads(capsys.readouterr().out)["models"]

@@ -34,26 +34,27 @@ def test_the_cnn_trains_with_adafactor_and_is_scored_and_attacked(tmp_path, caps
         assert main(list(map(str, [*words, *shared]))) == 0
         return json.loads(capsys.readouterr().out)
 
-    rows = [(text, 0.5 + 3 * label + len(text) / 200) for text, label in demo_rows("train", 32)]
-    for split in ("train", "validation"):
-        (tmp_path / f"{split}.jsonl").write_text("".join(json.dumps({"text": t, "score": s}) + "\n" for t, s in rows))
+    rows = [(text, 0.5 + 3 * label + len(text) / 200) for text, label in demo_rows("train", 64)]
+    train, validation, test = rows[:32], rows[32:48], rows[48:]
+    for split, part in {"train": train, "validation": validation, "test": test}.items():
+        (tmp_path / f"{split}.jsonl").write_text("".join(json.dumps({"text": t, "score": s}) + "\n" for t, s in part))
     folder = tmp_path / "runs/one"
     summary = run(
         "train", "--model", "cnn", "--optimizer", "adafactor", "--batch-size", 8, "--epochs", 3, "--output-dir", folder
     )
-    texts, scores = zip(*rows)
+    texts, scores = zip(*test)
     victim = load_victim(folder)
     assert summary["clean_pearson"] == pytest.approx(
         np.corrcoef(victim.scores(list(texts))[:, 0], scores)[0, 1], abs=1e-3
     )
     assert summary["epochs"][-1]["clean_loss"] < summary["epochs"][0]["clean_loss"]
-    attacked = victim.scores([row["perturbed"] for row in lines_of(folder / "attack-validation.jsonl")])
+    attacked = victim.scores([row["perturbed"] for row in lines_of(folder / "attack-test.jsonl")])
     assert summary["robust_pearson"] == pytest.approx(np.corrcoef(attacked[:, 0], scores)[0, 1], abs=1e-3)
     assert all(
         row["label"] == pytest.approx(dict(rows)[row["original"]]) for row in lines_of(folder / "attack-train-2.jsonl")
     )
     totals = run("attack", "--model", folder)
-    assert (totals["rows"], totals["errored"], totals["made_by"]["goal"]) == (32, 0, "RegressionError")
+    assert (totals["rows"], totals["errored"], totals["made_by"]["goal"]) == (16, 0, "RegressionError")
 
 
 @pytest.mark.parametrize("scale", [0.01, 1, 1000])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from seqeval.metrics import f1_score, precision_score, recall_score
-from stubs import TINY_BERT
+from stubs import TINY_BERT, every_row_is_new
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from attacktrain import AttackArgs, Attacker, EvalArgs, Trainer, TrainingArgs, build_attack, evaluate, load_victim
@@ -23,7 +23,7 @@ from attacktrain.training.batches import Batch
 PEOPLE = ["Maria Lopez", "Peter", "Aisha Khan", "John Smith", "Greta", "Tomasz Nowak"]
 PLACES = ["Paris", "New York", "Lisbon", "San Luis Obispo", "Kenya", "Oslo"]
 FRAMES = ["P quickly travelled to L .", "yesterday P left L early", "we met P in lovely L !", "nothing much happened"]
-QUIET = AttackArgs(num_examples=-1, silent=True)
+QUIET = AttackArgs(num_examples=-1, keep_seen_rows=True, silent=True)
 
 
 def sentences(count, seed=0):
@@ -51,10 +51,11 @@ def tags_of(rows):
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tagger")
     settings = {"learning_rate": 2e-3, "per_device_train_batch_size": 16, "num_eval_adv_examples": 4}
-    args = TrainingArgs(num_epochs=2, output_dir=str(folder), silent=True, **settings)
+    args = TrainingArgs(num_epochs=2, num_test_adv_examples=4, output_dir=str(folder), silent=True, **settings)
     rows = [row for row in sentences(400) if row not in sentences(20, 1)][:160]
-    summary = Trainer(TINY_BERT, None, "deepwordbug", rows, sentences(20, 1), args).train()
-    return folder, summary
+    with every_row_is_new():
+        trainer = Trainer(TINY_BERT, None, "deepwordbug", rows, sentences(20, 1), args, test_dataset=sentences(20, 1))
+    return folder, trainer.train()
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +158,7 @@ def test_spliced_ids_have_the_labels_and_the_divergence_of_their_strings(run, tm
 
 
 def test_a_success_has_more_span_errors_and_the_report_marks_the_spans(victim, tmp_path):
-    args = EvalArgs(validity=False, silent=True, report=str(tmp_path / "r.html"))
+    args = EvalArgs(validity=False, silent=True, keep_seen_rows=True, report=str(tmp_path / "r.html"))
     (found,) = evaluate(victim, sentences(30, 2), args, attacks=["deepwordbug"]).models
     successes = [result for result in found.results if result.status == "succeeded"]
     assert successes

@@ -1,9 +1,11 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from stubs import demo_rows
-from toys import Bag, toy_trainer, trained_weights, weights_of
+from toys import Bag, hashed_ids, toy_trainer, trained_weights, weights_of
 
-from attacktrain import load_weights
+from attacktrain import Trainer, load_weights
 from attacktrain.measures import Figures
 from attacktrain.tasks import Classification
 from attacktrain.training import budget
@@ -33,6 +35,28 @@ def test_on_few_rows_the_budget_holds_for_the_measured_drop_and_one_noisy_share_
     assert budget.choose_share(Classification(), 1, scores_with(0, 100), clean_at) == share
 
 
+def test_on_many_rows_a_share_that_the_curve_allows_must_keep_the_budget_too():
+    def clean_at(at):
+        return scores_with(30 if at == 0.45 else round(64 * at**2) + (at == 0.5), 1600)
+
+    assert budget.choose_share(Classification(), 1, scores_with(0, 1600), clean_at) == 0.4
+
+
+def test_the_budget_is_kept_on_a_handful_of_validation_rows(tmp_path):
+    class Spoiling(Trainer):
+        def training_step(self, model, tokenizer, batch):
+            if batch[2].any():
+                model.head.weight.data = -trained.head.weight.data
+            return super().training_step(model, tokenizer, batch)
+
+    trained, rows = Bag(), demo_rows(count=12)
+    trained.head.bias.data.zero_()
+    rows = [(text, trained(hashed_ids([text])).argmax().item()) for text, _ in rows]
+    summary = toy_trainer(tmp_path, deepcopy(trained), Spoiling, held_out=rows, learning_rate=0).train()
+    assert (summary.trade_off["rows"], summary.trade_off["clean_drop"], summary.clean_accuracy) == (6, 0, 1)
+    assert summary.trade_off["curve"][-1]["clean_accuracy"] == 0
+
+
 def test_the_baseline_is_the_clean_run_and_leaves_the_hardened_one_as_it_was(tmp_path, monkeypatch):
     def settings():
         return {"model": Bag(dropout=0.3), "num_epochs": 3, "held_out": demo_rows(count=100), "learning_rate": 0.02}
@@ -50,7 +74,8 @@ def test_the_baseline_is_the_clean_run_and_leaves_the_hardened_one_as_it_was(tmp
     assert torch.equal(weights_of(trainer.model), best)
     curve = {point["share"]: point["clean_accuracy"] for point in summary.trade_off["curve"]}
     assert list(curve) == [0, 0.25, 1]
-    assert summary.clean_accuracy == curve[0.25]
+    texts, labels = zip(*trainer.eval_dataset)
+    assert curve[0.25] == (trainer.model.eval()(hashed_ids(texts)).argmax(1).numpy() == labels).mean()
     assert summary.trade_off["clean_drop"] == pytest.approx(100 * (curve[0] - curve[0.25]))
     assert "From the baseline to the hardened model" in (tmp_path / "run/report.html").read_text()
 

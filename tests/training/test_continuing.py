@@ -7,7 +7,7 @@ import pytest
 import torch
 from stubs import TINY_BERT, demo_rows
 from torch.nn import functional
-from toys import Bag, hashed_ids, toy_trainer, weights_of
+from toys import Bag, OwnTrainingStep, hashed_ids, toy_trainer, weights_of
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, evaluate, load_victim, load_weights
 from attacktrain.models import FunctionVictim
@@ -35,7 +35,7 @@ def test_a_trained_model_is_its_own_baseline_and_a_model_for_other_labels_is_not
     summary = trainer.train()
     assert (trainer.args.num_clean_epochs, trainer.args.num_epochs, summary.continued) == (0, 2, True)
     assert "baseline" not in summary.seconds and not (tmp_path / "run/baseline_model").exists()
-    rows = trainer.eval_dataset
+    rows = trainer.test_dataset
     assert summary.trade_off["baseline"]["clean_accuracy"] == np.mean(answers(cnn_folder, rows) == rows.labels)
     unrelated = [(text, at // 2 % 2) for at, text in enumerate(sorted(TEXTS[:64], key=len))]
     assert harden(cnn_folder, tmp_path / "other", unrelated).args.num_clean_epochs == 1
@@ -47,7 +47,8 @@ def test_without_labels_the_changes_are_capped_and_listed(cnn_folder, tmp_path):
     trainer = harden(cnn_folder, tmp_path, TEXTS, learning_rate=0.05, num_epochs=1)
     summary = trainer.train()
     splits = trainer.train_dataset, trainer.eval_dataset, trainer.test_dataset
-    assert sorted(np.concatenate([rows.row_ids for rows in splits])) == list(range(600))
+    used = np.concatenate([rows.row_ids for rows in splits])
+    assert len(set(used)) == len(used) == 600 - sum(sum(rows.dropped.values()) for rows in splits)
     _, validation, test = (np.flatnonzero(answers(cnn_folder, rows) != answers(tmp_path, rows)) for rows in splits)
     assert len(validation) <= 0.03 * len(trainer.eval_dataset) and 0 < summary.trade_off["share"] < 1
     assert summary.split == "test" and summary.changed_predictions == len(test) / len(trainer.test_dataset)
@@ -85,9 +86,11 @@ def test_every_task_hardens_and_is_evaluated_without_labels(task, tmp_path):
         TINY_BERT if task == "tagging" else "cnn", tmp_path / "old", rows, attack=None, num_epochs=2, **first
     ).train()
     texts = [f" {text}  ok" for text in TEXTS[300:360]]
-    summary = harden(tmp_path / "old", tmp_path / "new", texts, attack="deepwordbug", num_epochs=1).train()
+    trainer = harden(tmp_path / "old", tmp_path / "new", texts, attack="deepwordbug", num_epochs=1)
+    summary, validation = trainer.train(), [text for text, _ in trainer.eval_dataset]
+    both = evaluate([tmp_path / "old", tmp_path / "new"], validation, EvalArgs(silent=True), attacks=[])
     old, new = (load_victim(tmp_path / name).record for name in ("old", "new"))
-    assert (summary.metric, summary.continued) == ("agreement", True) and summary.changed_predictions <= 0.03
+    assert (summary.metric, summary.continued) == ("agreement", True) and both.changes.share.value <= 0.03
     assert old.label_thresholds == new.label_thresholds and (
         task != "filter" or old.operating_point.threshold == new.operating_point.threshold
     )
@@ -124,7 +127,7 @@ def test_a_hardened_model_that_is_worse_under_one_kind_is_named_and_not_chosen(t
             model.mood.data.fill_(1.8)
             return super().training_step(model, tokenizer, batch)
 
-    rows = [(f"{'ok' if at % 2 else 'no'} about that film {at}x", at % 2) for at in range(80)]
+    rows = [(f"{'ok' if at % 2 else 'no'} about that film {at}x", at % 2) for at in range(144)]
     keywords = {"tokenizer": moody_ids}
     summary = toy_trainer(
         tmp_path, Moody(), Spoiling, rows=rows[:16], held_out=rows[16:], keywords=keywords, learning_rate=0
@@ -222,14 +225,19 @@ def test_a_continued_run_holds_out_no_row_that_the_model_was_trained_on(tmp_path
     first = harden("cnn", tmp_path / "old", ROWS[:200], attack=None, num_epochs=1)
     first.train()
     second = harden(tmp_path / "old", tmp_path / "new", ROWS[:200], random_seed=5, num_epochs=1)
-    assert sorted(second.eval_dataset.row_ids) == sorted(first.eval_dataset.row_ids)
+    assert not set(second.eval_dataset.row_ids) & set(first.train_dataset.row_ids)
+    assert set(second.test_dataset.row_ids) <= set(first.test_dataset.row_ids)
     with pytest.raises(UsageError, match="trained on every row"):
         harden(tmp_path / "old", tmp_path / "new", list(first.train_dataset))
-    given = harden(tmp_path / "old", tmp_path / "new", ROWS[300:340], [*first.train_dataset[:9], *ROWS[400:405]])
-    assert (len(given.eval_dataset), given.eval_dataset.dropped) == (5, {"in the training data": 9})
+    given = harden(tmp_path / "old", tmp_path / "new", ROWS[300:340], [*first.train_dataset[:9], *ROWS[400:406]])
+    assert sorted([*given.eval_dataset, *given.test_dataset]) == sorted(ROWS[400:406])
+    assert given.eval_dataset.dropped == {"in the training data": 9}
 
 
-@pytest.mark.parametrize(("rows", "held_out", "sizes"), [(600, 0, (480, 60, 60)), (32, 200, (32, 100, 100))])
+@pytest.mark.parametrize(
+    ("rows", "held_out", "sizes"),
+    [(600, 0, (480, 60, 60)), (60, 0, (48, 6, 6)), (32, 200, (32, 100, 100)), (32, 20, (32, 10, 10))],
+)
 def test_the_rows_that_choose_the_epoch_do_not_give_the_figure(tmp_path, rows, held_out, sizes):
     trainer = toy_trainer(
         tmp_path, attack=None, rows=ROWS[:rows], held_out=demo_rows(count=held_out), load_best_model_at_end=True
@@ -241,8 +249,41 @@ def test_the_rows_that_choose_the_epoch_do_not_give_the_figure(tmp_path, rows, h
     assert (summary.split, summary.clean_accuracy) == ("test", np.mean(given == test.labels))
 
 
+def test_a_run_whose_held_out_rows_were_all_trained_on_saves_its_model_and_reports_no_figure(tmp_path, capsys):
+    trainer = toy_trainer(tmp_path, rows=ROWS[:16], held_out=ROWS[:16], verbose=True)
+    trainer.verbose = True
+    summary = trainer.train()
+    assert summary.split is summary.clean_accuracy is summary.robust_accuracy is None
+    assert any("reports no figures" in warning for warning in summary.warnings) and not summary.kinds_of_edit
+    for shown in (capsys.readouterr().err, summary._repr_html_(), (tmp_path / "report.html").read_text("utf-8")):
+        assert "No verdict: no held-out rows" in shown
+    assert "accuracy" not in (tmp_path / "best_model/README.md").read_text("utf-8")
+
+
+def test_test_rows_that_also_choose_the_model_give_way_to_half_of_them(tmp_path):
+    rows = demo_rows(count=20)
+    trainer = toy_trainer(tmp_path, held_out=rows, keywords={"test_dataset": rows})
+    assert sorted([*trainer.eval_dataset, *trainer.test_dataset]) == sorted(rows) and len(trainer.test_dataset) == 10
+
+
 @pytest.mark.parametrize(
-    "args", [{"keep_worst": True}, {"query_budget_train": 5}, {"edit_share": 0.1, "method": "plain"}, {"teacher": "x"}]
+    "args",
+    [
+        {"keep_worst": True},
+        {"query_budget_train": 5},
+        {"edit_share": 0.1, "method": "plain"},
+        {"edit_share": 0.1, "attack": "disguise"},
+        {"train_search": "gradient", "attack": "disguise"},
+        {"teacher": "x"},
+        {"doubtful_share": 0.5},
+        {"judge_every_edit": True},
+        {"alpha": 2, "attack": None},
+        {"num_train_adv_examples": 2, "attack": None},
+        {"attack_epoch_interval": 2, "attack": None},
+        {"max_clean_drop": 2, "baseline": False},
+        {"compile": "on", "kind": OwnTrainingStep},
+    ],
+    ids=str,
 )
 def test_an_option_that_cannot_apply_is_refused(tmp_path, args):
     with pytest.raises(UsageError, match=next(iter(args))):

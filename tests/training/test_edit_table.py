@@ -45,7 +45,7 @@ def adversary_of(folder, kind, texts, attack, **settings):
     else:
         model, keywords = Bag(), {"tokenizer": hashed_ids if kind == "plain" else fixed_width_ids}
     rows = [(text, at % 2) for at, text in enumerate(texts)]
-    trainer = toy_trainer(folder, model, attack=attack, rows=rows, held_out=rows[:2], keywords=keywords, **settings)
+    trainer = toy_trainer(folder, model, attack=attack, rows=rows, keywords=keywords, **settings)
     assert isinstance(trainer.plan.adversary, TableAdversary), trainer.plan.no_table
     return trainer.plan.adversary, trainer.network, Batch.of((texts, torch.arange(len(texts)) % 2))
 
@@ -223,7 +223,7 @@ def test_the_lean_pass_trains_the_weights_that_the_models_own_pass_does(tmp_path
     lean = weights("lean", Trainer, compile=compile)
     assert (set(widths) == {1}) == (compile == "off")
     assert ('"step": "compiled layers"' in (tmp_path / "lean/summary.json").read_text()) == (compile == "on")
-    torch.testing.assert_close(lean, weights("own", Plainly, compile=compile), atol=2e-4, rtol=0)
+    torch.testing.assert_close(lean, weights("own", Plainly), atol=2e-4, rtol=0)
     assert '"step": "eager"' in (tmp_path / "own/summary.json").read_text()
 
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from stubs import TINY_BERT, demo_rows
+from stubs import TINY_BERT, demo_rows, every_row_is_new
 from toys import OwnEvaluateStep, lines_of, toy_trainer, trained_weights, weights_of
 
 from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, evaluate, load_victim
@@ -18,6 +18,8 @@ PRIZES = ["cash", "a phone", "tickets", "a holiday", "vouchers", "a car"]
 SPAM = [(f"Winner! {verb} {prize} now", "spam") for verb in ("Claim", "Collect", "Get", "Grab") for prize in PRIZES]
 HAM = [(" ".join(text.split()[:6]), "ham") for text, _ in demo_rows(count=64)]
 TRAIN, HELD_OUT = SPAM[4:] + [row for row in HAM[24:] if row not in HAM[:24]], SPAM[:4] + HAM[:24]
+TEST = [(f"Winner! Take {prize} now", "spam") for prize in PRIZES[:4]]
+TEST += [(" ".join(text.split()[:6]), "ham") for text, _ in demo_rows()[-24:]]
 QUICK = {"num_epochs": 2, "per_device_train_batch_size": 8, "query_budget": 8, "silent": True, "device": "cpu"}
 
 SERVE = """
@@ -36,8 +38,9 @@ print(json.dumps([[next(s["score"] for s in row if s["label"] == "spam") for row
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("filter") / "run"
     args = TrainingArgs(output_dir=folder, positive_class="spam", false_positive_rate=0.1, learning_rate=2e-3, **QUICK)
-    summary = Trainer(TINY_BERT, None, "disguise", TRAIN, HELD_OUT, args, max_length=48).train()
-    return folder, summary
+    with every_row_is_new():
+        trainer = Trainer(TINY_BERT, None, "disguise", TRAIN, HELD_OUT, args, max_length=48, test_dataset=TEST)
+    return folder, trainer.train()
 
 
 def spam_probabilities(victim, texts):
@@ -60,16 +63,16 @@ def test_each_saved_model_has_its_own_threshold_and_eval_takes_it(run):
         stored = json.loads((folder / name / "operating_point.json").read_text())
         scores = spam_probabilities(load_victim(folder / name), [text for text, _ in HAM[:24]])
         assert (scores >= stored["threshold"]).sum() == 1  # A new row passes the second highest of 24 in 2 of 25.
-    figures = evaluate(folder, HELD_OUT, EvalArgs(silent=True), attacks=[]).models[0].figures
+    figures = evaluate(folder, TEST, EvalArgs(silent=True), attacks=[]).models[0].figures
     assert (figures["threshold"], figures["clean_recall"]) == (summary["threshold"], summary["clean_recall"])
-    assert figures["harmless_rows"] == 24 and summary["false_positive_rate"] is None
-    plain = evaluate(folder, HELD_OUT, EvalArgs(silent=True, positive_class="none"), attacks=[])
+    assert figures["harmless_rows"] == 24 and summary["false_positive_rate"] == figures["false_positive_rate"]
+    plain = evaluate(folder, TEST, EvalArgs(silent=True, positive_class="none"), attacks=[])
     assert "threshold" not in plain.models[0].figures
 
 
 def test_the_best_epoch_the_card_and_the_report_follow_recall(run):
     folder, summary = run
-    for epoch in summary["epochs"]:
+    for epoch in summary["epochs"][1:]:  # The baseline stands in for the clean one.
         excess = max(0, epoch["disguised_false_positive_rate"] - 0.1)
         assert epoch["score"] == pytest.approx((epoch["clean_recall"] + epoch["robust_recall"]) / 2 - excess, abs=1e-3)
     card = (folder / "best_model/README.md").read_text(encoding="utf-8")
@@ -83,7 +86,7 @@ def test_the_card_names_the_library(run):
 
 
 def test_the_gate_exits_1_below_a_recall(run, tmp_path, capsys):
-    rows = [*HELD_OUT, (HAM[0][0] + ".", "spam"), (HAM[1][0] + ".", "spam"), (HAM[2][0] + ".", "spam")]
+    rows = [*TEST, *((f"{text} too", "spam") for text, _ in TEST[-3:])]
     (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps({"text": t, "label": y}) for t, y in rows))
     argv = ["eval", "--model", str(run[0]), "--dataset", str(tmp_path / "rows.jsonl"), "-r", "none", "--json"]
     assert main([*argv, "--fail-under", "0.8"]) == 1
@@ -133,10 +136,11 @@ def test_rows_that_cannot_set_a_threshold_are_refused(tmp_path):
 
 def test_an_overridden_evaluate_step_gives_a_filters_clean_figures(tmp_path):
     settings = {"positive_class": 1, "false_positive_rate": 0.5, "attack": None, "held_out": demo_rows(count=21)}
+    settings["keywords"] = {"test_dataset": demo_rows()[-8:]}
     usual, flipped = (toy_trainer(tmp_path, kind=kind, **settings) for kind in (Trainer, OwnEvaluateStep))
     usual.evaluate(), flipped.evaluate()
     assert flipped.scores.clean["recall"] == pytest.approx(1 - usual.scores.clean["recall"]) != 0.5
-    victim, harmful = load_victim(usual.network), [text for text, label in demo_rows(count=21) if label]
+    victim, harmful = load_victim(usual.network), [text for text, label in usual.eval_dataset if label]
     assert usual.scores.clean["recall"] == victim.record.operating_point.flags(victim.logits(harmful)).mean()
 
 

@@ -88,6 +88,7 @@ def test_the_weights_train_on_slips_as_they_are_written(tmp_path):
 def test_repair_that_costs_clean_accuracy_is_turned_off(tmp_path):
     rows = [("the film was wondreful", 0), ("the film was wonderful", 1)]
     settings = {"held_out": rows * 10, "attack": None, "learning_rate": 0.1, "num_epochs": 12}
+    settings["keywords"] = {"test_dataset": [(text.removeprefix("the "), label) for text, label in rows]}
     summary = toy_trainer(tmp_path, rows=rows * 4, repair_spelling=True, **settings).train()
     assert (summary.repair_spelling, summary.clean_accuracy) == (False, 1.0)
     assert any("Spelling repair is off, since it cost 50.0" in warning for warning in summary.warnings)

@@ -96,7 +96,7 @@ def test_a_signal_does_not_wait_for_an_attack_or_an_evaluation(tmp_path, monkeyp
     monkeypatch.setattr(SearchAdversary, "chunk_size", 16)
     held_out, test = ([(f"{text} {mark}", label) for text, label in demo_rows(count=4)] for mark in ("zzval", "zztest"))
     settings = {"method": None if phase == "gradients" else "plain", "held_out": held_out, "edit_table": False}
-    settings |= {"learning_rate": 0.05, "keywords": {"test_dataset": test}}
+    settings |= {"learning_rate": 0.05, "baseline": False, "keywords": {"test_dataset": test}}
     trainer = trainer_in(tmp_path / "a", **settings)
 
     def is_in_phase(module, ids):
@@ -182,7 +182,10 @@ def test_changed_data_and_settings_are_refused_by_name(tmp_path):
         "learning_rate was None and is now 0.1": {"learning_rate": 0.1},
         "num_epochs was 2 and is now 3": {"num_epochs": 3},
         "data.train.content": {"rows": [(rows[0][0], 1 - rows[0][1]), *rows[1:]]},
-        "data.validation.rows was 8 and is now 7": {"held_out": demo_rows(count=7)},
+        "data.validation.rows was 8 and is now 7": {
+            "held_out": demo_rows(count=7),
+            "keywords": {"test_dataset": demo_rows()[-4:]},
+        },
         "attack.name was synonyms and is now pruthi": {"attack": "pruthi"},
         "model.layout": {"model": Bag(3)},
         "frozen_weights": {"model": frozen(1)},

@@ -57,7 +57,9 @@ def test_hardening_a_filter_catches_more_disguised_rows(tmp_path):
     harmless = [(f"{verb} {thing}", 0) for verb in ("get", "take", "see") for thing in ("mum", "lunch", "tea", "Bob")]
     attack, rows = build_attack("disguise", perturbation="leet"), harmful + harmless
     settings = {"positive_class": "1", "false_positive_rate": 0.1, "learning_rate": 0.05, "num_epochs": 4}
+    test = [(" ".join(text.split()[::-1]), label) for text, label in rows]  # The same to a bag of words.
     settings |= {"attack": attack, "rows": rows * 4, "held_out": rows, "query_budget": 20, "num_eval_adv_examples": 24}
+    settings["keywords"] = {"test_dataset": test}
     plain, hardened = (
         toy_trainer(tmp_path / str(clean), num_clean_epochs=clean, **settings).train() for clean in (4, 0)
     )

@@ -37,7 +37,7 @@ def test_what_is_known_beforehand_is_said_then_and_stands_beside_the_figure(tmp_
     for message in (
         "does not look like English",
         "8 of the 8 training texts are cut at 4 tokens",
-        "2 of the 2 validation rows were in the training data",
+        "2 of the 2 validation rows are in the training data",
         "have a label that no training row has",
     ):
         assert [message in html.unescape(text) for text in (before, *kept)] == [True] * 4, message

@@ -93,7 +93,7 @@ def test_epochs_between_rounds_reuse_the_last_rows_with_their_clean_rows_labels(
     model.label_names = ["positive", "negative"]  # The reverse of the sorted order.
     rows = [(text, ["negative", "positive"][label]) for text, label in demo_rows("train", 32)]
     settings = {"num_epochs": 4, "attack_epoch_interval": 2, "per_device_train_batch_size": 64, "rows": rows}
-    trainer = toy_trainer(tmp_path, model, Recording, held_out=rows[:4], **settings)
+    trainer = toy_trainer(tmp_path, model, Recording, held_out=rows[:4], baseline=False, **settings)
     trainer.train()
     _, second, third, _ = ({row[:2] for row in batch if row[2]} for batch in trainer.seen)
     found = [line for line in lines_of(tmp_path / "attack-train-2.jsonl") if line["status"] == "succeeded"]
@@ -154,8 +154,8 @@ def test_evaluation_and_discarded_attacks_leave_the_weights_bit_identical(tmp_pa
 
 
 def test_robustness_is_measured_on_one_held_out_sample_and_the_test_rows_only_once(tmp_path):
-    def marked(marker):
-        return [(f"{text} {marker}", label) for text, label in demo_rows("train", 16)]
+    def marked(marker, start):
+        return [(f"{text} {marker}", label) for text, label in demo_rows("train")[start : start + 16]]
 
     model, test_rows_seen = Bag(), []
     test_id = hashed_ids(["testmark"]).item()
@@ -163,9 +163,10 @@ def test_robustness_is_measured_on_one_held_out_sample_and_the_test_rows_only_on
         lambda _, inputs, __: test_rows_seen.append(bool((inputs[0] == test_id).any())) and None
     )
     settings = {
-        "rows": marked("trainmark"),
-        "held_out": marked("evalmark"),
-        "keywords": {"test_dataset": marked("testmark")},
+        "rows": marked("trainmark", 0),
+        "held_out": marked("evalmark", 16),
+        "keywords": {"test_dataset": marked("testmark", 32)},
+        "baseline": False,
     }
     summary = toy_trainer(tmp_path, model, **settings).train()
     first, second = ([line["original"] for line in lines_of(tmp_path / f"attack-eval-{e}.jsonl")] for e in (1, 2))
@@ -180,8 +181,8 @@ def test_robustness_is_measured_on_one_held_out_sample_and_the_test_rows_only_on
 def test_without_validation_rows_a_stratified_tenth_is_held_out(tmp_path):
     rows = [(f"row {index}", int(index < 20)) for index in range(100)]
     trainer = Trainer(Bag(), tokenizer=hashed_ids, train_dataset=rows)
-    assert sorted(trainer.eval_dataset.labels) == [0] * 8 + [1] * 2
-    assert sorted([*trainer.train_dataset, *trainer.eval_dataset]) == sorted(rows)
+    assert sorted(trainer.eval_dataset.labels) == sorted(trainer.test_dataset.labels) == [0] * 8 + [1] * 2
+    assert sorted([*trainer.train_dataset, *trainer.eval_dataset, *trainer.test_dataset]) == sorted(rows)
 
 
 @pytest.mark.parametrize("model", [None, TINY_BERT])
@@ -220,7 +221,10 @@ def test_a_clean_best_epoch_is_warned_of_when_only_embeddings_were_attacked(tmp_
 
 
 def test_a_constant_model_gets_no_credit_for_robustness(tmp_path):
-    model, held_out = Bag(), [("good film", 1), ("bad film", 0)] * 6
+    model, held_out = (
+        Bag(),
+        [(f"{word} film {at}", int(word == "good")) for at in range(12) for word in ("good", "bad")],
+    )
     model.head.bias.data = torch.tensor([0.0, 100.0])
     trainer = toy_trainer(tmp_path, model, held_out=held_out, num_eval_adv_examples=-1)
     assert (trainer.evaluate(), trainer.scores.robust["accuracy"]) == (0.25, 0.5)

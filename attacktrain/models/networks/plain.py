@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -154,7 +154,7 @@ class PlainNetwork(Network):
             if "lengths" in self._inputs:
                 more["lengths"] = mask.sum(1).clamp(min=1).cpu()  # Where pack_padded_sequence wants them.
             more = {name: more[name] for name in self._inputs}
-        with _running_statistics(self.module) if len(ids) == 1 else nullcontext():
+        with batch_norm_for(self.module, len(ids)):
             outputs = logits_of(self.module(input_ids=ids, **more) if self._ids_by_name else self.module(ids, **more))
         if sum(size > 1 for size in outputs.shape[1:]) > 1:
             raise UsageError(
@@ -243,9 +243,10 @@ class PlainNetwork(Network):
 
 
 @contextmanager
-def _running_statistics(module: nn.Module) -> Iterator[None]:
+def batch_norm_for(module: nn.Module, rows: int) -> Iterator[None]:
     """Batch norm can take no statistics from one row, which a last batch, or a process's share of it, may be."""
-    norms = [part for part in module.modules() if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.training]
+    parts = module.modules() if rows == 1 else ()
+    norms = [part for part in parts if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.training]
     for norm in norms:
         norm.eval()
     try:

@@ -68,6 +68,8 @@ class TrainingSummary(dict[str, Any], SummaryFields):
         if self["scored_by"]:
             lines.append(describe_robustness(self))
         lines.append(f"Method: {self['method']}. Saved in {self['output_dir']}.")
+        if not self["split"]:
+            return notebook.figures_table(self["epochs"], list(best)) + notebook.notes([self._verdict, *lines])
         epochs = notebook.figures_table([*self["epochs"], best], list(best))
         header, *rows = _before_and_after(self)
         outcome = notebook.figures_table([dict(zip(header, row)) for row in rows], header) + notebook.notes(
@@ -83,7 +85,7 @@ def describe_start(job: Job, hardens: bool, has_baseline: bool) -> str:
     against = f" against {' and '.join(attack.name for attack in job.attacks)}" if job.attacks else ""
     verb = "Continuing" if job.incoming else "Hardening" if hardens else "Training"
     beside = ", beside a plain fine-tune" if has_baseline and not job.incoming else ""
-    epochs = f"{job.args.epochs} epoch{'s' * (job.args.epochs > 1)}"
+    epochs = "1 epoch" if job.args.epochs == 1 else f"{job.args.epochs} epochs"
     lines = [f"Read {read} rows.", f"{verb} {job.network.name}{against} for {epochs}{beside}."]
     if job.args.verbose:
         lines.append(terminal.describe_provenance(job.args.to_dict()))
@@ -124,6 +126,8 @@ def describe_trade_off(summary: TrainingSummary) -> list[str]:
     if summary["metric"] != AGREEMENT:
         limit = f"--max-clean-drop is {found['max_clean_drop']:g}"
         lines.append(f"The chosen model differs from the baseline by {drop}; {limit}.")
+    if not gains:
+        return lines
     baseline = "the model as it came" if summary.get("continued") else "the baseline, which trained as long"
     return [*lines, f"From {baseline}, on {summary['split']} rows: {', '.join(gains)}."]
 
@@ -155,7 +159,9 @@ def describe(summary: TrainingSummary, already_said: Sequence[str], verbose: boo
     """One table, the verdict, where the model is, and the next command."""
     lines = _details(summary) if verbose else []
     lines += [f"Warning: {text}" for text in summary["warnings"] if text not in already_said]
-    lines += ["", terminal.table(_before_and_after(summary)), "", summary._verdict, *describe_changes(summary)]
+    if summary["split"]:
+        lines += ["", terminal.table(_before_and_after(summary))]
+    lines += ["", summary._verdict, *describe_changes(summary)]
     lines += summary._figures.notes("The model")[:1] + summary._ways_to_load[:1]
     lines.append(f"Saved in {summary['output_dir']}: see best_model and report.html.")
     if summary["trained_against"]:
@@ -169,7 +175,8 @@ def _details(summary: TrainingSummary) -> list[str]:
     for record in summary["epochs"]:
         name = f"{record['epoch']} (best)" if record["epoch"] == summary["best_epoch"] else record["epoch"]
         rows.append([name, *(record.get(key) for key in ("loss", "adversarial_rows", *keys))])
-    rows.append([f"chosen, on {summary['split']}", "", "", *(summary.get(key, "") for key in keys)])
+    if summary["split"]:
+        rows.append([f"chosen, on {summary['split']}", "", "", *(summary.get(key, "") for key in keys)])
     lines = ["", terminal.table(rows), "", *summary["examples"], ""]
     if kinds := summary.get("kinds_of_edit"):
         title = f"Predictions that random edits leave as they were, on {summary['split']} rows:"

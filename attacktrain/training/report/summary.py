@@ -19,7 +19,6 @@ from attacktrain.reporting import terminal
 from attacktrain.reporting.result_files import read_results
 from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.seeds import derive_seed
-from attacktrain.training.budget import ROWS_FOR_A_BASELINE
 from attacktrain.training.choice import Choice
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
@@ -29,6 +28,10 @@ from attacktrain.training.run.weights import frozen_checksum
 from attacktrain.training.scoring import Scores
 
 _SHOWN_SUCCESSES = 3
+_NO_FIGURES = (
+    "This run reports no figures: the held-out rows are too few to set some aside for a test, or were all trained on. "
+    "Add rows, or leave out an --eval-dataset that repeats the training rows."
+)
 
 
 class TradeOff(TypedDict):
@@ -55,7 +58,8 @@ class SummaryFields:
     model: str
     task: str
     metric: str
-    split: str
+    split: str | None
+    """The rows behind the figures. None if the run has none that are new to its model."""
     clean_accuracy: float | None
     robust_accuracy: float | None
     rows: int | None
@@ -100,7 +104,7 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "source_prefix": network.record.source_prefix if isinstance(network, GenerativeNetwork) else None,
         **network.describe(),
         "label_names": network.label_names,
-        "data": {name: rows and {"rows": len(rows), "content": content_of(rows)} for name, rows in splits.items()},
+        "data": {name: rows and _about_rows(rows) for name, rows in splits.items()},
         "incoming_weights": job.incoming.weights if job.incoming and job.targets else None,
         "attack": attacks[0] if attacks else None,
         "further_attacks": attacks[1:],
@@ -108,6 +112,10 @@ def settings_of(job: Job, plan: Plan, command: dict[str, Any] | None) -> dict[st
         "processes": job.processes.count,
         "command": command,
     }
+
+
+def _about_rows(rows: Examples) -> dict[str, Any]:
+    return {"rows": len(rows), "dropped": sum(rows.dropped.values()), "content": content_of(rows)}
 
 
 def content_of(rows: Examples) -> str:
@@ -129,17 +137,27 @@ class Inputs(NamedTuple):
         known, attacks = KnownRows.of(job.train).joined(seen), [*filter(None, [job.eval_attack]), *job.attacks]
         held_out = ((role, rows) for role, rows in (("validation", job.validation), ("test", job.test)) if rows)
         found = [diagnostics.about_inputs(job.network, job.train, attacks, role="training")]
-        found += [diagnostics.about_inputs(job.network, rows, (), known, role) for role, rows in held_out]
-        return cls(known, diagnostics.listed(*found, of_the_measure))
+        found += [diagnostics.about_inputs(job.network, rows, (), known.trained_on(), role) for role, rows in held_out]
+        if not job.has_figures:
+            found.append([_NO_FIGURES])
+        return cls(known.with_validation(job.validation), diagnostics.listed(*found, of_the_measure))
 
 
-def results_file(split: str) -> str:
+def split_of(job: Job) -> str | None:
+    if job.test is not None:
+        return "test"
+    return "validation" if job.reports_validation_rows else None
+
+
+def results_file(split: str | None) -> str:
     return f"attack-{split}.jsonl"
 
 
-def final_results(folder: Path, split: str, best_epoch: int) -> list[AttackResult]:
+def final_results(folder: Path, split: str | None, best_epoch: int) -> list[AttackResult]:
     """Those behind the run's robust figure."""
-    names = [results_file(split), *[f"attack-eval-{best_epoch}.jsonl"] * (split != "test")]
+    names = [results_file(split)]
+    if split == "validation":
+        names.append(f"attack-eval-{best_epoch}.jsonl")
     return next((list(read_results(folder / name)) for name in names if (folder / name).exists()), [])
 
 
@@ -148,12 +166,16 @@ def figures_of(job: Job, record: Mapping[str, Any]) -> dict[str, Any]:
     return job.measure.read(record).to_dict() | {key: record.get(key) for key in ("rows", "attacked_rows")}
 
 
+def _no_figures(job: Job) -> dict[str, None]:
+    return dict.fromkeys([f"clean_{job.measure.metric}", f"robust_{job.measure.metric}", "rows", "attacked_rows"])
+
+
 def trade_off(
     job: Job,
     choice: Choice,
     drop: tuple[float, list[float]],
     curve: Mapping[float, Mapping[str, Any]],
-    baseline: Scores,
+    baseline: Scores | None,
     rows: int,
 ) -> TradeOff:
     return TradeOff(
@@ -165,21 +187,17 @@ def trade_off(
         clean_drop_interval=drop[1],
         rows=rows,
         curve=[{"share": at, **figures_of(job, curve[at])} for at in sorted(curve)],
-        baseline=figures_of(job, baseline.to_dict()),
+        baseline=figures_of(job, baseline.to_dict() if baseline else {}),
     )
 
 
 def _warnings(job: Job, state: RunState, about: Mapping[str, Any], hardens: bool) -> Iterator[str]:
-    args, found = job.args, about["trade_off"]
-    rows = found["rows"] if found else len(job.validation)
+    args, rows = job.args, len(job.validation)
     hardened = hardens and len(state.history) > args.clean_epochs
     if (skipped := fmean(epoch.get("skipped_steps", 0) for epoch in state.history)) > 0.5:
         yield f"fp16 skipped {skipped:.0%} of the steps, since their gradients overflowed. Train with --precision fp32."
-    if job.test is None and (found or len(state.history) > 1):
-        rows = len(job.validation)
-        yield f"The {rows} validation rows chose the model and also give its figures. Add rows, or a test split."
-    if hardened and not found and args.baseline and job.task.metric_is_a_fraction and rows < ROWS_FOR_A_BASELINE:
-        yield f"--max-clean-drop was not kept: it takes {ROWS_FOR_A_BASELINE} validation rows, and there are {rows}."
+    if job.test is None and job.has_figures:
+        yield f"The {rows} validation rows chose the model and also give its figures. A new run sets test rows aside."
     if hardened and state.best_epoch <= args.clean_epochs:
         shaper = "an attack" if state.attacked_rows else about["method"]
         yield f"The best model is from a clean epoch, so {shaper} did not shape it. Raise --epochs, or lower --alpha."
@@ -197,7 +215,7 @@ def summarise(
     input_warnings: list[str],
     hardens: bool,
 ) -> dict[str, Any]:
-    """The figures are the best model's: on the test rows if there are any, else on the validation rows."""
+    """The figures are those of `final`, which is the best model."""
     successes = [result for result in results if result.status == "succeeded"][:_SHOWN_SUCCESSES]
     warnings = Totals.of(results).warnings()
     if job.measure.leans_to_one_class(results):
@@ -211,10 +229,10 @@ def summarise(
         "model": job.network.name,
         "task": job.task.spec.name,
         "metric": job.measure.metric,
-        "split": "validation" if job.test is None else "test",
+        "split": split_of(job),
         "clean_accuracy": None,
         "robust_accuracy": None,
-        **figures_of(job, final.to_dict() if final else state.history[state.best_epoch - 1]),
+        **(figures_of(job, final.to_dict()) if final else _no_figures(job)),
         "best_epoch": state.best_epoch,
         "steps": state.steps,
         "adversarial_examples": state.adversarial_examples,

@@ -63,6 +63,8 @@ def before_and_after(summary: Mapping[str, Any], measure: Measure) -> list[Befor
 
 
 def in_words(lines: Sequence[BeforeAndAfter], continued: bool) -> str:
+    if not lines:
+        return "No verdict: no held-out rows are left to test this model on."
     if not any(line.change for line in lines):
         return "No verdict: there is no baseline to compare this model with."
     baseline = "the model as it came" if continued else "a plain fine-tune"

@@ -30,6 +30,7 @@ class Conventions:
     refuses_idle_options: bool = True
     takes_unlabelled_rows: bool = True
     scales_the_margin: bool = True
+    fewest_rows_for_a_baseline: int = 0
     is_trained: bool | None = None
     """Whether the model came trained. None for a new run, which finds that out."""
 
@@ -61,6 +62,7 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
         refuses_idle_options=False,
         takes_unlabelled_rows="max_changed" in stored,
         scales_the_margin="max_changed" in stored,
+        fewest_rows_for_a_baseline=0 if "max_changed" in stored else 30,
         is_trained=stored.get("is_trained", False),
     )
 
