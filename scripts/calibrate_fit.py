@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from attacktrain.attacks.fit import CALIBRATION_FILE, MIN_FIT, load_fit_scorer
-from attacktrain.attacks.transformations import FittingSwap
+from attacktrain.attacks.transformations import FaithfulSwap, FittingSwap
 from attacktrain.engine import run_all
 from attacktrain.text.phrases import fixed_spans
 
@@ -30,11 +30,12 @@ async def rated_swaps(number: int, row: dict, swap: FittingSwap) -> list[tuple]:
     words = await swap.scorer.read(row["text"])
     span = next(span for span in words if span[0] <= row["offset"] < span[1])
     candidates = swap.candidates(words[span])
+    offered = FaithfulSwap(swap.scorer, 0.0).candidates(words[span]) if span not in fixed_spans(row["text"]) else ()
     found = []
     for new, features in zip(candidates, await swap.scorer.features([(words[span], new) for new in candidates])):
         lemmas = {new, *lemminflect.getAllLemmas(new, row["pos"]).get(row["pos"], ())}
         rating = max((row["substitutes"][lemma] for lemma in lemmas if lemma in row["substitutes"]), default=-1)
-        found.append((number, rating, span not in fixed_spans(row["text"]), features))
+        found.append((number, rating, new in offered, features))
     return found
 
 
@@ -54,7 +55,7 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="store the fitted numbers in the package")
     args = parser.parse_args()
     rows = [json.loads(line) for line in args.swords.read_text(encoding="utf-8").splitlines()]
-    swap = FittingSwap(load_fit_scorer(), 0.0)
+    swap = FittingSwap(load_fit_scorer(), 0.0)  # The score also judges other recipes' swaps, so it is fitted on all.
     found = [entry for own in run_all(rated_swaps(*numbered, swap) for numbered in enumerate(rows)) for entry in own]
     words, ratings, editable = (np.array([entry[at] for entry in found]) for at in range(3))
     vectorizer = DictVectorizer(sparse=False)

@@ -131,14 +131,19 @@ class FitScorer(Part):
 
     async def edits_fit(self, original: Text, edits: Sequence[tuple[int, str]], least: float) -> list[bool]:
         """The same for (slot, new word). What is not one word for another never fits."""
+        swaps = await self.as_swaps(original, edits)
+        verdicts = dict(zip(swaps, await self.fits(list(swaps.values()), least)))
+        return [verdicts.get(edit, least <= 0) for edit in edits]
+
+    async def as_swaps(self, original: Text, edits: Sequence[tuple[int, str]]) -> dict[tuple[int, str], Swap]:
+        """Those of the (slot, new word) that put one word for another."""
         contexts = [await self.read(string) for string in original.fields] if edits else []
         swaps = {}
         for slot, new in edits:
             (start, end), article = original.spans[slot], without_article(original.words[slot])[0]
             if new and (old := contexts[original.field_of(slot)].get((start + len(article), end))):
                 swaps[slot, new] = old, without_article(new)[1].lower()
-        verdicts = dict(zip(swaps, await self.fits(list(swaps.values()), least)))
-        return [verdicts.get(edit, least <= 0) for edit in edits]
+        return swaps
 
 
 def _logit(features: dict[str, float]) -> float:

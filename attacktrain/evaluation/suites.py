@@ -8,11 +8,13 @@ from functools import partial
 from typing import NamedTuple
 
 from attacktrain.attacks import Attack
+from attacktrain.attacks.constraints import FitTogether
 from attacktrain.attacks.searches import BeamSearch, DisguiseSearch
+from attacktrain.attacks.transformations import FittingSwap
 from attacktrain.errors import UsageError, unknown_name
 from attacktrain.recipes import as_attacks, build_attack
 
-_NEWEST = {"standard": "standard-2", "guard": "guard-2"}
+_NEWEST = {"standard": "standard-3", "guard": "guard-2"}
 _GUARD_1 = "parted split merged look-alikes styled full-width decorated leet case typos padding"
 
 
@@ -34,8 +36,22 @@ def _standard_1(**options: object) -> Suite:
 
 
 def _standard_2(**options: object) -> Suite:
+    """It judges each swap alone, and lets a noun become any of its neighbours."""
+
+    def looser(attack: Attack) -> Attack:
+        if not isinstance(swap := attack.transformation, FittingSwap):
+            return attack
+        constraints = [part for part in attack.constraints if not isinstance(part, FitTogether)]
+        any_noun = FittingSwap(swap.scorer, swap.min_fit, swap.lexicon, swap.stopwords)
+        return replace(attack, constraints=constraints, transformation=any_noun)
+
+    newer = _standard_3(**options)
+    return newer._replace(name="standard-2", attacks=list(map(looser, newer.attacks)))
+
+
+def _standard_3(**options: object) -> Suite:
     attacks = as_attacks(["faithful", "typos", "exhaustive", "textfooler", "deepwordbug", "bae"], **options)
-    return Suite("standard-2", attacks[:3], 2000, attacks[3:])
+    return Suite("standard-3", attacks[:3], 2000, attacks[3:])
 
 
 def _guard(version: str, names: str, passes: int, **options: object) -> Suite:
@@ -53,6 +69,7 @@ def _guard(version: str, names: str, passes: int, **options: object) -> Suite:
 SUITES: dict[str, Callable[..., Suite]] = {
     "standard-1": _standard_1,
     "standard-2": _standard_2,
+    "standard-3": _standard_3,
     "guard-1": partial(_guard, "guard-1", _GUARD_1, 1),
     "guard-2": partial(_guard, "guard-2", f"{_GUARD_1} repeated dropped masked grouped woven", 4),
 }

@@ -226,13 +226,12 @@ def test_a_success_is_valid_if_each_edit_fits_or_is_a_readable_typo():
     assert [Verdict(0, 99, True, fit).valid for fit in fits] == list(cases.values())
 
 
-def test_the_second_standard_suite_never_changes():
-    suite = build_suite("standard-2", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT)
+@pytest.mark.parametrize(("name", "digest"), [("standard-2", "ad2db5f121b9"), ("standard-3", "9150fa0baec5")])
+def test_a_later_standard_suite_never_changes(name, digest):
+    suite = build_suite(name, None, None, masked_lm=TINY_BERT, encoder=TINY_BERT)
     described = json.dumps([attack.describe() for attack in (*suite.attacks, *suite.loose)], sort_keys=True)
     described = re.sub(r" \((bf|fp)16\)", "", described)
-    assert (suite.query_budget, hashlib.sha256(described.encode()).hexdigest()[:12]) == (2000, "ad2db5f121b9"), (
-        described
-    )
+    assert (suite.query_budget, hashlib.sha256(described.encode()).hexdigest()[:12]) == (2000, digest), described
 
 
 def test_a_long_text_is_judged_where_it_was_edited():

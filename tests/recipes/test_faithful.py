@@ -3,21 +3,23 @@
 import itertools
 import math
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from stubs import WeightedWords, attack_rows, demo_rows, words_of
+from stubs import TINY_BERT, WeightedWords, attack_rows, demo_rows, words_of
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from attacktrain import Attack, allowed_edits, build_attack
-from attacktrain.attacks.constraints import EditOnce, MaxWordsChanged
+from attacktrain.attacks.constraints import EditOnce, FitTogether, MaxWordsChanged
 from attacktrain.attacks.fit import MASKED_LM, MIN_FIT, load_fit_scorer
 from attacktrain.attacks.goals import Untargeted
 from attacktrain.attacks.searches import ExhaustiveSearch, WordImportanceSearch
 from attacktrain.attacks.searches.exhaustive import with_second_search
 from attacktrain.attacks.transformations import NeighbourSwap
 from attacktrain.engine import run_all
+from attacktrain.evaluation.suites import build_suite
 from attacktrain.text.lexicon import Lexicon, load_lexicon
 from attacktrain.text.phrases import article_for, fixed_spans
 from attacktrain.text.wordlists import are_antonyms
@@ -52,6 +54,27 @@ def test_the_article_follows_the_new_word():
     assert all(new.split()[0].lower() == article_for(new.split()[1]) for old, new in found if " " in old)
     plain = build_attack("faithful", splitter=build_attack("synonyms").splitter)
     assert {("huge", "enormous"), ("huge", "massive")} & swaps(plain, "A huge crowd came.") == {("huge", "massive")}
+
+
+def test_a_noun_never_becomes_a_narrower_kind():
+    text = "The artist made a film about a song."
+    (looser, *_) = build_suite("standard-2", None, None, masked_lm=TINY_BERT, encoder=TINY_BERT).attacks
+    narrower = {("a film", "a documentary"), ("artist", "painter")}
+    assert narrower <= swaps(looser, text)
+    assert ("a film", "a movie") in swaps("faithful", text) and not narrower & swaps("faithful", text)
+
+
+@pytest.mark.parametrize("recipe", ["faithful", "exhaustive"])
+def test_a_rows_swaps_are_judged_together(recipe):
+    text = "The brilliant plot gives a vivid and careful look at a dangerous and funny journey."
+    attack = build_attack(recipe)
+    alone = replace(attack, constraints=[part for part in attack.constraints if not isinstance(part, FitTogether)])
+
+    def outcome(attack, needed):
+        weights = dict.fromkeys(["brilliant", "plot", "vivid", "careful", "dangerous", "funny", "journey"], 1.0)
+        return attack_rows(attack, WeightedWords(weights, needed - 0.5 - len(weights)), [(text, 1)])[0].status
+
+    assert [outcome(attack, 2), outcome(alone, 5), outcome(attack, 5)] == ["succeeded", "succeeded", "failed"]
 
 
 def test_articles_go_by_sound():

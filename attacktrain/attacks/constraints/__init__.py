@@ -1,7 +1,7 @@
 """Rules that a candidate must obey."""
 
 from attacktrain.attacks.constraints.fluency import Fluency
-from attacktrain.attacks.constraints.meaning import FitsSentence, KeepPhrases, NotAWord
+from attacktrain.attacks.constraints.meaning import FitsSentence, FitTogether, KeepPhrases, NotAWord
 from attacktrain.attacks.constraints.overlap import MaxEditDistance, MinWordLength
 from attacktrain.attacks.constraints.positions import EditOnce, FreezeFields, MaxWordsChanged, Protect, Stopwords
 from attacktrain.attacks.constraints.sentences import SentenceSimilarity
@@ -9,6 +9,7 @@ from attacktrain.attacks.constraints.words import LabelGuard, MeanVectorDistance
 
 __all__ = [
     "EditOnce",
+    "FitTogether",
     "FitsSentence",
     "Fluency",
     "FreezeFields",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from attacktrain.attacks.parts import Constraint, ModelConstraint, WordConstraint
@@ -54,3 +55,23 @@ class FitsSentence(ModelConstraint):
         distinct = list(dict.fromkeys(edit for own in edits for edit in own))
         fits = dict(zip(distinct, await self.scorer.edits_fit(probe.original, distinct, self.min_fit)))
         return [all(fits[edit] for edit in own) for own in edits]
+
+
+@dataclass(frozen=True)
+class FitTogether(ModelConstraint):
+    """Limits the number of a text's swaps that a reader is expected to refuse: the sum of 1 - fit over them.
+
+    Args:
+        scorer: From `attacktrain.attacks.fit.load_fit_scorer()`.
+        most_refused: The default allows two swaps that barely fit, or more that fit well.
+    """
+
+    binds_training = False
+    scorer: FitScorer
+    most_refused: float = 1.35
+
+    async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
+        edits = [[(slot, candidate.words[slot]) for slot in candidate.changed] for candidate in candidates]
+        swaps = await self.scorer.as_swaps(probe.original, list(dict.fromkeys(chain(*edits))))
+        fits = dict(zip(swaps, await self.scorer.scores(list(swaps.values()))))
+        return [sum(1 - fits.get(edit, 1) for edit in of_one) <= self.most_refused for of_one in edits]

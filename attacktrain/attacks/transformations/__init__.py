@@ -12,7 +12,7 @@ from attacktrain.attacks.transformations.characters import (
 from attacktrain.attacks.transformations.checklist import ChangeName, ChangeNumber, Contractions
 from attacktrain.attacks.transformations.composite import AnyOf, BestByGradient, Likeliest
 from attacktrain.attacks.transformations.disguises import Disguises, MergeWords, Padding, Respelling
-from attacktrain.attacks.transformations.fitting import FittingSwap
+from attacktrain.attacks.transformations.fitting import FaithfulSwap, FittingSwap
 from attacktrain.attacks.transformations.imperceptible import (
     HiddenDeletion,
     HiddenReordering,
@@ -36,6 +36,7 @@ __all__ = [
     "DeleteWord",
     "Disguises",
     "ExchangeWords",
+    "FaithfulSwap",
     "FittingSwap",
     "HiddenDeletion",
     "HiddenReordering",

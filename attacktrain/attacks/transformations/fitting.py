@@ -10,6 +10,7 @@ from attacktrain.attacks.parts import Transformation
 from attacktrain.text import Text, grammar, match_case
 from attacktrain.text.lexicon import Lexicon, load_lexicon
 from attacktrain.text.phrases import article_for, without_article
+from attacktrain.text.tables import shipped_table
 from attacktrain.text.wordlists import are_antonyms, is_negation, load_stopwords
 
 if TYPE_CHECKING:
@@ -58,6 +59,16 @@ class FittingSwap(Transformation):
         verdicts = await self.scorer.fits([(old, new) for _, old, new in swaps], self.min_fit)
         fitting = [(slot, new) for (slot, _, new), fits in zip(swaps, verdicts) if fits]
         return [text.replace(slot, written) for slot, new in fitting if (written := _written(original, slot, new))]
+
+
+class FaithfulSwap(FittingSwap):
+    """A `FittingSwap` in which a noun becomes only a synonym or a wider word. Not every film is a documentary."""
+
+    def candidates(self, old: WordInContext) -> list[str]:
+        same = shipped_table("nouns").rows.get(old.word) if old.tag == "NOUN" else None
+        if same is None or self.lexicon is not load_lexicon():  # The table knows only the shipped lexicon's pairs.
+            return super().candidates(old)
+        return [new for new in super().candidates(old) if new in same.split()]
 
 
 def _written(original: Text, slot: int, new: str) -> str | None:

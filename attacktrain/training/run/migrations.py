@@ -11,7 +11,8 @@ import pyarrow.feather
 from attacktrain.training.args import TrainingArgs
 from attacktrain.training.run.folder import SETTINGS_FILE, read_stored
 
-_GROWN = {"disguise": ("transformation",), "swift": ("search",)}
+_GROWN: dict[str, tuple[str, ...]] = {"disguise": ("transformation",), "swift": ("search",)}
+_GROWN |= dict.fromkeys(("faithful", "exhaustive"), ("constraints", "transformation"))
 
 
 @dataclass(frozen=True)
