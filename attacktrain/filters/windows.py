@@ -24,7 +24,8 @@ PROVED_UP_TO = 4096
 _ROWS_TO_CHOOSE = 4000
 _RECALL_FOR_SHORT_WINDOWS = 0.03
 """What they may cost the quick model that chooses, since they are much harder to water down."""
-_ROWS_TO_FIT, _TAIL, _NEAREST = 2000, 0.05, 0.1
+_ROWS_TO_FIT, _NEAREST = 2000, 0.1
+_PRIOR_POWER, _PRIOR_ROWS = 0.5, 10
 _USUAL_OVER_MEAN = 2
 _CARELESS = " teh wondreful peopel"
 """Beside plain slips, spelling repair is bolder."""
@@ -78,24 +79,33 @@ def _token_weights(rows: list[list[int]], harmful: np.ndarray, vocabulary: int) 
 
 
 def for_every_length(network: HuggingFaceNetwork, windows: Windows, rate: float, rows: Examples) -> Windows:
-    """With the penalty that keeps the false positives of long texts near those of usual ones.
-
-    A model's scores have a ceiling, at which its typical harmful row lies. The harmless scores thin out towards it as a
-    power of their distance, which Hill's estimator finds; so the highest of n closes in on it as a power of n.
-    """
+    """With the penalty that keeps the false positives of long texts near those of usual ones."""
     rows = rows.sample(_ROWS_TO_FIT)
     cut, places = network.cutter.cut(windows, network.record.repaired([text for text, _ in rows]))
     odds, is_harmful = log_odds(network.window_logits(cut), windows.harmful), np.isin(rows.labels, windows.harmful)
     highest, counts = np.array([odds[row].max() for row in places]), np.array(list(map(len, places)))
-    harmless, flat = np.sort(highest[~is_harmful]), Windows(windows.size, windows.harmful)
-    if len(harmless) < 2 or not is_harmful.any():
+    flat = Windows(windows.size, windows.harmful)
+    if is_harmful.all() or not is_harmful.any():
         return flat
-    ceiling, tail = np.median(highest[is_harmful]), harmless[-max(5, round(_TAIL * len(harmless))) :]
-    if not (most := ceiling - harmless[-rank_of(rate, len(harmless))]) > 0:
-        return flat
-    distances = np.maximum(ceiling - tail, _NEAREST * (ceiling - tail[0]))
-    power = float(np.log(distances[0] / distances[1:]).mean())
-    return replace(flat, usual=float(_USUAL_OVER_MEAN * counts[~is_harmful].mean()), most=float(most), power=power)
+    most, power = fit_penalty(highest[~is_harmful], highest[is_harmful], rate)
+    return replace(flat, usual=float(_USUAL_OVER_MEAN * counts[~is_harmful].mean()), most=most, power=power)
+
+
+def fit_penalty(harmless: np.ndarray, harmful: np.ndarray, rate: float) -> tuple[float, float]:
+    """`most` and `power`, from each row's highest log-odds.
+
+    A model's scores have a ceiling, at which its typical caught row lies. False alarms thin out towards it as a power
+    of their distance, so the highest of n closes in on it as a power of n. Hill's estimator finds that power from the
+    false alarms alone, since the scores below the threshold thin out far faster. They are few, so it has a prior.
+    """
+    harmless = np.sort(harmless)
+    threshold, *false_alarms = harmless[-rank_of(rate, len(harmless)) :]
+    if not (harmful > threshold).any():
+        return 0.0, 0.0
+    ceiling = np.median(harmful[harmful > threshold])
+    most = float(ceiling - threshold)
+    logs = np.log(most / np.maximum(ceiling - np.array(false_alarms), _NEAREST * most))
+    return most, float((logs.sum() + _PRIOR_ROWS * _PRIOR_POWER) / (len(logs) + _PRIOR_ROWS))
 
 
 def proved(network: HuggingFaceNetwork, point: OperatingPoint, texts: Sequence[str]) -> list[bool]:

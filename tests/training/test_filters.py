@@ -3,14 +3,18 @@
 import json
 import subprocess
 import sys
+from itertools import chain
 
 import numpy as np
 import pytest
 from stubs import TINY_BERT, demo_rows, every_row_is_new
 from toys import OwnEvaluateStep, lines_of, toy_trainer, trained_weights, weights_of
 
-from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, evaluate, load_victim
+from attacktrain import EvalArgs, Trainer, TrainingArgs, UsageError, allowed_edits, build_attack, evaluate, load_victim
+from attacktrain.attacks.transformations.disguises import also_in_numbers
 from attacktrain.cli import main
+from attacktrain.filters.windows import fit_penalty
+from attacktrain.models.tokens.windows import Windows
 from attacktrain.recipes.augmenters import build_augmenter
 from attacktrain.training.step import Stepper
 
@@ -55,6 +59,30 @@ def test_both_classes_are_disguised_and_padded_with_harmless_rows(run):
         changes = [change for row in rows if row["label"] == label for change in row["changes"]]
         padding = {word for *_, old, new in changes if not old for word in new.split()}
         assert padding and padding <= harmless_words and any(old for *_, old, _ in changes)
+
+
+def test_training_disguises_numbers_too_and_the_attack_does_not():
+    attack, text = build_attack("disguise", perturbation="grouped"), "Call 09061701461 now"
+    spared, broken = (
+        {text[start:end] for start, end, _ in chain(*allowed_edits(one, [text] * 4))}
+        for one in (attack, also_in_numbers(attack))
+    )
+    assert broken - spared == {"09061701461"}
+
+
+@pytest.mark.parametrize("power", [0.4, 0.8])
+def test_the_penalty_keeps_false_positives_at_every_length(power):
+    """Most harmless windows lie far below, and one in fifty thins out towards the harmful ones."""
+    rng, rate = np.random.default_rng(0), 0.01
+
+    def harmless(*shape):
+        return np.where(rng.random(shape) < 0.02, 6 - 10 * rng.random(shape) ** power, rng.normal(-6, 0.3, shape))
+
+    scores = harmless(20_000)
+    windows = Windows(16, 1, 1.0, *fit_penalty(scores, rng.normal(6, 0.1, 200), rate))
+    for count in (5, 40):
+        flagged = harmless(4000, count).max(1) - windows.penalty(count) > np.quantile(scores, 1 - rate)
+        assert rate / 2 < flagged.mean() < 2 * rate
 
 
 def test_each_saved_model_has_its_own_threshold_and_eval_takes_it(run):
@@ -169,12 +197,13 @@ def test_a_filter_resumes_to_the_same_weights_and_threshold(tmp_path, monkeypatc
     assert resumed.network.record == whole.network.record
 
 
-def test_a_run_of_a_release_with_fewer_disguises_goes_on(tmp_path):
+@pytest.mark.parametrize(("attack", "grown"), [("disguise", "kinds"), ("faithful", "proposes")])
+def test_a_run_of_a_release_with_another_form_of_its_recipe_goes_on(attack, grown, tmp_path):
     def trainer(**settings):
-        return toy_trainer(tmp_path, attack="disguise", num_eval_adv_examples=0, repair_spelling=False, **settings)
+        return toy_trainer(tmp_path, attack=attack, num_eval_adv_examples=0, repair_spelling=False, **settings)
 
     steps = trainer().train().steps
     stored = json.loads((tmp_path / "training_args.json").read_text())
-    del stored["repair_spelling"], stored["attack"]["transformation"]["kinds"][-5:]
+    del stored["repair_spelling"], stored["attack"]["transformation"][grown]
     (tmp_path / "training_args.json").write_text(json.dumps(stored))
     assert trainer(resume=True).train().steps == steps

@@ -37,9 +37,9 @@ class Disguise(Transformation):
 
 
 @lru_cache(maxsize=4096)
-def _plain_slots(original: Text) -> frozenset[int]:
+def _plain_slots(original: Text, spares_numbers: bool) -> frozenset[int]:
     """Those of the words that may be respelt."""
-    kept = [[match.span() for match in _KEPT_WHOLE.finditer(string)] for string in original.fields]
+    kept = [[match.span() for match in _KEPT_WHOLE.finditer(field) if spares_numbers] for field in original.fields]
     return frozenset(
         slot
         for slot, (start, end) in enumerate(original.spans)
@@ -48,9 +48,9 @@ def _plain_slots(original: Text) -> frozenset[int]:
     )
 
 
-def _respellable(text: Text, slots: Sequence[int]) -> list[int]:
+def _respellable(text: Text, slots: Sequence[int], spares_numbers: bool = True) -> list[int]:
     """Merged words are left out, since writing one of them anew would lose the other."""
-    plain, words = _plain_slots(text.original), text.words
+    plain, words = _plain_slots(text.original, spares_numbers), text.words
     return [s for s in slots if s in plain and words[s] and not (s + 1 in plain and not words[s + 1])]
 
 
@@ -60,12 +60,14 @@ class Respelling(Disguise):
 
     Args:
         styles: Their names, in the order to apply them.
+        spares_numbers: Whether links and words with a digit stay whole, as a sender needs them to.
     """
 
     styles: tuple[str, ...]
+    spares_numbers: bool = True
 
     def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
-        new = words = {slot: text.original.words[slot] for slot in _respellable(text, slots)}
+        new = words = {slot: text.original.words[slot] for slot in _respellable(text, slots, self.spares_numbers)}
         for name in self.styles:
             write = spellings.STYLES[name](probe.rng)
             new = {slot: write(word) for slot, word in new.items()}
@@ -199,3 +201,11 @@ def padding_with(attack: Attack, texts: Iterable[str]) -> Attack:
         return attack
     kinds = (replace(kind, texts=pool) if isinstance(kind, Padding | Weaving) else kind for kind in disguises.kinds)
     return replace(attack, transformation=Disguises(tuple(kinds)))
+
+
+def also_in_numbers(attack: Attack) -> Attack:
+    """The attack, with each of its styles once more for numbers and links too."""
+    if not isinstance(disguises := attack.transformation, Disguises):
+        return attack
+    more = (replace(kind, spares_numbers=False) for kind in disguises.kinds if isinstance(kind, Respelling))
+    return replace(attack, transformation=Disguises((*disguises.kinds, *more)))

@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 import torch
 
+from attacktrain.attacks.transformations.disguises import also_in_numbers
 from attacktrain.decisions import Classes, log_odds
 from attacktrain.filters.threshold import sides
 from attacktrain.seeds import derive_seed
@@ -36,6 +37,9 @@ class BalancedAdversary(SearchAdversary):
 
     def setup(self, job: Job) -> None:
         super().setup(job)
+        # A filter that can always count on the digits learns little of the words around them.
+        for run in self.runs:
+            run.attack = also_in_numbers(run.attack)
         self._harmful, self._harmless = sides(job.train, self.positive)
 
     def begin_step(self, step: int, upcoming: list[list[Batch]]) -> None:
