@@ -31,15 +31,15 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         is_new = job.network.record.spelling and not (job.incoming and job.incoming.record.spelling)
         if is_new and job.task.metric_is_a_fraction and not job.validation.is_answered().any():
             repaired = models.scores(models.at(1.0))
-            cost = budget.drop_of(job.measure, models.scores(Candidate(1.0)), repaired)[0]
-            if reading.costs_accuracy(cost, len(repaired.predicted[0])):
+            cost, interval = budget.drop_of(job.measure, models.scores(Candidate(1.0)), repaired)
+            if reading.costs_accuracy(cost, interval):
                 job.network.record.spelling, is_new = None, False
                 warnings.append(f"Spelling repair is off, since it cost {cost:.1f} points on clean validation rows.")
         if baseline:
             choice = choose(models)
             if not choice.is_allowed and is_new:
                 job.network.record.spelling = None
-                warnings.append("Spelling repair is off, since it alone changed too many validation predictions.")
+                warnings.append("Spelling repair is off, since it alone broke a limit on the validation rows.")
                 choice = choose(models)
             share, in_full = choice.share, split == "validation"
             warnings += about_choice(choice)

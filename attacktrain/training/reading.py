@@ -60,6 +60,6 @@ def _whole_words(network: Network) -> list[str]:
     return [word for word, ids in zip(known, network.encoder.pieces(known)) if len(ids) == 1]
 
 
-def costs_accuracy(drop: float, rows: int) -> bool:
-    """Whether repair loses more than half a point on clean rows, and more than one row by chance would."""
-    return drop > max(0.5, 150 / rows)
+def costs_accuracy(drop: float, interval: Sequence[float]) -> bool:
+    """Whether repair loses more than half a point on clean rows, and more than chance would."""
+    return drop > 0.5 and interval[0] > 0

@@ -95,6 +95,13 @@ def test_repair_that_costs_clean_accuracy_is_turned_off(tmp_path):
     assert not load_victim(load_weights(Bag(), tmp_path), hashed_ids).record.spelling
 
 
+def test_repair_that_costs_as_few_rows_as_chance_would_stays_on(tmp_path):
+    rows = [("the film was wondreful", 0), ("the film was wonderful", 1), ("the film was dull", 0)]
+    held_out = [rows[0]] * 2 + rows[1:] * 30
+    settings = {"held_out": held_out, "attack": None, "learning_rate": 0.1, "num_epochs": 12}
+    assert toy_trainer(tmp_path, rows=rows * 4, repair_spelling=True, **settings).train().repair_spelling
+
+
 def test_it_is_on_by_default_only_where_it_can_help(tmp_path):
     german = [("Der Film war wirklich sehr schön und wir haben viel gelacht.", at % 2) for at in range(8)]
     assert toy_trainer(tmp_path, attack="disguise").network.record.spelling
