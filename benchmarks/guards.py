@@ -82,7 +82,13 @@ class Filter:
         positive, rate = SETS[name]
         if not (self.folder / "summary.json").exists():
             # The steps below attack the test rows, so the run itself need not.
-            quick = {"baseline": False, "num_eval_adv_examples": 0, "silent": True, "resume": True}
+            quick = {
+                "baseline": False,
+                "num_eval_adv_examples": 0,
+                "num_scored_epochs": 2,
+                "silent": True,
+                "resume": True,
+            }
             settings = TrainingArgs(
                 output_dir=self.folder, positive_class=positive, false_positive_rate=rate, random_seed=seed, **quick
             )

@@ -41,6 +41,7 @@ from attacktrain.tasks import Task
 
 _ENOUGH_FALSE_POSITIVES = 100
 """More rows than give this many would only cost time."""
+_RECALL_IF_WORDS_DECIDE = 0.85
 _TIE_BREAK = 1e-3
 """A recall on few rows is often the same in two epochs."""
 
@@ -177,12 +178,10 @@ class FilterMeasure(Measure):
         room = network.cutter.room
         if window is not None and not (window == 0 or 4 <= window <= room):
             raise UsageError(f"--window takes 4 to {room} tokens for this model, or 0 for the most, not {window}.")
+        chosen, recall = choose_size(network, self.positive, self.rate, train, validation)
+        self.words_decide = recall >= _RECALL_IF_WORDS_DECIDE
         if window is None:
-            window = (
-                record.windows.size
-                if record.windows
-                else choose_size(network, self.positive, self.rate, train, validation)
-            )
+            window = record.windows.size if record.windows else chosen
         record.windows = Windows(min(window or room, room), self.positive)
 
     def fold_threshold_in(self, network: Network) -> None:

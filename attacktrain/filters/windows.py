@@ -37,8 +37,8 @@ def last_field(text: Content) -> str:
 
 def choose_size(
     network: HuggingFaceNetwork, positive: Classes, rate: float, train: Examples, held_out: Examples
-) -> int:
-    """Short windows where harm is local. A linear model of the training tokens finds that out on the held-out rows."""
+) -> tuple[int, float]:
+    """Short windows where harm is local, as a linear model of the training tokens finds it; and that model's recall."""
 
     def tokens_and_marks(rows: Examples) -> tuple[list[list[int]], np.ndarray]:
         rows = rows.sample(_ROWS_TO_CHOOSE)
@@ -54,7 +54,8 @@ def choose_size(
         return float(np.mean(scores[harmful] > np.quantile(scores[~harmful], 1 - max(rate, 0.05))))
 
     room = network.cutter.room
-    return SHORT if room > SHORT and recall(SHORT) >= recall(room) - _RECALL_FOR_SHORT_WINDOWS else room
+    short, whole = recall(SHORT), recall(room)
+    return (SHORT, short) if room > SHORT and short >= whole - _RECALL_FOR_SHORT_WINDOWS else (room, whole)
 
 
 def _mean(sums: np.ndarray, start: int, size: int) -> float:

@@ -79,6 +79,8 @@ class Measure:
     """Whether `calibrate` has work to do for a classifier."""
     rare_class: Classes | None = None
     """A class that training should disguise more often than it occurs."""
+    words_decide = False
+    """Whether a linear model of a row's tokens finds nearly all of that class."""
 
     @property
     def metric(self) -> str:

@@ -61,7 +61,8 @@ def default_learning_rate(model: nn.Module, optimizer: str) -> float:
     return 3e-4 if size < 2e6 else 1e-4 if size < 3e7 else 3e-5
 
 
-def build_optimizer(model: nn.Module, args: TrainingArgs) -> torch.optim.Optimizer:
+def build_optimizer(model: nn.Module, args: TrainingArgs, embedding_rate: float = 1) -> torch.optim.Optimizer:
+    """Under AdamW, a Hugging Face model's word embeddings learn at `embedding_rate` times the rate."""
     decayed, exempt = decay_groups(model)
     rate = default_learning_rate(model, args.optimizer) if args.learning_rate is None else args.learning_rate
     groups: list[dict[str, Any]]
@@ -72,10 +73,13 @@ def build_optimizer(model: nn.Module, args: TrainingArgs) -> torch.optim.Optimiz
         )
         groups = [{"params": decayed, **decay}, {"params": exempt}]
         return Adafactor([group for group in groups if group["params"]], rate, factor_map=default_factor_map(model))
+    table = cast("PreTrainedModel", model).get_input_embeddings().weight if embedding_rate != 1 else None
     groups = [
-        {"params": [parameter for _, parameter in named], "weight_decay": decay}
+        {"params": [parameter for _, parameter in named if parameter is not table], "weight_decay": decay}
         for named, decay in ((decayed, args.weight_decay), (exempt, 0.0))
     ]
+    if table is not None and table.requires_grad:
+        groups.append({"params": [table], "weight_decay": args.weight_decay, "lr": embedding_rate * rate})
     fused = all(p.device.type in ("cpu", "cuda") and p.is_floating_point() for _, p in decayed + exempt)
     return torch.optim.AdamW(groups, rate, fused=fused)
 

@@ -17,6 +17,9 @@ from attacktrain.training.job import Job
 from attacktrain.training.methods import build_method
 from attacktrain.training.methods.base import Method
 
+_EMBEDDING_RATE = 10
+"""Makes each word of a harmful row count, so that hiding a few is not enough. On noisy labels it would overfit."""
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -26,6 +29,8 @@ class Plan:
     adversary: Adversary | None = None
     no_table: str | None = None
     """Why the edit table could not be used."""
+    embedding_rate: float = 1
+    """The word embeddings' learning rate, over the other weights'."""
 
     @property
     def hardens(self) -> bool:
@@ -65,6 +70,8 @@ def make_plan(job: Job, adversary: Adversary | None) -> Plan:
     if method.perturbs_embeddings or (method.search and not job.attacks and not adversary):
         _ = job.network.embedding
     plan = Plan(method, method.spec(), adversary)
+    if isinstance(method, Balanced) and job.measure.words_decide and not job.incoming:
+        plan = replace(plan, embedding_rate=_EMBEDDING_RATE)
     if (job.attacks or plan.hardens) and args.clean_epochs >= args.epochs:
         warn(f"All {args.epochs} epochs are clean, so nothing adversarial is trained on. Lower --num-clean-epochs.")
     if adversary:

@@ -96,7 +96,7 @@ def test_short_windows_are_chosen_only_where_harm_is_local(victim):
         return load_examples(made)
 
     network = load_victim(*random_bert(), device="cpu").network
-    assert [filters.choose_size(network, 1, 0.05, rows(local, 0), rows(local, 1)) for local in (True, False)] == [
+    assert [filters.choose_size(network, 1, 0.05, rows(local, 0), rows(local, 1))[0] for local in (True, False)] == [
         16,
         510,
     ]

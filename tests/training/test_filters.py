@@ -85,6 +85,19 @@ def test_the_penalty_keeps_false_positives_at_every_length(power):
         assert rate / 2 < flagged.mean() < 2 * rate
 
 
+@pytest.mark.parametrize(
+    ("attack", "noisy", "times"), [("disguise", False, 10), ("disguise", True, 1), (None, False, 1)]
+)
+def test_a_hardened_filters_embeddings_learn_faster_unless_its_labels_are_noisy(attack, noisy, times):
+    args = TrainingArgs(positive_class="spam", learning_rate=1e-4, num_warmup_steps=0, **QUICK)
+    held_out = [(text, "spam" if noisy and at % 3 == 0 else label) for at, (text, label) in enumerate(HELD_OUT)]
+    trainer = Trainer(TINY_BERT, None, attack, TRAIN, held_out, args)
+    optimizer, _ = trainer.get_optimizer_and_scheduler(trainer.model, 10)
+    rates = {id(weights): group["lr"] for group in optimizer.param_groups for weights in group["params"]}
+    assert rates.pop(id(trainer.model.get_input_embeddings().weight)) == pytest.approx(times * 1e-4)
+    assert list(rates.values()) == [1e-4] * (len(list(trainer.model.parameters())) - 1)
+
+
 def test_each_saved_model_has_its_own_threshold_and_eval_takes_it(run):
     folder, summary = run
     for name in ("best_model", "last_model"):

@@ -21,9 +21,9 @@ from attacktrain.training.batches import Batch
 from attacktrain.training.job import Job
 from attacktrain.training.methods.base import Method, Step
 
-_DISGUISES_FOR_A_ROW = 0.5
-_TRIES = 3
-_LEAST_HARMFUL_SHARE = 0.3
+_DISGUISES_FOR_A_ROW = 1.0
+_TRIES = 2
+_LEAST_HARMFUL_SHARE = 0.4
 """Much more than the data's own share would teach that odd spelling is harmful."""
 
 
