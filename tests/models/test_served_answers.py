@@ -176,6 +176,19 @@ def test_a_row_whose_edits_are_refused_is_not_shown_robust(refusal):
     assert (attacker.summary()["clean_recall"], attacker.summary()["robust_recall"]) == (1, 0)
 
 
+@pytest.mark.parametrize(("answered", "status"), [((), "failed"), (("a good",), "succeeded")])
+def test_a_search_by_labels_ends_early_only_where_no_edit_gets_an_answer(answered, status):
+    def script(request):
+        if any(about(request, text) for text in ("a good film", "short", *answered)):
+            return said("positive")
+        return said("Hard to say." if about(request, "good") or about(request, "film") else "negative")
+
+    with Scripted(script) as server:
+        args = AttackArgs(silent=True, query_budget=100)
+        (result,) = Attacker("deepwordbug", [("a good film", 1)], args, model=served(server)).attack_dataset()
+    assert (result.status, result.stop_reason == "unanswered") == (status, status == "failed")
+
+
 def test_a_first_answer_that_is_not_json_is_a_message():
     with Scripted(lambda _: b"<html>Sign in</html>") as server, pytest.raises(UsageError, match="not answer with JSON"):
         served(server)(["a"])

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from attacktrain.attacks.attack import Attack
     from attacktrain.attacks.probe import Probe
 
+_UNANSWERED_TO_STOP = 5
+
 
 @dataclass(frozen=True)
 class HardLabelSearch(Search):
@@ -47,6 +49,9 @@ class HardLabelSearch(Search):
                 while fewer := await self._first_success(_without_each(found[1]), seen, probe):
                     found = fewer
                 return found[0]
+            # A model that answers no small edit is not shown robust already, and each further text costs a request.
+            if len(probe.unanswered) == probe.queries - 1 >= _UNANSWERED_TO_STOP:
+                break
         return None
 
     async def _first_success(
