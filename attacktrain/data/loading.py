@@ -145,7 +145,8 @@ def _examples(table: Table, options: DataOptions) -> Examples:
     for array in texts:
         examples = examples.drop(is_null(array)[examples.row_ids], "no text")
     for column, array in zip(text_columns, texts):
-        if not len(examples) or (len(array) >= _NO_ACCIDENT and not pc.max(pc.binary_length(array)).as_py()):
+        is_no_accident = len(array) >= (_NO_ACCIDENT if len(texts) > 1 else 2)
+        if not len(examples) or (is_no_accident and is_empty(array)):
             raise UsageError(f"No row of {table.name} has a text in {column!r}. Check --text-column.")
     if options.labelled and options.label_column is None and not is_list(labels.type):
         examples = _noting_one_class(examples, table)
@@ -180,6 +181,10 @@ def _span(numbers: pa.Array) -> list[float]:
 
 def is_null(array: pa.Array) -> np.ndarray:
     return array.is_null().to_numpy(zero_copy_only=False)
+
+
+def is_empty(texts: pa.Array) -> bool:
+    return not pc.max(pc.binary_length(texts)).as_py()
 
 
 def _blank_to_null(cells: pa.Array) -> pa.Array:

@@ -27,7 +27,7 @@ TOKENS = ("tokens", "words", "token", "word", "text", "sentence")
 TAGS = ("nertags", "tags", "ner", "labels", "label", "nertag", "tag")
 KNOWN = (TEXTS | LABELS | OTHER_LABELS | TARGETS).union(*TEXT_PAIRS, ("tokens", "nertags", "word", "token"))
 
-INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+")
+INDEX = re.compile(r"id|idx|index|row|uid|guid|unnamed\d+|indexlevel\d+|date|datetime|timestamp")
 ID = re.compile(r".*([\W_](?i:ids?|uuid|key)|[a-z]I[dD])|(?i:uuid|url|key|(comment|user|post|tweet|doc|video)id)")
 """Such as comment_id and VideoId. A class may be called so too, so this counts only beside a likelier column."""
 

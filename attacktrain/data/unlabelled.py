@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from attacktrain.data.columns import choose_columns
 from attacktrain.data.examples import Examples
-from attacktrain.data.loading import NoLabels, is_null, load_examples, texts_in
+from attacktrain.data.loading import NoLabels, is_empty, is_null, load_examples, texts_in
+from attacktrain.data.names import INDEX, plain
 from attacktrain.data.options import DataOptions
 from attacktrain.data.sources import find_splits, read_table
 from attacktrain.data.table import Table
@@ -32,6 +33,10 @@ class Parts(NamedTuple):
 
     labelled: Examples | None
     unlabelled: Examples | None
+
+
+class _NoTexts(UsageError):
+    pass
 
 
 def rereadable(source: object) -> object:
@@ -67,8 +72,8 @@ def load_texts(source: object, options: DataOptions, split: str | None = None) -
     rows = Examples(table.name, columns, None, np.arange(len(table)), tuple(arrays), blank, blank)
     rows = replace(rows, dropped=dict(table.dropped), notes=table.notes)
     rows = rows.drop(np.any([is_null(array) for array in arrays], 0), "no text")
-    if not len(rows):
-        raise UsageError(f"No row of {table.name} has a text in {columns[0]!r}. Check --text-column.")
+    if not len(rows) or all(map(is_empty, arrays)):
+        raise _NoTexts(f"No row of {table.name} has a text in {columns[0]!r}. Check --text-column.")
     return rows
 
 
@@ -115,6 +120,8 @@ def _if_unlabelled(
         texts = load_texts(table, options)
         is_nested = pa.types.is_nested(table.arrow[texts.text_columns[0]].type)
         named = None if is_nested else choose_columns(table, replace(options, labelled=False)).label_column
+    except _NoTexts:
+        raise
     except UsageError:
         raise error from None
     others = [column for column in table.columns if column not in texts.text_columns]
@@ -131,7 +138,7 @@ def _if_unlabelled(
             return False
         return True
 
-    if any(map(fits, others)):
+    if any(fits(column) for column in others if not INDEX.fullmatch(plain(column))):
         raise UsageError(error.args[0] + ADVICE) from None
     return texts
 

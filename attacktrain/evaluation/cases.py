@@ -16,6 +16,7 @@ from attacktrain.data.sources import read_table
 from attacktrain.data.table import spell
 from attacktrain.data.unlabelled import load_parts
 from attacktrain.errors import UsageError
+from attacktrain.label_names import label_key
 from attacktrain.measures.answers import Answerer
 from attacktrain.measures.figures import Figure
 from attacktrain.models.victims.victims import Victim
@@ -79,14 +80,17 @@ def read_cases(table: Table, options: DataOptions, victim: Victim) -> list[Case]
         return [spell(value) or "" for value in values]
 
     kinds, known, tolerances, versions = ([cell.strip() for cell in cells(named.get(key))] for key in _CASE_COLUMNS)
-    if not set(versions) <= {"", str(CASES_FORMAT)}:
+    if not set(map(label_key, versions)) <= {"", str(CASES_FORMAT)}:
         raise UsageError(f"{table.name} was written by a newer attacktrain. Upgrade to open it.")
     if strays := {cell for cell in known if cell and cell.lower() not in (*YES, *NO)}:
         raise UsageError(f"In {table.name}, known_failure takes true or false, not {min(strays)!r}.")
     try:
-        limits = [float(cell) if cell else None for cell in tolerances]
+        limits = [float(cell.replace(",", ".")) if cell else None for cell in tolerances]
     except ValueError as error:
         raise UsageError(f"In {table.name}, tolerance takes a number: {error}.") from None
+
+    spellings: dict[str, str] = {}  # Each kind is gated apart, so "Typos" must not part from "typos".
+    kinds = [spellings.setdefault(label_key(kind), kind) for kind in kinds]
 
     def content(fields: Sequence[str]) -> Content:
         return fields[0] if len(fields) == 1 else tuple(fields)
@@ -98,6 +102,8 @@ def read_cases(table: Table, options: DataOptions, victim: Victim) -> list[Case]
     for part in filter(None, parts):
         for row, (text, label) in zip(part.row_ids.tolist(), part):
             fields = [text] if isinstance(text, str) else text
+            if not "".join(fields).strip():
+                continue
             original = content(before[row]) if len(originals) == len(fields) and all(before[row]) else None
             if label is None and original is None:
                 raise UsageError(

@@ -153,6 +153,27 @@ def test_a_case_that_tests_nothing_is_refused():
         run(OLD, None, None, cases=[*OWN_CASES, {"text": "x", "label": None, "kind": "", "original": None}])
 
 
+def test_cases_as_a_spreadsheet_saves_them(tmp_path):
+    path, model = tmp_path / "cases.csv", FunctionVictim(lambda texts: [2.0] * len(texts), task="regression")
+    rows = "text;label;kind;tolerance;format_version\ngood film;2,25;typos;0,5;1.0\nbad film;1,25;Typos ;0,5;1.0\n"
+    path.write_text(rows)
+    kinds = figures(model, None, None, cases=path)["cases"]["kinds"]
+    assert [(kind, found["passed"], found["failed"]) for kind, found in kinds.items()] == [("typos", 1, 1)]
+    path.write_text(rows.replace("bad film", ""))
+    with pytest.raises(UsageError, match=r"row 1 .* has no text"):
+        run(model, None, None, cases=path)
+
+
+def test_a_logs_dates_are_no_labels_and_its_empty_column_is_no_text(tmp_path):
+    path, model = tmp_path / "log.csv", FunctionVictim(lambda texts: list(map(len, texts)), task="regression")
+    path.write_text("date,text\n45352,a good film\n45353,a bad one\n")
+    assert figures(model, path, ())["clean_agreement"] == pytest.approx(1)
+    for rows in ("date,text\n45352,\n45353,\n", "text,label\n,1\n,2\n"):
+        path.write_text(rows)
+        with pytest.raises(UsageError, match="has a text in 'text'"):
+            run(model, path, ())
+
+
 def test_cases_on_the_command_line_need_no_data_set(cnn_folder, tmp_path, capsys):
     (tmp_path / "c.csv").write_text("text,label\nA film.,positive\nA film.,negative\n")
     assert main(["eval", "--model", cnn_folder, "--cases", str(tmp_path / "c.csv"), "--fail-under=0.6", "--json"]) == 1
