@@ -12,11 +12,11 @@ from attacktrain.training.args import TrainingArgs
 from attacktrain.training.job import Job
 from attacktrain.training.plan import Plan
 
-_MOST_EPOCHS, _VALIDATION_ROWS = 10, 100
+_MOST_EPOCHS = 10
 _ROWS_WITH_DOUBTFUL_SWAPS = 1000
 
 
-def lengthened(job: Job, plan: Plan, asked: TrainingArgs, given_validation_rows: int) -> TrainingArgs:
+def lengthened(job: Job, plan: Plan, asked: TrainingArgs, has_rows_to_validate: bool) -> TrainingArgs:
     """The run's settings, with more epochs if it has few rows, and enough validation rows to show what that costs.
 
     No more epochs are attacked in scoring than would have been, since scoring takes longer than so small an epoch.
@@ -25,12 +25,7 @@ def lengthened(job: Job, plan: Plan, asked: TrainingArgs, given_validation_rows:
     if not adversary or asked.num_epochs is not None or args.clean_epochs >= args.epochs:
         return args
     epochs = min(_MOST_EPOCHS, args.clean_epochs + math.ceil(adversary.rows_to_learn_from / rows))
-    if (
-        epochs <= args.epochs
-        or not job.task.metric_is_a_fraction
-        or max(len(job.validation), given_validation_rows) < _VALIDATION_ROWS
-        or not rows_attacked(job)
-    ):
+    if epochs <= args.epochs or not job.task.metric_is_a_fraction or not has_rows_to_validate or not rows_attacked(job):
         return args
     args = replace(args, num_epochs=epochs, num_scored_epochs=args.num_scored_epochs or args.epochs)
     if asked.doubtful_share is None:

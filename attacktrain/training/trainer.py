@@ -191,7 +191,9 @@ class Trainer:
             raise UsageError("An overridden `evaluate` alone chooses the model, so --max-changed cannot apply.")
         if not self._overrides("evaluate"):
             given_validation_rows = sum(len(rows) for rows in read.validation if rows)
-            self.args = self.training_args = lengthened(self._job(), self.plan, asked, given_validation_rows)
+            rows = max(len(self.eval_dataset), given_validation_rows)
+            is_enough = rows >= self._conventions.validation_rows_for_more_epochs
+            self.args = self.training_args = lengthened(self._job(), self.plan, asked, is_enough)
         if self.eval_attack is not None:
             Scorer(self._job(), self).attack_run(aimed=False)
         self._inputs = report.Inputs.of(self._job(), warnings, self._rows.seen)

@@ -43,7 +43,7 @@ class OwnScore(Trainer):
     "settings",
     [
         {"num_epochs": 3},
-        {"held_out": 99},
+        {"held_out": 29},
         {"attack": None},
         {"method": "plain"},
         {"num_clean_epochs": 3},
@@ -103,3 +103,12 @@ def test_a_run_from_before_runs_were_lengthened_resumes_with_its_three_epochs(tm
     del stored["num_scored_epochs"]
     path.write_text(json.dumps(stored))
     assert len(trainer_of(tmp_path, resume=True).train().epochs) == 3
+
+
+def test_a_run_from_when_more_epochs_took_100_validation_rows_resumes_with_its_three(tmp_path):
+    trainer_of(tmp_path, held_out=40, num_epochs=3).train()
+    assert trainer_of(tmp_path / "new", held_out=40).args.num_epochs == 10
+    stored = json.loads((path := tmp_path / "training_args.json").read_text())
+    del stored["max_changed"]
+    path.write_text(json.dumps(stored))
+    assert len(trainer_of(tmp_path, held_out=40, resume=True).train().epochs) == 3

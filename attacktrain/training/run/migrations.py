@@ -32,6 +32,7 @@ class Conventions:
     takes_unlabelled_rows: bool = True
     scales_the_margin: bool = True
     fewest_rows_for_a_baseline: int = 0
+    validation_rows_for_more_epochs: int = 30
     is_trained: bool | None = None
     """Whether the model came trained. None for a new run, which finds that out."""
 
@@ -64,6 +65,7 @@ def resumed(args: TrainingArgs, folder: Path) -> tuple[dict[str, Any], Conventio
         takes_unlabelled_rows="max_changed" in stored,
         scales_the_margin="max_changed" in stored,
         fewest_rows_for_a_baseline=0 if "max_changed" in stored else 30,
+        validation_rows_for_more_epochs=30 if "max_changed" in stored else 100,
         is_trained=stored.get("is_trained", False),
     )
 
