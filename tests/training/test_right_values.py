@@ -8,7 +8,7 @@ from toys import Bag, hashed_ids, lines_of, toy_trainer
 from attacktrain import build_attack, load_weights
 from attacktrain.training.adversaries import table
 from attacktrain.training.adversaries.balanced import BalancedAdversary
-from attacktrain.training.adversaries.edit_table import DOUBTFUL, FITTING, GROUP
+from attacktrain.training.adversaries.edit_table import Edit, Group
 
 
 def test_a_disguised_row_keeps_the_label_of_its_original(tmp_path, monkeypatch):
@@ -33,10 +33,10 @@ def test_a_disguised_row_keeps_the_label_of_its_original(tmp_path, monkeypatch):
 def test_doubtful_swaps_are_trained_on_only_in_their_share_of_rows(tmp_path, monkeypatch, share):
     original, usable = table.TableAdversary._spliced, set()
 
-    def spliced(self, rows, inputs, edits, gains, *more):
+    def spliced(self, rows, inputs, edits, gains, trims):
         if self.epoch:  # Before the first, the table checks all its edits.
-            usable.update(edits.edits[:-1, GROUP][gains.numpy() != 0].tolist())
-        return original(self, rows, inputs, edits, gains, *more)
+            usable.update(edits.edits[:-1, Edit.GROUP][gains.numpy() != 0].tolist())
+        return original(self, rows, inputs, edits, gains, trims)
 
     monkeypatch.setattr(table.TableAdversary, "_spliced", spliced)
     rows = demo_rows("train", 16)
@@ -49,7 +49,7 @@ def test_doubtful_swaps_are_trained_on_only_in_their_share_of_rows(tmp_path, mon
         num_clean_epochs=0,
         num_eval_adv_examples=0,
     ).train()
-    assert usable & {FITTING, DOUBTFUL} == ({FITTING, DOUBTFUL} if share else {FITTING})
+    assert usable & {Group.FITTING, Group.DOUBTFUL} == ({Group.FITTING, Group.DOUBTFUL} if share else {Group.FITTING})
 
 
 def test_hardening_a_filter_catches_more_disguised_rows(tmp_path):

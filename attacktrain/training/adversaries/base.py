@@ -1,4 +1,4 @@
-"""`Adversary`, and what a run lends to one."""
+"""`Adversary`, and the `Supervisor` through which it reports to its run."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from attacktrain.training.metrics import StepMetrics
 
 
 class Supervisor(NamedTuple):
-    """How long work between steps stays in touch with its run."""
+    """Lets slow work between steps be timed, logged, checkpointed and interrupted."""
 
     attacking: Callable[[], AbstractContextManager[Any]] = nullcontext
     """Times the work inside, and lets a signal abandon it. It must change nothing that a checkpoint holds."""
@@ -140,7 +140,7 @@ class Adversary:
         return keys
 
     def positions(self, batch: Batch) -> np.ndarray:
-        """Among the training rows. Those of a user's own loader are found by their text, or else are -1."""
+        """Each row's position in the training set. A user's loader gives none, so look the text up; -1 if absent."""
         if batch.rows is not None:
             return batch.rows
         hashes, (known, first) = text_hashes(batch.texts), self._first_copies
@@ -167,5 +167,5 @@ def training_attacks(job: Job) -> list[Attack]:
 
 
 def rows_attacked(job: Job) -> int:
-    """In each epoch."""
+    """How many training rows are attacked in each epoch."""
     return min(len(job.train), count_of(job.args.num_train_adv_examples, len(job.train)))

@@ -11,6 +11,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from enum import IntEnum
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -34,28 +35,75 @@ from attacktrain.text import Content, Text
 TABLE_FORMAT = 3
 ROWS_IN_A_PART = 512
 _SCHEMA = pa.schema({"numbers": pa.list_(pa.int32()), "words": pa.list_(pa.string())})
-# A row's numbers are these, then each edit's, then the edits' pieces.
-LENGTH, NUM_WORDS, MAX_WORDS, MAX_DISTANCE, ROOM, NUM_EDITS = range(6)
-START, END, FIRST_PIECE, NUM_PIECES, SLOT, WORD, DISTANCE, GROUP = range(8)
-"""`WORD` counts only the row's words that have edits."""
-DOUBTFUL, FITTING, SLIP, STYLE, ASIDE = range(5)
-"""An edit's `GROUP`. A gradient chooses among those of the first two, and the others are drawn at random."""
-_GROUP_OF_KIND = {"slip": SLIP, "informal": SLIP, "case": STYLE, "punctuation": STYLE, "contraction": STYLE}
-_GROUP_OF_KIND["aside"] = ASIDE
+
+
+class Header(IntEnum):
+    """The numbers that open a row. Each edit's numbers follow, and then the edits' pieces."""
+
+    LENGTH = 0  # In tokens.
+    NUM_WORDS = 1
+    MAX_WORDS = 2  # That may be edited.
+    MAX_DISTANCE = 3  # Of all its edits together.
+    ROOM = 4  # The tokens that it may grow by.
+    NUM_EDITS = 5
+
+
+class Edit(IntEnum):
+    """An edit's numbers. It puts its pieces, which are token ids, in place of the tokens from `START` up to `END`."""
+
+    START = 0
+    END = 1
+    FIRST_PIECE = 2
+    NUM_PIECES = 3
+    SLOT = 4
+    WORD = 5  # Counts only the row's words that have edits.
+    DISTANCE = 6  # Levenshtein's, from the old word.
+    GROUP = 7
+
+
+class Group(IntEnum):
+    """A gradient chooses among the edits of the first two groups. The others are drawn at random."""
+
+    DOUBTFUL = 0
+    FITTING = 1
+    SLIP = 2
+    STYLE = 3
+    ASIDE = 4
+
+
+_GROUP_OF_KIND = {
+    "slip": Group.SLIP,
+    "informal": Group.SLIP,
+    "case": Group.STYLE,
+    "punctuation": Group.STYLE,
+    "contraction": Group.STYLE,
+    "aside": Group.ASIDE,
+}
+_HEADER_SIZE, _EDIT_SIZE = len(Header), len(Edit)
 
 
 class Entry(NamedTuple):
+    """One row of the table."""
+
     numbers: np.ndarray
     words: Callable[[], list[str]]
     """Gives each edit's new word. Most steps need none."""
 
     @property
+    def header(self) -> np.ndarray:
+        return self.numbers[:_HEADER_SIZE]
+
+    @property
     def edits(self) -> np.ndarray:
-        return self.numbers[NUM_EDITS + 1 :][: self.numbers[NUM_EDITS] * (GROUP + 1)].reshape(-1, GROUP + 1)
+        return self.numbers[_HEADER_SIZE : self._end_of_edits].reshape(-1, _EDIT_SIZE)
 
     @property
     def pieces(self) -> np.ndarray:
-        return self.numbers[NUM_EDITS + 1 + self.numbers[NUM_EDITS] * (GROUP + 1) :]
+        return self.numbers[self._end_of_edits :]
+
+    @property
+    def _end_of_edits(self) -> int:
+        return _HEADER_SIZE + int(self.numbers[Header.NUM_EDITS]) * _EDIT_SIZE
 
 
 class _Part(NamedTuple):
@@ -118,27 +166,37 @@ class EditTable:
         edits = [edits[edit.number] for edit in found]
         fits = await self.scorer.edits_fit(text, edits, MIN_FIT) if self.scorer else [True] * len(edits)
         budgets = (budget for part in self.attack.constraints if (budget := part.edit_budget(text)))
-        most = (int(min(limits)) for limits in zip((UNLIMITED, UNLIMITED), *budgets))
-        numbers, pieces, words = [length, len(text.words), *most, room, len(found)], list[int](), dict[int, int]()
+        max_words, max_distance = (int(min(limits)) for limits in zip((UNLIMITED, UNLIMITED), *budgets))
+        numbers = [length, len(text.words), max_words, max_distance, room, len(found)]
+        pieces, word_numbers = list[int](), dict[int, int]()
         for (number, start, end, new), (slot, word), fit in zip(found, edits, fits):
             distance = Levenshtein.distance(text.words[slot], word)
-            numbers += [start, end, len(pieces), len(new), slot, words.setdefault(slot, len(words)), distance]
-            numbers.append(_GROUP_OF_KIND.get(candidates[number].kind, FITTING if fit else DOUBTFUL))
+            word_number = word_numbers.setdefault(slot, len(word_numbers))
+            group = _GROUP_OF_KIND.get(candidates[number].kind, Group.FITTING if fit else Group.DOUBTFUL)
+            numbers += [start, end, len(pieces), len(new), slot, word_number, distance, group]
             pieces += new
         return Entry(np.array(numbers + pieces, np.int32), lambda: [word for _, word in edits])
 
     def cache_name(self, sample: Sequence[Entry]) -> str | None:
         """None where something could change the edits unseen: a user's code, or a lexicon made in Python."""
         network, attack = self.editor.network, self.attack
-        backend, words = (getattr(network.tokenizer, name, None) for name in ("backend_tokenizer", "to_dict"))
-        own = all(part.__module__.startswith("attacktrain.") for part in (*attack.parts(), attack.splitter))
+        is_built_in = all(part.__module__.startswith("attacktrain.") for part in (*attack.parts(), attack.splitter))
         lexicon = attack.provenance().get("lexicon", "wordnet")
-        if self.is_random or not own or not (backend or words) or not ("@" in lexicon or lexicon.startswith("wordnet")):
+        lexicon_is_known = "@" in lexicon or lexicon.startswith("wordnet")
+        if self.is_random or not is_built_in or not lexicon_is_known:
             return None
-        tokenizer = json.loads(backend.to_str()) | {"padding": 0, "truncation": 0} if backend else words and words()
+        if backend := getattr(network.tokenizer, "backend_tokenizer", None):
+            tokenizer = json.loads(backend.to_str()) | {"padding": 0, "truncation": 0}
+        elif to_dict := getattr(network.tokenizer, "to_dict", None):
+            tokenizer = to_dict()
+        else:
+            return None
         recipe = replace(attack, name="").describe() | {"search": self.scorer and self.scorer.describe(), "goal": 0}
         # The sample's edits stand for what no setting shows: a helper model's weights, and our own code.
-        shown = [(e.numbers[:NUM_EDITS].tolist(), e.edits[:, :GROUP].tolist(), e.pieces.tolist()) for e in sample]
+        shown = [
+            (entry.header[: Header.NUM_EDITS].tolist(), entry.edits[:, : Edit.GROUP].tolist(), entry.pieces.tolist())
+            for entry in sample
+        ]
         key = [
             TABLE_FORMAT,
             self.rows.fingerprint(),

@@ -154,10 +154,12 @@ class SearchAdversary(Adversary):
         index, content, label = row
         try:
             probe, search = run.probe(row), run.attack.search
-            make = unverified_edits if self.name == "gradient" else _random_edits
-            text = await (
-                search.sample(probe) if isinstance(search, SamplingSearch) else make(probe, self.job.args.edit_share)
-            )
+            if isinstance(search, SamplingSearch):
+                text = await search.sample(probe)
+            elif self.name == "gradient":
+                text = await unverified_edits(probe, self.job.args.edit_share)
+            else:
+                text = await _random_edits(probe, self.job.args.edit_share)
         except Exception as error:
             message = f"{type(error).__name__}: {error}"
             return AttackResult(index, "errored", "error", content, content, label, error=message)

@@ -22,10 +22,9 @@ from attacktrain.reporting import terminal
 from attacktrain.reporting.results import AttackResult
 from attacktrain.seeds import derive_seed
 from attacktrain.text import Content, Text
-from attacktrain.training.adversaries import edit_table as table
 from attacktrain.training.adversaries.base import Adversary, Supervisor, rows_attacked, training_attacks
-from attacktrain.training.adversaries.choosing import EditBatch
-from attacktrain.training.adversaries.edit_table import EditTable, Entry, NoTable
+from attacktrain.training.adversaries.choosing import EditBatch, token_growth
+from attacktrain.training.adversaries.edit_table import Edit, EditTable, Entry, Group, Header, NoTable
 from attacktrain.training.adversaries.search import unverified_result
 from attacktrain.training.batches import Batch, EncodedTexts, text_lengths
 from attacktrain.training.job import Job
@@ -64,8 +63,8 @@ class SplicedTexts(EncodedTexts):
         found, first = [], 0
         for (source, content, entry), chosen in zip(self._rows, self._chosen.tolist()):
             edits, words = entry.edits, entry.words()
-            own = sorted(number - first for number in chosen if number < first + len(edits))
-            found.append(source.text(content).edit([(int(edits[at, table.SLOT]), words[at]) for at in own]))
+            made = sorted(number - first for number in chosen if number < first + len(edits))
+            found.append(source.text(content).edit([(int(edits[at, Edit.SLOT]), words[at]) for at in made]))
             first += len(edits)
         return found
 
@@ -78,8 +77,8 @@ class TableAdversary(Adversary):
     """
 
     rows_to_learn_from = 8000
-    drawn_shares: ClassVar = {table.SLIP: 0.2, table.STYLE: 0.05, table.ASIDE: 0.1}
-    """Of the words, or the margins, that get such an edit at random. A gradient foresees little of what one does."""
+    drawn_shares: ClassVar = {Group.SLIP: 0.2, Group.STYLE: 0.05, Group.ASIDE: 0.1}
+    """The share of words, or margins, that get an edit of each group at random. A gradient predicts these badly."""
     trims = True
     """Whether to cut the padding off a batch on a CPU, where reading a length costs nothing."""
 
@@ -102,15 +101,17 @@ class TableAdversary(Adversary):
         self._width_multiple = 1 if network.padding_sensitive else _WIDTH_MULTIPLE
         self.tables = [self._table(attack) for attack in training_attacks(job)]
         sample, labels = map(list, zip((longest, label), *rows.sample(_CHECKED_ROWS - 1)))
-        self._names = [self._check(own, sample, labels) for own in self.tables]
+        self._cache_names = [self._check(table, sample, labels) for table in self.tables]
         if self.needs_gradients:
             self._time_first = self._is_time_first()
-            # Before a layer norm the gradient is at right angles to the old word, and so is blind to its loss.
-            tables = (
+            # Take the gradient after the layer norm. Before it, the gradient is orthogonal to the old word's
+            # embedding, and so does not show what removing that word costs.
+            blocks = (
                 part for part in network.module.modules() if getattr(part, "word_embeddings", None) is network.embedding
             )
-            self._tables: Any = next((part for part in tables if hasattr(part, "position_embeddings")), None)
-            if isinstance(norm := getattr(self._tables, "LayerNorm", None), nn.LayerNorm) and not self._time_first:
+            self._embedding_block: Any = next((part for part in blocks if hasattr(part, "position_embeddings")), None)
+            norm = getattr(self._embedding_block, "LayerNorm", None)
+            if isinstance(norm, nn.LayerNorm) and not self._time_first:
                 self.gradient_layer = norm if norm.normalized_shape == weight_of(network.embedding).shape[1:] else None
 
     @torch.no_grad()
@@ -119,8 +120,8 @@ class TableAdversary(Adversary):
         vectors = weight_of(self.job.network.embedding)[ids]
         if self.gradient_layer is None:
             return vectors
-        vectors = vectors + self._tables.position_embeddings.weight[2:_TYPICAL_POSITIONS].mean(0)
-        if types := getattr(self._tables, "token_type_embeddings", None):
+        vectors = vectors + self._embedding_block.position_embeddings.weight[2:_TYPICAL_POSITIONS].mean(0)
+        if types := getattr(self._embedding_block, "token_type_embeddings", None):
             vectors = vectors + types.weight[0]
         return self.gradient_layer.forward(vectors)
 
@@ -130,17 +131,18 @@ class TableAdversary(Adversary):
         scorer = load_fit_scorer(str(self.job.network.device)) if len(kept) < len(attack.constraints) else None
         return EditTable(replace(attack, constraints=kept), self.job.train, self.editor, scorer)
 
-    def _check(self, own: EditTable, sample: list[Content], labels: list[Any]) -> str | None:
-        entries, network = own.make(sample, labels), self.job.network
+    def _check(self, table: EditTable, sample: list[Content], labels: list[Any]) -> str | None:
+        """Checks splicing against the tokenizer, and gives the table's name in the cache."""
+        entries, network = table.make(sample, labels), self.job.network
         edits = EditBatch(entries, np.full(len(sample), 1 << 20), network.device)
         gains = to_device(uniform(np.arange(len(edits.rows))).astype(np.float32), network.device)
         made = self._spliced(
-            [(own, *row) for row in zip(sample, entries)], network.tokenize(sample), edits, gains, True
+            [(table, *row) for row in zip(sample, entries)], network.tokenize(sample), edits, gains, trims=True
         )
         expected = network.tokenize(list(made))
         if any(not torch.equal(made.inputs[name], values) for name, values in expected.items()):
             raise NoTable("its tokenizer gives an edited text other ids than splicing does")
-        return own.cache_name(entries)
+        return table.cache_name(entries)
 
     def _is_time_first(self) -> bool:
         network, seen = self.job.network, list[torch.Size]()
@@ -155,51 +157,56 @@ class TableAdversary(Adversary):
         return seen[0][0] != 2
 
     def provenance(self) -> list[dict[str, Any]]:
-        weighed = {"doubtful_share": self.job.args.doubtful_share}
-        return [
-            t.attack.provenance() | ({"fit_score": t.scorer.fit_score} | weighed if t.scorer else {})
-            for t in self.tables
-        ]
+        records = []
+        for table in self.tables:
+            record = table.attack.provenance()
+            if table.scorer:
+                record = record | {"fit_score": table.scorer.fit_score, "doubtful_share": self.job.args.doubtful_share}
+            records.append(record)
+        return records
 
     def describe(self) -> dict[str, Any]:
         left_out = {type(p).__name__ for a in self.job.attacks for p in a.constraints if p.replaceable_by_fit}
-        own: dict[str, Any] = {"edits": sum(own.num_edits for own in self.tables), "cached": not self._built}
-        own["replaced_by_fit"] = [] if self.job.args.judge_every_edit else sorted(left_out)
-        return super().describe() | {"edit_table": own}
+        about = {
+            "edits": sum(table.num_edits for table in self.tables),
+            "cached": not self._built,
+            "replaced_by_fit": [] if self.job.args.judge_every_edit else sorted(left_out),
+        }
+        return super().describe() | {"edit_table": about}
 
     def prepare(self, supervisor: Supervisor) -> None:
         """Builds the tables now, so that their helper models and the optimizer are never in memory together."""
-        for own, name in zip(self.tables, self._names):
-            if not own.is_random and not own.is_open:
+        for table, name in zip(self.tables, self._cache_names):
+            if not table.is_random and not table.is_open:
                 with supervisor.attacking():
-                    self._open_table(own, name)
-        for own in self.tables:
-            for part in (own.scorer, *own.attack.parts()):
+                    self._open_table(table, name)
+        for table in self.tables:
+            for part in (table.scorer, *table.attack.parts()):
                 if isinstance(part, FitScorer):
                     part.release()
 
     def begin_epoch(self, epoch: int, supervisor: Supervisor) -> None:
         """A table with random edits is made afresh for each epoch."""
         self.epoch = epoch
-        for own, name in zip(self.tables, self._names):
-            own.seed = derive_seed(self.job.args.random_seed, "edits", epoch)
-            if own.is_random or not own.is_open:
+        for table, name in zip(self.tables, self._cache_names):
+            table.seed = derive_seed(self.job.args.random_seed, "edits", epoch)
+            if table.is_random or not table.is_open:
                 with supervisor.attacking():
-                    self._open_table(own, name)
+                    self._open_table(table, name)
 
-    def _open_table(self, own: EditTable, name: str | None) -> None:
+    def _open_table(self, table: EditTable, name: str | None) -> None:
         job, folder = self.job, cache_folder()
         path = folder / "edit-tables" / f"{name}.arrow" if name and folder else None
-        if path is None or not own.open(path):
+        if path is None or not table.open(path):
             self._built = True
             with terminal.progress(
-                len(job.train), f"listing the edits of {own.attack.name}", "row", job.verbose
+                len(job.train), f"listing the edits of {table.attack.name}", "row", job.verbose
             ) as bar:
                 with suppress(OSError):  # A cache that is full, or deleted meanwhile, is no reason to stop.
                     if path:
-                        own.build(path, job.processes.rank, job.processes.count, bar.update)
-                if path is None or not own.open(path):
-                    own.build_unnamed(bar.update)
+                        table.build(path, job.processes.rank, job.processes.count, bar.update)
+                if path is None or not table.open(path):
+                    table.build_unnamed(bar.update)
         if path:
             trim_tables(path.parent, path)
 
@@ -207,41 +214,44 @@ class TableAdversary(Adversary):
         job, network, keys = self.job, self.job.network, self.keys(batch)
         here = (job.args.random_seed, self.epoch)
         sources = [self.tables[int(draw * len(self.tables))] for draw in uniform(keys, *here, "recipe")]
-        rows = [(t, text, t.entry(at, text)) for t, text, at in zip(sources, batch.texts, self.positions(batch))]
+        entries = [table.entry(at, text) for table, at, text in zip(sources, self.positions(batch), batch.texts)]
+        rows = list(zip(sources, batch.texts, entries))
         self._attacked = uniform(keys, *here, "attacked") < rows_attacked(job) / len(job.train)
-        counts = np.ceil(job.args.edit_share * np.array([entry.numbers[table.NUM_WORDS] for *_, entry in rows]))
-        drawn = [self._drawn(entry, key) for (*_, entry), key in zip(rows, keys)]
-        counts += [len(set(entry.edits[marks, table.WORD])) for (*_, entry), marks in zip(rows, drawn)]
-        edits = EditBatch([entry for *_, entry in rows], counts * self._attacked, network.device)
+        counts = np.ceil(job.args.edit_share * np.array([entry.header[Header.NUM_WORDS] for entry in entries]))
+        drawn = [self._drawn(entry, key) for entry, key in zip(entries, keys)]
+        counts += [len(set(entry.edits[marks, Edit.WORD])) for entry, marks in zip(entries, drawn)]
+        edits = EditBatch(entries, np.where(self._attacked, counts, 0), network.device)
         inputs = job.task.inputs(network, batch.texts)
         marks = np.concatenate(drawn)
         if self.needs_gradients:
-            ids, found = inputs["input_ids"], gradient().transpose(0, 1) if self._time_first else gradient()
+            ids, found = inputs["input_ids"], gradient()
+            if self._time_first:
+                found = found.transpose(0, 1)
             found = torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - found.shape[1]))
             by_row = [job.task.spec.has_classes and source.makes_typos for source in sources]
-            gains = of_drawn = edits.gains(edits.summed_over_rows(found, by_row), ids, self._embedded)
+            gains = drawn_gains = edits.gains(edits.summed_over_rows(found, by_row), ids, self._embedded)
             if job.task.spec.has_classes and marks.any():
-                of_drawn = edits.gains(edits.summed_over_rows(found, [True] * len(rows)), ids, self._embedded)
+                drawn_gains = edits.gains(edits.summed_over_rows(found, [True] * len(rows)), ids, self._embedded)
         else:
             numbers = np.arange(len(edits.rows)) - np.searchsorted(edits.rows, edits.rows)
             draws = uniform(keys[edits.rows] + numbers.astype(np.uint64), *here)
-            gains = of_drawn = to_device(draws.astype(np.float32), network.device)
-        loose = uniform(keys, *here, "doubtful") < (job.args.doubtful_share or 0)
-        groups = edits.edits[:-1, table.GROUP]
-        usable = (groups == table.FITTING) | ((groups == table.DOUBTFUL) & loose[edits.rows])
+            gains = drawn_gains = to_device(draws.astype(np.float32), network.device)
+        takes_doubtful = uniform(keys, *here, "doubtful") < (job.args.doubtful_share or 0)
+        groups = edits.edits[:-1, Edit.GROUP]
+        usable = (groups == Group.FITTING) | ((groups == Group.DOUBTFUL) & takes_doubtful[edits.rows])
         gains = gains * to_device(usable, network.device)
         if marks.any():
-            gains = torch.where(to_device(marks, network.device), edits.above_all(of_drawn), gains)
+            gains = torch.where(to_device(marks, network.device), edits.with_priority(drawn_gains), gains)
         return self._spliced(rows, inputs, edits, gains, self.trims and network.device.type == "cpu")
 
     def _drawn(self, entry: Entry, key: np.uint64) -> np.ndarray:
-        """The edits of the words that are drawn for a slip or the like. Each such word gets the worst of its own."""
+        """Marks the edits of the words drawn by `drawn_shares`. Each such word then gets its most harmful one."""
         edits = entry.edits
-        if not len(edits) or edits[:, table.GROUP].max() < table.SLIP:
+        if not len(edits) or edits[:, Edit.GROUP].max() < Group.SLIP:
             return np.zeros(len(edits), bool)
         rng = np.random.default_rng([int(key), self.job.args.random_seed % 2**32, self.epoch])
-        shares = np.array([self.drawn_shares.get(group, 0) for group in range(table.ASIDE + 1)])
-        return (rng.random((len(edits), len(shares))) < shares)[edits[:, table.WORD], edits[:, table.GROUP]]
+        shares = np.array([self.drawn_shares.get(group, 0) for group in Group])
+        return (rng.random((len(edits), len(shares))) < shares)[edits[:, Edit.WORD], edits[:, Edit.GROUP]]
 
     def _spliced(
         self,
@@ -251,10 +261,10 @@ class TableAdversary(Adversary):
         gains: torch.Tensor,
         trims: bool,
     ) -> SplicedTexts:
-        chosen, lengths, editor = edits.choose(gains), edits.limits[:, table.LENGTH], self.editor
+        chosen, lengths, editor = edits.choose(gains), edits.headers[:, Header.LENGTH], self.editor
         spans = edits.spans(chosen)
         if trims:
-            width = int((lengths + (spans[..., table.NUM_PIECES] - spans[..., table.END] + spans[..., 0]).sum(1)).max())
+            width = int((lengths + token_growth(spans).sum(1)).max())
         else:
             width = edits.longest + -edits.longest % self._width_multiple
         made = SplicedTexts(rows, chosen, len(gains))
