@@ -8,7 +8,7 @@ import torch
 from fake_device import on_fake_device
 from generative_models import PAIRS, TEXTS, tiny_model
 from offline_models import random_bert
-from stubs import demo_rows
+from stubs import demo_rows, every_row_is_new
 from toys import weights_of
 
 from attacktrain import Trainer, TrainingArgs, load_victim
@@ -73,9 +73,11 @@ def trainer_of(case, folder, device):
     make, rows, keywords, settings = CASES[case]
     model, tokenizer = make()
     sizes = {"num_epochs": 2, "per_device_train_batch_size": 4, "num_eval_adv_examples": 2, "query_budget": 6}
+    sizes |= {"num_test_adv_examples": 2, "baseline": False}
     args = TrainingArgs(output_dir=folder, silent=True, resume=True, device=device, **sizes | settings)
-    keywords = {"attack": "synonyms", "tokenizer": tokenizer} | keywords
-    return Trainer(model, train_dataset=rows, eval_dataset=rows, training_args=args, **keywords)
+    keywords = {"attack": "synonyms", "tokenizer": tokenizer, "test_dataset": rows} | keywords
+    with every_row_is_new():
+        return Trainer(model, train_dataset=rows, eval_dataset=rows, training_args=args, **keywords)
 
 
 @pytest.mark.parametrize("case", CASES)
