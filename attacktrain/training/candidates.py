@@ -23,6 +23,8 @@ class Candidate(NamedTuple):
     repaired: bool = False
     as_it_came: bool = False
     """With the incoming model's own reading and thresholds."""
+    plain_thresholds: bool = False
+    """With the thresholds that it would have without repair."""
 
 
 class Candidates:
@@ -53,7 +55,8 @@ class Candidates:
         reading = incoming.reading(network) if incoming else nullcontext() if model.repaired else network.unrepaired()
         with self.session.stoppable("eval"), reading:
             if not incoming or not job.measure.has_thresholds(network.record):
-                self.scorer.calibrate()
+                with network.unrepaired() if model.plain_thresholds else nullcontext():
+                    self.scorer.calibrate()
             with job.measure.as_saved(network):
                 yield
 
@@ -69,6 +72,11 @@ class Candidates:
                     self.rows(split), count if attacked else 0, lambda: self.session.pause(may_save=False)
                 )
         return self._scores[key]
+
+    def cost_of_repair(self) -> tuple[float, list[float]]:
+        """At equal thresholds, since setting one anew moves more rows than repair does."""
+        repaired = self.at(1.0)._replace(plain_thresholds=self.job.measure.sets_a_threshold)
+        return budget.drop_of(self.job.measure, self.scores(Candidate(1.0)), self.scores(repaired))
 
     def _answerer(self) -> Answerer:
         return Answerer(self.job.task.victim(self.job.network, "fp32"), self.job.network.record)

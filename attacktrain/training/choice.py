@@ -45,7 +45,7 @@ def choose(candidates: Candidates) -> Choice:
         grid = [step / _STEPS for step in range(round(share * _STEPS))] or [0.0]
         share, limit = grid[max(0, bisect_left(grid, True, key=changes_too_many) - 1)], "--max-changed"
     for at in dict.fromkeys(round(share * retreat, 4) for retreat in _RETREATS):
-        if changes_too_many(at) or (has_labels and _costs_too_much(candidates, at)):
+        if changes_too_many(at) or (0 < at < share and has_labels and _costs_too_much(candidates, at)):
             continue
         if not (worse := harm.clearly_worse(candidates.kinds_of_edit(candidates.at(at)))):
             return Choice(at, "harm" if harmed else limit, harmed, True)

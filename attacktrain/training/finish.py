@@ -8,7 +8,7 @@ from attacktrain.evaluation import lineage
 from attacktrain.models.folding import folds
 from attacktrain.models.store.pretrained import load_tokenizer
 from attacktrain.training import budget, harm, reading
-from attacktrain.training.candidates import Candidate, Candidates
+from attacktrain.training.candidates import Candidates
 from attacktrain.training.choice import about_choice, choose
 from attacktrain.training.loop import Loop
 from attacktrain.training.report import card, verdict
@@ -30,16 +30,15 @@ def finish(loop: Loop, scorer: Scorer, inputs: report.Inputs) -> dict[str, Any]:
         # A repair that the model came with stays.
         is_new = job.network.record.spelling and not (job.incoming and job.incoming.record.spelling)
         if is_new and job.task.metric_is_a_fraction and not job.validation.is_answered().any():
-            repaired = models.scores(models.at(1.0))
-            cost, interval = budget.drop_of(job.measure, models.scores(Candidate(1.0)), repaired)
-            if reading.costs_accuracy(cost, interval):
+            cost, interval = models.cost_of_repair()
+            if reading.costs_accuracy(cost, interval) or (baseline and cost > args.max_clean_drop + 1e-9):
                 job.network.record.spelling, is_new = None, False
                 warnings.append(f"Spelling repair is off, since it cost {cost:.1f} points on clean validation rows.")
         if baseline:
             choice = choose(models)
             if not choice.is_allowed and is_new:
                 job.network.record.spelling = None
-                warnings.append("Spelling repair is off, since it alone broke a limit on the validation rows.")
+                warnings.append("Spelling repair is off, since it alone changed too many validation predictions.")
                 choice = choose(models)
             share, in_full = choice.share, split == "validation"
             warnings += about_choice(choice)

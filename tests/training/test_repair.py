@@ -102,6 +102,15 @@ def test_repair_that_costs_as_few_rows_as_chance_would_stays_on(tmp_path):
     assert toy_trainer(tmp_path, rows=rows * 4, repair_spelling=True, **settings).train().repair_spelling
 
 
+def test_a_filters_repair_is_judged_at_one_threshold(tmp_path):
+    """Mending the harmless rows raises the threshold past the mild harmful rows, none of which repair touches."""
+    rows = [("wonderful prize", 1)] * 6 + [("mild offer", 1), ("mild offer", 0), ("wondreful prize", 0)] * 2
+    held_out = [("offer mild", 1)] * 20 + [("prize wondreful", 0)] * 20
+    settings = {"attack": None, "learning_rate": 0.1, "num_epochs": 12, "positive_class": 1, "repair_spelling": True}
+    settings["keywords"] = {"test_dataset": [("so good", 1), ("so bad", 0)]}
+    assert toy_trainer(tmp_path, rows=rows * 3, held_out=held_out, **settings).train().repair_spelling
+
+
 def test_it_is_on_by_default_only_where_it_can_help(tmp_path):
     german = [("Der Film war wirklich sehr schön und wir haben viel gelacht.", at % 2) for at in range(8)]
     assert toy_trainer(tmp_path, attack="disguise").network.record.spelling
