@@ -29,8 +29,10 @@ def choose(candidates: Candidates) -> Choice:
     args, has_labels = job.args, not isinstance(job.measure, Agreement)
 
     def changes_too_many(share: float) -> bool:
-        most = args.max_changed
-        return most is not None and (candidates.changes(candidates.at(share)).share.value or 0) > most + 1e-9
+        if args.max_changed is None:
+            return False
+        changes = candidates.changes(candidates.at(share))
+        return is_over_cap(len(changes.listed), changes.rows, args.max_changed)
 
     share, limit, harmed = 1.0, None, list[str]()
     if has_labels:
@@ -51,6 +53,11 @@ def choose(candidates: Candidates) -> Choice:
             return Choice(at, "harm" if harmed else limit, harmed, True)
         harmed += [kind for kind in worse if kind not in harmed]
     return Choice(0.0, "harm" if harmed else limit, harmed, False)
+
+
+def is_over_cap(changed: int, rows: int, cap: float) -> bool:
+    """The largest blend that changes k of n rows changes a new row with probability (k + 1) / (n + 1)."""
+    return changed > 0 and (changed + 1) / (rows + 1) > cap + 1e-9
 
 
 def _costs_too_much(candidates: Candidates, share: float) -> bool:

@@ -14,6 +14,7 @@ from attacktrain.models import FunctionVictim
 from attacktrain.tasks import Classification, MultiLabel
 from attacktrain.training import harm
 from attacktrain.training.batches import Batch, Texts
+from attacktrain.training.choice import is_over_cap
 from attacktrain.training.teaching import SoftTargets, taught
 
 ROWS = demo_rows("train", 600)
@@ -44,7 +45,7 @@ def test_a_trained_model_is_its_own_baseline_and_a_model_for_other_labels_is_not
 
 
 def test_without_labels_the_changes_are_capped_and_listed(cnn_folder, tmp_path):
-    trainer = harden(cnn_folder, tmp_path, TEXTS, learning_rate=0.05, num_epochs=1)
+    trainer = harden(cnn_folder, tmp_path, TEXTS, learning_rate=0.02, num_epochs=1)
     summary = trainer.train()
     splits = trainer.train_dataset, trainer.eval_dataset, trainer.test_dataset
     used = np.concatenate([rows.row_ids for rows in splits])
@@ -57,6 +58,14 @@ def test_without_labels_the_changes_are_capped_and_listed(cnn_folder, tmp_path):
     assert summary.clean_accuracy is summary.robust_accuracy is None
     assert summary["clean_agreement"] == pytest.approx(1 - summary.changed_predictions)
     assert "accuracy" not in (tmp_path / "best_model/README.md").read_text()
+
+
+@pytest.mark.parametrize("rows", [100, 160, 1000])
+def test_the_cap_holds_on_new_rows_however_few_chose_the_blend(rows):
+    """Each row changes from a share of its own, drawn evenly. So a blend changes new rows as often as its share."""
+    changing_from = np.sort(np.random.default_rng(0).random((2000, rows)))
+    allowed = max(count for count in range(rows) if not is_over_cap(count, rows, 0.03))
+    assert changing_from[:, allowed].mean() < 0.0305 < changing_from[:, allowed + 1].mean()
 
 
 def test_with_some_labels_those_give_the_figures_and_the_rest_are_trained_on(cnn_folder, tmp_path):
