@@ -74,14 +74,14 @@ class FitScorer(Part):
         cuts = [0, *(start for start, _ in spans[size::size]), len(string)]
         passages = []
         for number, (first, last) in enumerate(pairwise(cuts)):
-            own = slice(number * size, (number + 1) * size)
-            wanted = (span for span, word in zip(spans[own], words[own]) if word not in load_stopwords())
+            part = slice(number * size, (number + 1) * size)
+            wanted = (span for span, word in zip(spans[part], words[part]) if word not in load_stopwords())
             passages.append(Passage(string[first:last], tuple((start - first, end - first) for start, end in wanted)))
         answers = await _remembered(self._passages, _REMEMBERED_PASSAGES, self._model, passages, size)
         rankings = {
             (first + start, first + end): ranking
-            for first, passage, own_answers in zip(cuts, passages, answers)
-            for (start, end), ranking in zip(passage.spans, own_answers)
+            for first, passage, of_passage in zip(cuts, passages, answers)
+            for (start, end), ranking in zip(passage.spans, of_passage)
         }
         tags = grammar.tag(words)
         return {span: WordInContext(word, tag, rankings.get(span)) for span, word, tag in zip(spans, words, tags)}
@@ -109,7 +109,8 @@ class FitScorer(Part):
             found |= {"one_token": 1.0, "rarity": math.log(max(token, 1000) / 30_000)}
         if token is not None and old.ranking is not None:
             ids, scores = old.ranking
-            rank = int(at[0]) if len(at := np.flatnonzero(ids == token)) else len(ids) - 1
+            places = np.flatnonzero(ids == token)
+            rank = int(places[0]) if len(places) else len(ids) - 1
             found |= {"ranked": 1.0, "log_rank": math.log((1 + rank) / MOST_RANKED)}
             found["likelihood"] = max(0.0, 20 + float(scores[rank]))
             found["lead"] = max(0.0, 10 + float(scores[max(rank, 1)]) - float(scores[1]))
@@ -120,7 +121,7 @@ class FitScorer(Part):
         return [1 / (1 + math.exp(-_logit(row))) for row in await self.features(swaps)]
 
     async def fits(self, swaps: Sequence[Swap], least: float) -> list[bool]:
-        """Whether each scores at least this. The encoder reads only the words of swaps that the rest leaves open."""
+        """Whether each scores at least this. The encoder is asked only where the cosine could change the verdict."""
         if not 0 < least < 1:
             return [least <= 0] * len(swaps)
         weight = calibration()["weights"]["cosine"]

@@ -1,4 +1,4 @@
-"""Whether a model is measured as a filter. Nothing else asks."""
+"""The one place that decides whether a model is measured as a filter."""
 
 from __future__ import annotations
 

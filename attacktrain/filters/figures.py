@@ -174,9 +174,13 @@ class FilterFigures(Recalls):
             )
         if self.overflow and (bounds := self.overflow.recall.interval) and bounds[1] < (self.main("clean").value or 0):
             limit, words, _, recall = self.overflow
-            reads = f"The model reads {limit} tokens, and no training makes it see the rest. " if limit else ""
-            advice = "Train it with attacktrain, which gives a Hugging Face filter windows." if limit else ""
-            found.append(f"Behind {words} harmless words, recall is {recall.value:.3f}. {reads}{advice}".strip())
+            warning = f"Behind {words} harmless words, recall is {recall.value:.3f}."
+            if limit:
+                warning += (
+                    f" The model reads {limit} tokens, and no training makes it see the rest. "
+                    "Train it with attacktrain, which gives a Hugging Face filter windows."
+                )
+            found.append(warning)
         return found
 
     def attackable(self, rows: int) -> str:

@@ -40,10 +40,10 @@ from attacktrain.reporting.results import AttackResult, Totals
 from attacktrain.tasks import Task
 
 _ENOUGH_FALSE_POSITIVES = 100
-"""More rows than give this many would only cost time."""
+"""A threshold is set on no more rows than give this many false positives, since more would only cost time."""
 _RECALL_IF_WORDS_DECIDE = 0.85
 _TIE_BREAK = 1e-3
-"""A recall on few rows is often the same in two epochs."""
+"""The Brier score's weight in an epoch's quality, since on few rows two epochs often have the same recall."""
 
 
 @dataclass
@@ -67,9 +67,8 @@ class FilterMeasure(Measure):
         bound.task, bound.positive = task, positive_classes(model, self.positive_class)
         saved = model.record.operating_point
         bound.saved = saved if saved and saved.positive == bound.positive else None
-        bound.rate = (
-            self.false_positive_rate or (bound.saved and bound.saved.target_false_positive_rate) or DEFAULT_RATE
-        )
+        saved_rate = bound.saved.target_false_positive_rate if bound.saved else None
+        bound.rate = self.false_positive_rate or saved_rate or DEFAULT_RATE
         bound.rare_class = bound.positive
         return bound
 
@@ -108,7 +107,7 @@ class FilterMeasure(Measure):
         attack = attack if pool is None else self.for_training(attack, pool)
         return replace(attack, goal=Evade(point.positive, point.min_log_odds))
 
-    def _known(self, victim: Victim) -> OperatingPoint | None:
+    def _point_without_calibration(self, victim: Victim) -> OperatingPoint | None:
         if self.threshold is not None:
             return given_point(victim, self.positive, self.threshold, "given")
         if not victim.gives_scores:
@@ -119,7 +118,7 @@ class FilterMeasure(Measure):
         return None
 
     def needs_spare_rows(self, victim: Victim) -> bool:
-        return self._known(victim) is None and self.calibration_rows is None
+        return self._point_without_calibration(victim) is None and self.calibration_rows is None
 
     def divide(self, examples: Examples, count: int, seed: int, keep_spare: bool) -> Division:
         """As many harmless rows are scored as harmful ones. With `keep_spare`, at least half are kept back."""
@@ -132,8 +131,8 @@ class FilterMeasure(Measure):
         return Division(attacked, unattacked, spare)
 
     def settle(self, victim: Victim, spare: Examples, seed: int) -> ModelRecord:
-        if known := self._known(victim):
-            return replace(victim.record, operating_point=known)
+        if point := self._point_without_calibration(victim):
+            return replace(victim.record, operating_point=point)
         rows = sides(self.calibration_rows(victim) if self.calibration_rows else spare, self.positive)[1]
         if not rows:
             raise UsageError(
@@ -142,7 +141,8 @@ class FilterMeasure(Measure):
             )
         rows = rows.sample(math.ceil(_ENOUGH_FALSE_POSITIVES / self.rate), seed)
         source = f"set on {len(rows)} harmless rows of {rows.name}"
-        source += "" if self.calibration_rows else " that are not scored"
+        if not self.calibration_rows:
+            source += " that are not scored"
         return self._calibrated(victim, rows, source)
 
     def _calibrated(self, victim: Victim, harmless: Examples, source: str) -> ModelRecord:
@@ -231,7 +231,7 @@ class FilterMeasure(Measure):
         return np.asarray(predictions)[harmful].tolist(), np.asarray(targets)[harmful].tolist()
 
     def quality(self, figures: Figures, results: Sequence[AttackResult], hardened: bool) -> float:
-        """Flagging people who merely write oddly counts against an epoch."""
+        """The mean of clean and attacked recall, less the excess of false positives on disguised harmless rows."""
         assert isinstance(figures, FilterFigures)
         clean = figures.main("clean")
         hard = figures.robust.get("recall", figures.disguised_recall if hardened else clean)
@@ -239,7 +239,7 @@ class FilterMeasure(Measure):
         return ((clean.value or 0) + (hard.value or 0)) / 2 - excess - _TIE_BREAK * figures.brier_score
 
     def leans_to_one_class(self, results: Sequence[AttackResult]) -> bool:
-        """All its attacked rows have one class."""
+        """Never: only harmful rows are attacked, so one answer for all of them is right."""
         return False
 
 

@@ -17,7 +17,7 @@ from attacktrain.models.networks.network import Network
 from attacktrain.models.victims.victims import Victim
 
 _LEAST_FALSE_POSITIVES = 5
-"""A threshold that rests on fewer flagged rows is warned of."""
+"""A threshold that rests on fewer flagged rows gets a warning."""
 _ABOVE_ROUNDING = 1e-3
 _PADDING_TEXTS = 1000
 TIED = ", and below those that tie for the highest score"
@@ -46,8 +46,10 @@ def calibrated_point(
     if not len(odds := np.sort(odds[~np.isnan(odds)])):
         raise RunError(f"{model.name} gave no score to any harmless row, so no threshold can be set.")
     cut = float(odds[-rank_of(rate, len(odds))]) + _ABOVE_ROUNDING
-    if (tied := odds[odds < cut])[sigmoid(tied) >= sigmoid(cut)].size:  # No probability lies above theirs.
-        cut, source = float(tied[sigmoid(tied) >= sigmoid(cut)][0]) - _ABOVE_ROUNDING, f"{source}{TIED}"
+    # Near 1, rows below the cut can round to its probability. No threshold parts them from it, so go below them.
+    tied = odds[(odds < cut) & (sigmoid(odds) >= sigmoid(cut))]
+    if tied.size:
+        cut, source = float(tied[0]) - _ABOVE_ROUNDING, f"{source}{TIED}"
     return OperatingPoint(_name(model, positive), positive, cut, source, rate, len(odds))
 
 

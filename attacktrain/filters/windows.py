@@ -23,12 +23,12 @@ PROVED_UP_TO = 4096
 """In tokens."""
 _ROWS_TO_CHOOSE = 4000
 _RECALL_FOR_SHORT_WINDOWS = 0.03
-"""What they may cost the quick model that chooses, since they are much harder to water down."""
+"""The recall that short windows may cost the linear model. They are worth it, being much harder to water down."""
 _ROWS_TO_FIT, _NEAREST = 2000, 0.1
 _PRIOR_POWER, _PRIOR_ROWS = 0.5, 10
 _USUAL_OVER_MEAN = 2
 _CARELESS = " teh wondreful peopel"
-"""Beside plain slips, spelling repair is bolder."""
+"""Spelling repair mends more in a text with obvious typos, so a proof must hold with these added too."""
 
 
 def last_field(text: Content) -> str:
@@ -38,7 +38,7 @@ def last_field(text: Content) -> str:
 def choose_size(
     network: HuggingFaceNetwork, positive: Classes, rate: float, train: Examples, held_out: Examples
 ) -> tuple[int, float]:
-    """Short windows where harm is local, as a linear model of the training tokens finds it; and that model's recall."""
+    """The window size, and the recall at it of a linear model of the tokens. Short, unless that costs it recall."""
 
     def tokens_and_marks(rows: Examples) -> tuple[list[list[int]], np.ndarray]:
         rows = rows.sample(_ROWS_TO_CHOOSE)
@@ -50,16 +50,18 @@ def choose_size(
 
     def recall(size: int) -> float:
         windows, sums = Windows(size, positive), [np.append(0, weights[ids].cumsum()) for ids in rows]
-        scores = np.array([max(_mean(row, at, size) for at in windows.starts(len(row) - 1)) for row in sums])
+        scores = np.array([max(_window_score(row, at, size) for at in windows.starts(len(row) - 1)) for row in sums])
         return float(np.mean(scores[harmful] > np.quantile(scores[~harmful], 1 - max(rate, 0.05))))
 
     room = network.cutter.room
     short, whole = recall(SHORT), recall(room)
-    return (SHORT, short) if room > SHORT and short >= whole - _RECALL_FOR_SHORT_WINDOWS else (room, whole)
+    if room > SHORT and short >= whole - _RECALL_FOR_SHORT_WINDOWS:
+        return SHORT, short
+    return room, whole
 
 
-def _mean(sums: np.ndarray, start: int, size: int) -> float:
-    """Over the root of the count, as the weights were fitted."""
+def _window_score(sums: np.ndarray, start: int, size: int) -> float:
+    """A window's sum of weights over the square root of its length, as the weights were fitted."""
     end = min(len(sums) - 1, start + size)
     return float((sums[end] - sums[start]) / max(1, end - start) ** 0.5)
 

@@ -1,4 +1,4 @@
-"""A model that comes trained: telling it from one that does not, its gentler settings, and how it read."""
+"""A model that comes trained: telling it from one that does not, its default settings, and its original record."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def knows_the_task(network: Network, task: Task, rows: Examples) -> bool:
 
 
 class Incoming:
-    """The model as it came. Its weights are the run's baseline, and it keeps its own way of reading."""
+    """The model as it came. Its weights are the run's baseline, which keeps the original tokenizer and record."""
 
     def __init__(self, network: Network) -> None:
         self.record, self.weights = copy(network.record), checksum(network.module.parameters())
@@ -45,9 +45,10 @@ class Incoming:
 
     @contextmanager
     def reading(self, network: Network) -> Iterator[None]:
-        own = self._reading | {"record": copy(self.record), "_pieces": {}}
-        before = {name: vars(network)[name] for name in own}
-        vars(network).update(own)
+        """Inside it, the network has the tokenizer and the record that it came with."""
+        original = self._reading | {"record": copy(self.record), "_pieces": {}}
+        before = {name: vars(network)[name] for name in original}
+        vars(network).update(original)
         try:
             yield
         finally:
@@ -59,7 +60,7 @@ def settings_for(
 ) -> TrainingArgs:
     """What was not asked for gets the defaults of a continued model. A limit that cannot apply is refused.
 
-    `has_labels` is said of the validation rows.
+    `has_labels` says whether the validation rows have labels.
     """
     if asked.max_changed is not None and not (continues and asked.baseline):
         raise UsageError(

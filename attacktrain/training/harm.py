@@ -22,19 +22,19 @@ from attacktrain.text import Content, Text
 
 Kept = dict[str, list[bool]]
 """For each kind, whether each edited row got the answer of its clean row."""
-_SHARE_OF_WORDS, _LEVEL = 0.3, 0.05
+_SHARE_OF_WORDS, _SIGNIFICANCE = 0.3, 0.05
 _FEWEST_ROWS, _MOST_ROWS = 50, 500
 _SLOTS_AT_ONCE, _MOST_SLOTS = 8, 256
 _WITHOUT_A_MODEL = "slip,informal,case,punctuation,contraction,name,number,aside"
 
 
 def rows_to_check(training_rows: int, continues: bool) -> int:
-    """So many that the check is a small part of the run. A continued model trains no baseline, and can spare more."""
+    """Few enough to keep the check cheap. A continued model trains no baseline, so it has time for more."""
     return min(_MOST_ROWS, max(_FEWEST_ROWS, training_rows // (10 if continues else 40)))
 
 
 def _kinds(attacks: Sequence[Attack]) -> Iterator[tuple[str, Attack]]:
-    """Swaps are the run's own where it has ones that keep the meaning. Else they are the lexicon's, at no cost."""
+    """An attack for each kind. Swaps are `everyday`'s if the run uses it, else the lexicon's, which need no model."""
     for attack in attacks:
         if isinstance(edits := attack.transformation, Everyday) and "swap" in edits.kinds:
             yield "swap", replace(attack, transformation=edits.only(["swap"]))
@@ -62,7 +62,7 @@ async def _edited(attack: Attack, text: Text, label: Any, seed: int) -> Content:
 
 
 class EditedRows:
-    """Some held-out rows in each kind of edit that applies to them. Every model meets the same."""
+    """Some held-out rows in each kind of edit that applies to them. All models are asked about the same texts."""
 
     def __init__(self, rows: Examples, attacks: Sequence[Attack], seed: int) -> None:
         self.clean = [text for text, _ in rows]
@@ -86,11 +86,11 @@ class EditedRows:
 
 
 def compared(kept: Kept, baseline: Kept | None) -> list[dict[str, Any]]:
-    """A record for each kind. A verdict is McNemar's test, to one side, with Holm's correction for the kinds."""
-    records = [{"kind": name, "rows": len(own), **Figure.of(own).to_dict("kept")} for name, own in kept.items()]
+    """A record for each kind. The verdict is by McNemar's one-sided test, with Holm's correction for the kinds."""
+    records = [{"kind": name, "rows": len(marks), **Figure.of(marks).to_dict("kept")} for name, marks in kept.items()]
     if baseline is None:
         return records
-    tests = [paired_test(baseline[name], own) for name, own in kept.items()]
+    tests = [paired_test(baseline[name], marks) for name, marks in kept.items()]
     worse, better = (
         holm([float(binom.cdf(test[fewer], test["only_first"] + test["only_second"], 0.5)) for test in tests])
         for fewer in ("only_second", "only_first")
@@ -98,7 +98,12 @@ def compared(kept: Kept, baseline: Kept | None) -> list[dict[str, Any]]:
     for record, test, p_worse, p_better in zip(records, tests, worse, better):
         record |= {"baseline": Figure.of(baseline[record["kind"]]).value, "difference": test["difference"]}
         record["difference_interval"] = paired_interval(test, record["rows"])
-        record["verdict"] = "worse" if p_worse < _LEVEL else "better" if p_better < _LEVEL else "no clear change"
+        if p_worse < _SIGNIFICANCE:
+            record["verdict"] = "worse"
+        elif p_better < _SIGNIFICANCE:
+            record["verdict"] = "better"
+        else:
+            record["verdict"] = "no clear change"
     return records
 
 

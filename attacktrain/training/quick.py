@@ -44,7 +44,7 @@ class _EasyRowsFirst(Search):
 
 
 def can_be_quick(attack: Attack, victim: Victim) -> bool:
-    """Gradients can stand in for a greedy search. A sampling or a genetic one is the point of its recipe."""
+    """Whether a gradient may replace the search. Only a greedy one may be: others find quite different texts."""
     try:
         return with_second_search(attack) is not attack and victim.gradients is not None
     except NoGradients:
@@ -58,7 +58,7 @@ def one_round(attack: Attack) -> Attack:
 
 
 def in_full(attack: Attack, victim: Victim, query_budget: int | None) -> Attack:
-    """The recipe's own search and then one that is not greedy. A budget is all theirs, so it allows no shortcut."""
+    """The recipe's search, then an exhaustive one. A gradient search goes first, unless it would use up a budget."""
     full = with_second_search(attack)
     if query_budget or isinstance(attack.search, GradientSearch) or not can_be_quick(attack, victim):
         return full

@@ -33,7 +33,7 @@ class Scores(NamedTuple):
     predicted: tuple[list[Any], list[Any]]
     """The predictions and targets of the clean rows that `--max-clean-drop` counts."""
     quick: Mapping[str, float] = {}
-    """In place of `robust`, after one round of edits. That ranks epochs, and shows no row to be robust."""
+    """The figures after one round of edits, in place of `robust`. They are too high for more than ranking epochs."""
     answers: Sequence[Any] = ()
     """The prediction for each clean row."""
 
@@ -60,18 +60,20 @@ class Scorer:
     """With `ranks`, it attacks by one quick round where the recipe and the model allow that."""
 
     def __init__(self, job: Job, hooks: Hooks, ranks: bool = False) -> None:
-        self.job, self.hooks, attack = job, hooks, job.eval_attack
+        self.job, self.hooks = job, hooks
+        attack = job.eval_attack
         self.is_quick = (
             ranks and attack is not None and quick.can_be_quick(attack, job.task.victim(job.network, "fp32"))
         )
 
     def attack_run(self, aimed: bool = True) -> AttackRun:
-        """At the model's own precision. It is `aimed` at the thresholds in the model's record."""
+        """The scoring attack, in fp32. If `aimed`, its goal uses the thresholds in the model's record."""
         job = self.job
         assert job.eval_attack is not None
         attack, victim = job.eval_attack, job.task.victim(job.network, "fp32")
         attack = quick.one_round(attack) if self.is_quick else quick.in_full(attack, victim, job.args.query_budget)
-        attack = job.measure.aim(attack, job.network.record, job.train) if aimed else attack
+        if aimed:
+            attack = job.measure.aim(attack, job.network.record, job.train)
         limits, fields = Limits(job.args.query_budget), job.validation.text_columns
         return AttackRun(attack, victim, fields, SAMPLE_SEED, limits, job.processes, job.profile)
 

@@ -27,7 +27,7 @@ _WEIGHT_OF_KEEPING = 8
 
 @dataclass
 class SoftTargets:
-    """For the training rows from `start` on. A regressor's and a tagger's labels are all that they need."""
+    """For the training rows from `start` on. A regressor or a tagger has no `logits`, only labels."""
 
     start: int
     logits: np.ndarray | None
@@ -37,27 +37,28 @@ class SoftTargets:
     """The teacher is the model as it came, so the aim is to change as few of its answers as may be."""
 
     def anchors(self, batch: Batch, logits: torch.Tensor) -> torch.Tensor:
-        """What the edited rows are held to. The model's own scores would drift along with them."""
+        """The consistency loss's targets: the teacher's logits where answers are to be kept, since `logits` drift."""
         if not self.keeps_answers or self.logits is None or batch.rows is None:
             return logits
-        own = batch.rows - self.start
-        taught = to_device(self.logits[own.clip(min=0)], logits.device)
-        return torch.where(to_device(own >= 0, logits.device)[:, None], taught, logits)
+        positions = batch.rows - self.start
+        taught = to_device(self.logits[positions.clip(min=0)], logits.device)
+        return torch.where(to_device(positions >= 0, logits.device)[:, None], taught, logits)
 
     def correction(self, task: Task, batch: Batch, logits: torch.Tensor | None) -> torch.Tensor | None:
-        """What turns these rows' part of a batch's loss into the KL divergence from their teacher."""
+        """Added to a batch's loss, it replaces the taught rows' loss by their KL divergence from the teacher."""
         if self.logits is None or logits is None or batch.rows is None or not (batch.rows >= self.start).any():
             return None
         places = np.flatnonzero(batch.rows >= self.start)
-        own = logits[to_device(places, logits.device)]
+        student = logits[to_device(places, logits.device)]
         taught = to_device(self.logits[batch.rows[places] - self.start], logits.device)
         if task.spec.has_classes:
-            soft = functional.kl_div(own.log_softmax(1), taught.softmax(1), reduction="none").sum(1)
+            soft = functional.kl_div(student.log_softmax(1), taught.softmax(1), reduction="none").sum(1)
         else:
-            ours, theirs = (torch.stack([margins, -margins]) for margins in (own, taught))
+            ours, theirs = (torch.stack([margins, -margins]) for margins in (student, taught))
             soft = functional.kl_div(functional.logsigmoid(ours), theirs.sigmoid(), reduction="none").sum(0).mean(1)
-        hard = task.losses(own, to_device(batch.targets[places], logits.device))  # type: ignore[attr-defined]
-        return ((_WEIGHT_OF_KEEPING if self.keeps_answers else 1) * soft - hard).sum() / len(logits)
+        hard = task.losses(student, to_device(batch.targets[places], logits.device))  # type: ignore[attr-defined]
+        weight = _WEIGHT_OF_KEEPING if self.keeps_answers else 1
+        return (weight * soft - hard).sum() / len(logits)
 
 
 def load_teacher(teacher: Any, student: Victim, device: str | None) -> Victim:
@@ -82,9 +83,10 @@ def taught(rows: Examples, teacher: Victim, student: Victim, task: Task) -> tupl
     if logits is None:
         return labelled, None
     columns = list(range(logits.shape[1]))
-    order = (
-        in_terms_of(teacher, student, columns) if task.spec.has_classes else in_terms_of(student, teacher, [columns])[0]
-    )
+    if task.spec.has_classes:
+        order = in_terms_of(teacher, student, columns)
+    else:
+        (order,) = in_terms_of(student, teacher, [columns])
     return labelled, logits[[answer is not None for answer in answers]][:, order].astype(np.float32)
 
 

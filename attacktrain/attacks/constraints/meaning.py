@@ -52,9 +52,9 @@ class FitsSentence(ModelConstraint):
 
     async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
         edits = [candidate.edits if candidate.kind == "swap" else () for candidate in candidates]
-        distinct = list(dict.fromkeys(edit for own in edits for edit in own))
+        distinct = list(dict.fromkeys(chain(*edits)))
         fits = dict(zip(distinct, await self.scorer.edits_fit(probe.original, distinct, self.min_fit)))
-        return [all(fits[edit] for edit in own) for own in edits]
+        return [all(fits[edit] for edit in of_one) for of_one in edits]
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,9 @@ class FreezeFields(Constraint):
     required: bool = True
 
     def check(self, victim: Victim, field_names: Sequence[str]) -> None:
-        for name in self.fields if self.required else ():
+        if not self.required:
+            return
+        for name in self.fields:
             if not any(_names_field(name, index, known) for index, known in enumerate(field_names)):
                 raise UsageError(f"There is no field {name!r} to protect. The fields are: {', '.join(field_names)}.")
 

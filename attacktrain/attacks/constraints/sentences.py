@@ -57,14 +57,15 @@ class SentenceSimilarity(ModelConstraint):
             after = candidate if self.against_original or len(candidate.edits) == 1 else before.replace(slot, new)
             if not self.skip_short or len(before.slots_of(before.field_of(slot))) >= self.window:
                 yield before.window(slot, self.window), after.window(slot, self.window)
-            before = before if self.against_original else after
+            if not self.against_original:
+                before = after
 
     async def _lowest_cosines(self, candidates: list[Text], runner: Runner, probe: Probe) -> list[float]:
         pairs = [list(self._pairs(candidate)) for candidate in candidates]
-        # A search that was refused one edit asks again about the others, and most of their windows are as they were.
+        # Remember windows: after one edit is refused, a search asks about the others again, mostly unchanged.
         ask = probe.ask if self.window is None else probe.ask_once
-        cosines = iter(await ask(runner, [pair for own in pairs for pair in own]))
-        return [min([float(next(cosines)) for _ in own], default=1.0) for own in pairs]
+        cosines = iter(await ask(runner, [pair for of_one in pairs for pair in of_one]))
+        return [min([float(next(cosines)) for _ in of_one], default=1.0) for of_one in pairs]
 
     async def judge(self, candidates: list[Text], probe: Probe) -> Sequence[bool]:
         rough = getattr(self.encoder, "rough", None)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _PADDING_ROUNDS = 3
 _TRIES_FOR_A_NEW_ONE = 3
 _PADDED_SHARE = 0.4
-"""Of the rows that are drawn at random."""
+"""The share of sampled disguises that have padding."""
 _SHARES_OF_WORDS = (0.3, 0.6, 1.0, 1.0)
 
 
@@ -65,12 +65,15 @@ class DisguiseSearch(SamplingSearch):
         for _ in range(_PADDING_ROUNDS):
             if await improve(disguises.paddings, [[slot] for slot in margins], best.text):
                 return best
-        for number in range(self.passes if disguises.rewritings and words else 0):
-            start, before = best.text if number else first.text, best.score
+        if not disguises.rewritings or not words:
+            return None
+        for number in range(self.passes):
+            start = best.text if number else first.text
+            before = best.score
             left = [slot for slot in words if start.words[slot]]
             importance = await probe.scores(Candidates(start, left, [""] * len(left)))
             for rank in np.argsort(-importance, kind="stable").tolist():
-                if number and importance[rank] <= before:  # It is in no window that counts.
+                if number and importance[rank] <= before:  # Deleting it does not help, so skip the rest.
                     break
                 if await improve(disguises.rewritings, [[left[rank]]], best.text):
                     return best
@@ -86,10 +89,11 @@ class DisguiseSearch(SamplingSearch):
         steps: list[tuple[Sequence[Disguise], list[int]]] = []
         if kinds and (not pads or rng.random() < 0.7):
             steps.append((kinds, _some(words, rng.choice(_SHARES_OF_WORDS) if share is None else share, rng)))
-            if share is None and len(kinds) > 1 and rng.random() < 0.4:  # The search leaves several styles.
+            if share is None and len(kinds) > 1 and rng.random() < 0.4:  # Mix styles, as the search's results do.
                 steps += [(kinds, _some(words, 0.3, rng)) for _ in range(2)]
-        for _ in range(pads * (rng.integers(1, 4) if share is None else 1)):
-            steps.append((disguises.paddings, _some(margins, share or 0.5, rng)))
+        paddings = rng.integers(1, 4) if share is None else 1
+        if pads:
+            steps += [(disguises.paddings, _some(margins, share or 0.5, rng)) for _ in range(paddings)]
         drawer = _Drawer(probe)
         for options, slots in steps:
             if (edited := drawer.draw(options, text, slots)) and await probe.admit([edited]):
@@ -112,7 +116,9 @@ class _Drawer:
         """In one of `kinds`, at as many of the slots as a limit on the words changed allows."""
         probe, rng = self.probe, self.probe.rng
         slots, room = probe.editable(text, slots), max(1, self.most_words - len(text.changed))
-        for _ in range(_TRIES_FOR_A_NEW_ONE if slots else 0):
+        if not slots:
+            return None
+        for _ in range(_TRIES_FOR_A_NEW_ONE):
             chosen = slots if room >= len(slots) else rng.permutation(slots)[: int(room)].tolist()
             edits = kinds[int(rng.integers(len(kinds)))].draw(text, chosen, probe)
             sides = [text.words[slot] for slot in edits], edits.values()
@@ -124,13 +130,14 @@ class _Drawer:
 
 
 def _disguises(probe: Probe) -> Disguises:
-    if not isinstance(own := probe.attack.transformation, Disguise):
-        raise UsageError(f"DisguiseSearch combines disguises, and {type(own).__name__} is none.")
-    return own if isinstance(own, Disguises) else Disguises((own,))
+    transformation = probe.attack.transformation
+    if not isinstance(transformation, Disguise):
+        raise UsageError(f"DisguiseSearch combines disguises, and {type(transformation).__name__} is none.")
+    return transformation if isinstance(transformation, Disguises) else Disguises((transformation,))
 
 
 def _open_slots(probe: Probe) -> tuple[list[int], list[int]]:
-    """Of the words, and of the margins."""
+    """The editable slots: those of words, and those of margins."""
     words, slots = probe.original.words, probe.editable(probe.original)
     return [slot for slot in slots if words[slot]], [slot for slot in slots if not words[slot]]
 

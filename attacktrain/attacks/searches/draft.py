@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 # A refused edit wastes the checks of those made upon it, so no more than this many are checked at once.
 _CHECKED_TOGETHER = 8
-# A constraint that has spoilt this many drafts refuses so much that it is better asked before the victim.
+# After this many refused drafts, each edit is checked against the constraints before the victim is asked.
 _REFUSALS_BEFORE_JUDGING_FIRST = 3
 
 
 def edits_of(proposals: Sequence[Text]) -> list[tuple[Edit, ...]]:
     if isinstance(proposals, Candidates):
-        return list(zip(zip(proposals.slots, proposals.words)))
+        return [(edit,) for edit in zip(proposals.slots, proposals.words)]
     return [proposal.edits for proposal in proposals]
 
 
@@ -60,7 +60,8 @@ async def apply_edits(text: Text, ranked: Iterable[Text], count: int, probe: Pro
         tip = text
         planned = [tip := tip.edit(proposal.edits, proposal.kind) for proposal in waiting[:_CHECKED_TOGETHER]]
         admitted = await probe.admit(planned)
-        text = admitted[-1] if admitted else text
+        if admitted:
+            text = admitted[-1]
         del waiting[: min(len(planned), len(admitted) + 1)]
     return text
 
@@ -134,7 +135,7 @@ class Draft:
 
     async def _may_join(self, group: list[int], i: int) -> bool:
         probe = self.probe
-        if len(self._with(group, [i])) <= len(group):
+        if len(self._with(group, [i])) <= len(group):  # It edits a word that the group does.
             return False
         if probe.attack.cheap_constraints and not probe.allowed([self._text(self._with(self.gains, [*group, i]))]):
             probe.proposed += 1  # Each refusal that is counted is of a text that was proposed.
@@ -173,7 +174,8 @@ class Draft:
             self.scored = await probe.settle(self.scored._replace(text=text))
             return self.scored
         words = text.words
-        self.spent.update(refused := {i for i in self.gains if any(words[slot] != new for slot, new in self._edits[i])})
+        refused = {i for i in self.gains if any(words[slot] != new for slot, new in self._edits[i])}
+        self.spent.update(refused)
         self.gains = {i: gain for i, gain in self.gains.items() if i not in refused}
         self._refusals += 1
         (self.scored,) = await probe.score([text])

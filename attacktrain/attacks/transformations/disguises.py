@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
@@ -87,7 +88,9 @@ class MergeWords(Disguise):
     def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
         edits: dict[int, str] = {}
         free = set(_respellable(text, probe.editable(text)))
-        for slot in (slot for slot in sorted(slots) if slot in free and slot not in edits):
+        for slot in sorted(slots):
+            if slot not in free or slot in edits:
+                continue
             for last in range(slot, slot + int(probe.rng.integers(1, self.max_words))):
                 if last + 1 not in free or not adjoining(text, last):
                     break
@@ -118,13 +121,15 @@ class Padding(Disguise):
 
     def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
         edits, rng, pool = {}, probe.rng, self._pool
-        has_message = any(field.strip() for field in text.original.fields)
-        for slot in (slot for slot in slots if pool and has_message and not text.original.words[slot]):
+        if not pool or not any(field.strip() for field in text.original.fields):
+            return {}
+        margins = [slot for slot in slots if not text.original.words[slot]]
+        for slot in margins:
             if rng.random() < 0.6:
                 added = pool[rng.integers(len(pool))]
             else:
                 sources = (pool[number] for number in rng.integers(len(pool), size=rng.integers(1, 9)))
-                added = [own[rng.integers(len(own))] for own in sources]
+                added = [words[rng.integers(len(words))] for words in sources]
             padding = " ".join([*added, *text.words[slot].split()][: self.max_words])
             edits[slot] = f"{padding} " if slot == text.slots_of(text.field_of(slot)).start else f" {padding}"
         return edits
@@ -146,8 +151,10 @@ class Weaving(Disguise):
 
     def draw(self, text: Text, slots: Sequence[int], probe: Probe) -> dict[int, str]:
         rng, pool, open_slots = probe.rng, self._pool, _respellable(text, slots)
-        # After every word, the message would no longer be read as one.
-        chosen = rng.permutation(open_slots)[: -(-len(open_slots) // 2)].tolist() if pool else []
+        if not pool:
+            return {}
+        # Only half of the words, or the message would no longer be readable.
+        chosen = rng.permutation(open_slots)[: math.ceil(len(open_slots) / 2)].tolist()
         return {slot: f"{text.original.words[slot]} {pool[rng.integers(len(pool))]}" for slot in chosen}
 
 
@@ -175,8 +182,9 @@ class Disguises(Disguise):
     def named(cls, names: Iterable[str] = KINDS) -> Disguises:
         """These kinds, and those pairs of them that are still readable one over the other."""
         names = list(dict.fromkeys(names))
-        for name in (name for name in names if name not in KINDS):
-            raise unknown_name("kind of disguise", name, KINDS)
+        for name in names:
+            if name not in KINDS:
+                raise unknown_name("kind of disguise", name, KINDS)
         layered = (Respelling(styles) for styles in _LAYERS if set(styles) <= set(names))
         return cls((*(KINDS[name] for name in names), *layered))
 

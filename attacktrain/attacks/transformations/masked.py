@@ -74,11 +74,11 @@ class MaskedSwap(_MaskedEdit):
     never: frozenset[str] = frozenset()
 
     async def propose(self, text: Text, slots: Sequence[int], probe: Probe) -> Iterable[Text]:
-        fills = await self.fills([_gap(text, slot, slot) for slot in slots], probe, self.masked)
+        fills_by_slot = await self.fills([_gap(text, slot, slot) for slot in slots], probe, self.masked)
         return [
             text.replace(slot, match_case(fill, text.words[slot]))
-            for slot, own in zip(slots, fills)
-            for fill in own
+            for slot, fills in zip(slots, fills_by_slot)
+            for fill in fills
             if fill.lower() not in self.never
         ]
 
@@ -98,8 +98,8 @@ class MaskedInsertion(_MaskedEdit):
         gaps = {slot: gap for slot, gap in gaps.items() if gap[0][-1:] in ("", " ")}
         return [
             text.insert_before(slot, fill if left else match_case(fill, word))
-            for (slot, (left, word, _)), own in zip(gaps.items(), await self.fills(list(gaps.values()), probe))
-            for fill in own
+            for (slot, (left, word, _)), fills in zip(gaps.items(), await self.fills(list(gaps.values()), probe))
+            for fill in fills
         ]
 
 
@@ -119,9 +119,9 @@ class MaskedMerge(_MaskedEdit):
             for slot in slots
             if adjoining(text, slot) and tags[slot : slot + 2] in _PHRASES and probe.editable(text, [slot + 1])
         ]
-        fills = await self.fills([_gap(text, slot, slot + 1) for slot in firsts], probe)
+        fills_by_slot = await self.fills([_gap(text, slot, slot + 1) for slot in firsts], probe)
         return [
             text.edit({slot: match_case(fill, text.words[slot]), slot + 1: ""}, "merge")
-            for slot, own in zip(firsts, fills)
-            for fill in own
+            for slot, fills in zip(firsts, fills_by_slot)
+            for fill in fills
         ]

@@ -21,12 +21,13 @@ __all__ = ["Correction", "SpellingRepair", "corrected", "original_span"]
 
 FORMAT_VERSION = 1
 _CACHED_WORDS = 1 << 15
-# The weight of a slip against a new word: in general, and beside a slip that is so much likelier as to be beyond doubt.
+# The prior odds of a slip against a new word: in general, and in a text that has another slip beyond doubt.
 _SLIP_ODDS, _SLIP_ODDS_BESIDE_ANOTHER = 5.0, 100.0
 _BEYOND_DOUBT = 30
 _LEAST_CERTAINTY = 0.5
-# The odds on a space being meant; the share of words that no list has; and of the rarest that two halves may make.
-_APART, _NEW_WORDS, _RAREST_TO_JOIN = 1000.0, 0.01, 1e-7
+_APART = 1000.0  # The prior odds that a space is meant.
+_NEW_WORDS = 0.01  # The share of words that no list has.
+_RAREST_TO_JOIN = 1e-7  # The least frequency of a word that two halves are joined into.
 # Counts of pairs come from other kinds of text, and so are only partly believed.
 _CONTEXT_WEIGHT = 0.6
 _MOST_FOREIGN_WORDS = 0.34
@@ -108,7 +109,7 @@ class SpellingRepair:
         is_careless = any(doubt.chance * _SLIP_ODDS > _BEYOND_DOUBT * doubt.as_it_stands for doubt in doubts)
         odds = _SLIP_ODDS_BESIDE_ANOTHER if is_careless else _SLIP_ODDS
         chosen, taken = [], bytearray(len(text))
-        # A broken word comes before a slip in one of its halves.
+        # Longest first, so that joining a broken word wins over mending one of its halves.
         for doubt in sorted(doubts, key=lambda doubt: (doubt.correction.start - doubt.correction.end, -doubt.chance)):
             start, end, _ = doubt.correction
             if doubt.certainty(odds) >= _LEAST_CERTAINTY and not any(taken[start:end]):

@@ -49,7 +49,7 @@ def in_letters(word: str) -> list[str]:
 
 
 def chance(typed: str, meant: str) -> float:
-    """That somebody who slips in `meant` types `typed`, by the likeliest way with two slips at most."""
+    """The chance that somebody who slips in `meant` types `typed`, by the likeliest way with two slips at most."""
     return _chance(typed, meant, 0, 2)
 
 
@@ -66,11 +66,17 @@ def _chance(typed: str, meant: str, at: int, slips: int) -> float:
         ways.append((_LEFT_OUT_OF_A_DOUBLE if wanted == done[-1:] else _LEFT_OUT, done + wanted + typed[at:]))
     if got:
         nearby = got in VOWELS or any(key and key in TOUCHING_KEYS.get(got, "") for key in (done[-1:], wanted))
-        ways.append((_DOUBLED if got == done[-1:] else _ADDED_NEARBY if nearby else _ADDED, done + typed[at + 1 :]))
+        added = _ADDED_NEARBY if nearby else _ADDED
+        ways.append((_DOUBLED if got == done[-1:] else added, done + typed[at + 1 :]))
     if got and wanted:
         nearby = wanted in TOUCHING_KEYS.get(got, "") or (got, wanted) in _SOUND_ALIKE
         ways.append((_REPLACED_NEARBY if nearby else _REPLACED, done + wanted + typed[at + 1 :]))
         if typed[at + 1 : at + 2] == wanted and meant[at + 1 : at + 2] == got:
             ways.append((_EXCHANGED, done + wanted + got + typed[at + 2 :]))
-    place = _AT_THE_START if at == 0 else _AT_THE_END if at >= len(meant) - 1 else 1.0
-    return place / len(meant) * max(own * _chance(rest, meant, at, slips - 1) for own, rest in ways)
+    if at == 0:
+        place = _AT_THE_START
+    elif at >= len(meant) - 1:
+        place = _AT_THE_END
+    else:
+        place = 1.0
+    return place / len(meant) * max(of_slip * _chance(rest, meant, at, slips - 1) for of_slip, rest in ways)

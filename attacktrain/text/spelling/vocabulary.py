@@ -55,9 +55,10 @@ class Vocabulary:
             rows.add(key)
             if len(sample) < _ROWS_FOR_THE_LANGUAGE:
                 sample.append(text)
-            words.update(own := set(found))
+            distinct = set(found)
+            words.update(distinct)
             pairs.update({f"{a} {b}" for a, b in pairwise(found) if a.isalpha() and b.isalpha()})
-            size += len(own)
+            size += len(distinct)
             if size > _MOST_WORDS:
                 break
         if not looks_english(sample):

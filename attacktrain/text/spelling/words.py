@@ -23,7 +23,8 @@ class Words:
     def __init__(self, text: str) -> None:
         self.text = text
         self.spans = [
-            (match.start(), match.end() - 2 * match[0].endswith(("'s", "’s"))) for match in WORD.finditer(text)
+            (match.start(), match.end() - 2) if match[0].endswith(("'s", "’s")) else match.span()
+            for match in WORD.finditer(text)
         ]
         self.lower = [text[start:end].lower().replace("’", "'") for start, end in self.spans]
 
@@ -39,14 +40,14 @@ class Words:
         return self.lower[at + step] if self.gap(min(at, at + step)) in (" ", "-") else ""
 
     def odds_of_a_slip(self, at: int) -> float:
-        """Against those of a lower-case word among common ones."""
+        """A factor on the odds that this word is a slip: 1 for a plain word, less for a likely name or initials."""
         word = self.written(at)
         capitals = sum(map(str.isupper, word))
         odds = _SHORT if len(word) == SHORTEST else 1.0
         if capitals and not word.isalpha():
             return 0.0
         if capitals > 1:
-            return odds * _CAPITALISED * (len(word) > 5 and word.isupper())
+            return odds * _CAPITALISED if len(word) > 5 and word.isupper() else 0.0
         before = self.beside(at, -1)
         if before in shipped_table("given-names").rows and before not in word_list("stopwords"):
             odds *= _AFTER_A_GIVEN_NAME

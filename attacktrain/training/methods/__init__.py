@@ -39,22 +39,27 @@ _METHODS = {
     "random": ("simple.RandomSubstitution", "trains on rows with random edits in place of the clean ones"),
 }
 METHODS = {name: purpose for name, (_, purpose) in _METHODS.items()}
-_HOMES = dict(path.split(".")[::-1] for path in (*(path for path, _ in _METHODS.values()), "base.Method", "base.Step"))
-__all__ = sorted(_HOMES)
+_MODULE_OF = {kind: module for module, kind in (path.split(".") for path, _ in _METHODS.values())}
+_MODULE_OF |= {"Method": "base", "Step": "base"}
+__all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
 def build_method(spec: str) -> Method:
     """From a name or `FILE.py:Class`, and any settings, as in `freelb^steps=3,step_size=0.05`."""
     name = spec.partition("^")[0].strip()
-    if ".py:" not in name and (name := name.lower()) not in METHODS:
-        raise unknown_name("method", name, METHODS)
-    kind = _from_file(*name.rsplit(":", 1)) if ".py:" in name else __getattr__(_METHODS[name][0].split(".")[1])
+    if ".py:" in name:
+        kind = _from_file(*name.rsplit(":", 1))
+    else:
+        name = name.lower()
+        if name not in METHODS:
+            raise unknown_name("method", name, METHODS)
+        kind = __getattr__(_METHODS[name][0].split(".")[1])
     try:
         _, unnamed, named = name_and_arguments(spec)
         return kind(*unnamed, **named)
@@ -65,11 +70,8 @@ def build_method(spec: str) -> Method:
 
 def _from_file(file: str, name: str) -> Any:
     path = Path(file).expanduser().resolve()
-    if (
-        not path.is_file()
-        or not (found := spec_from_file_location(f"method_from_{path.stem}", path))
-        or not found.loader
-    ):
+    found = spec_from_file_location(f"method_from_{path.stem}", path)
+    if not path.is_file() or found is None or found.loader is None:
         raise UsageError(f"There is no Python file {path} to take the method {name} from.")
     module = sys.modules[found.name] = module_from_spec(found)
     found.loader.exec_module(module)

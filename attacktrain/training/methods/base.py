@@ -1,4 +1,4 @@
-"""`Method`, and what the Trainer lends it for one batch."""
+"""`Method`, and the `Step` that it gets for each batch."""
 
 from __future__ import annotations
 
@@ -72,7 +72,8 @@ class Step:
 
         Ask after the clean rows' pass, whose gradient the edit table then shares.
         """
-        self._edited = self._edited or (self.perturb() if self.perturb else None)
+        if self._edited is None and self.perturb:
+            self._edited = self.perturb()
         return self._edited
 
     @property

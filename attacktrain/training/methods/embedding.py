@@ -37,7 +37,7 @@ class Perturbation:
         return self.run(self.step.loss, self.batch)
 
     def _add(self, _: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor | None:
-        # A call without gradients only chooses a window. A later one is a decoder's, or a second tower's.
+        # Perturb only the first call with gradients. One without them chooses a window; a later one is a decoder's.
         if not self._waiting or not torch.is_grad_enabled():
             return None
         self._waiting = False
@@ -96,7 +96,10 @@ class EmbeddingMethod(Method):
             raise UsageError("steps must be a whole number from 1")
 
     def losses(self, step: Step) -> Iterator[torch.Tensor]:
-        return self.adversarial_losses(step) if step.adversarial else iter([step.last(step.loss(step.rows))])
+        if step.adversarial:
+            yield from self.adversarial_losses(step)
+        else:
+            yield step.last(step.loss(step.rows))
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
         raise NotImplementedError
@@ -118,7 +121,8 @@ class Climb(EmbeddingMethod):
         if (self.step_size, self.max_norm) == (kind.step_size, kind.max_norm):
             scale = scale * weight_of(step.network.embedding).detach()[::8].float().norm(dim=1).mean()
             scale = scale / self.reference_norm
-        return self.step_size * scale, self.max_norm and self.max_norm * scale, self.noise * scale
+        max_norm = self.max_norm * scale if self.max_norm else self.max_norm
+        return self.step_size * scale, max_norm, self.noise * scale
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,8 @@ class FGM(EmbeddingMethod):
     name = "fgm"
 
     def adversarial_losses(self, step: Step) -> Iterator[torch.Tensor]:
-        perturbation = Perturbation(step, rows := step.rows)
+        rows = step.rows
+        perturbation = Perturbation(step, rows)
         yield perturbation.loss()
         perturbation.ascend(self.epsilon)
         unweighted = rows._replace(is_adversarial=torch.zeros_like(rows.is_adversarial))  # So that alpha counts once.

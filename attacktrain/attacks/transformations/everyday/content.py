@@ -86,7 +86,8 @@ class OtherNumbers(EverydayEdit):
             return []
         if _MEANINGFUL_BEFORE.search(string[max(0, start - _REACH) : start]) or _MEANINGFUL_AFTER.match(string, end):
             return []
-        step = 1 if (number := int(word)) in _YEARS else number // _LEAST_NUMBER
+        number = int(word)
+        step = 1 if number in _YEARS else number // _LEAST_NUMBER
         return [str(number - step), str(number + step)]
 
 
@@ -107,7 +108,9 @@ class Asides(EverydayEdit):
         if original.words[slot] or not any(map(str.isalpha, string)):
             return []
         asides = drawn(table_lines("asides"), self.count, salt)
-        asides = [aside.lower() for aside in asides] if string.islower() else asides
+        if string.islower():
+            asides = [aside.lower() for aside in asides]
         if slot == 0:
             return [f"{aside} " for aside in asides]
-        return [f"{'.' * string[-1].isalnum()} {aside}" for aside in asides]
+        full_stop = "." if string[-1].isalnum() else ""
+        return [f"{full_stop} {aside}" for aside in asides]

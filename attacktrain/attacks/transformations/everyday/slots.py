@@ -1,4 +1,4 @@
-"""Slots that are cut so that every everyday edit needs one alone."""
+"""Splits a text into slots such that each everyday edit changes exactly one."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ class Contraction(EverydayEdit):
         plain = word.lower().replace("’", "'").replace(" n't", "n't").replace(" '", "'")
         rest = original.fields[original.field_of(slot)][end : end + _REACH].lower()
         found = []
-        if plain != word.lower().replace("’", "'"):  # As people write what a data set has parted.
+        if plain != word.lower().replace("’", "'"):  # Joins a tokenized "does n't".
             found.append(plain)
         # "Isn't it good?" has no expansion that keeps its order, and "that is how it is" cannot end in "it's".
         if plain in EXPANDED and not (plain.endswith("n't") and "?" in rest.partition(".")[0]):
