@@ -76,6 +76,9 @@ class EvalArgs:
             raise UsageError("--max-new-failures takes a count from 0, and needs --cases.")
         if self.keep_seen_rows and (self.fail_under is not None or self.max_changed is not None):
             raise UsageError("A gate takes only rows that are new to the model. Leave out --keep-seen-rows.")
+        for judge in ("validity_encoder", "validity_language_model", "nli_model"):
+            if not self.validity and getattr(self, judge) != getattr(EvalArgs, judge):
+                raise UsageError(f"--{judge.replace('_', '-')} judges validity, which is turned off. Leave it out.")
         if self.junit and self.fail_under is None and self.max_changed is None and self.max_new_failures is None:
             raise UsageError("--junit writes the gates. Set one: --fail-under, --max-changed or --max-new-failures.")
         rows = (".jsonl", ".csv", ".tsv")

@@ -79,13 +79,15 @@ def build_suite(
     name: str | None, attacks: Sequence[Attack | str] | None, query_budget: int | None, **options: object
 ) -> Suite:
     """The named suite, or else `attacks`. A suite with any setting changed says so in its name."""
+    changed = [key for key, value in options.items() if key != "device" and value not in (None, ())]
     if attacks is not None:
+        if changed and not attacks:
+            raise UsageError(f"--{changed[0].replace('_', '-')} needs an attack. Choose a --recipe, or leave it out.")
         return Suite(None, as_attacks(attacks, **options), query_budget)
     name = _NEWEST.get(name or "standard", name)
     if name not in SUITES:
         raise unknown_name("suite", str(name), [*_NEWEST, *SUITES])
     suite = SUITES[name](**options)
-    changed = [key for key, value in options.items() if key != "device" and value not in (None, ())]
     if query_budget not in (None, suite.query_budget):
         changed.append("query_budget")
     if changed:

@@ -280,3 +280,10 @@ def test_a_clean_evaluation_names_no_attack_and_warns_of_swapped_labels(monkeypa
 def test_an_option_that_cannot_apply_is_refused(args):
     with pytest.raises(UsageError, match=next(iter(args))):
         run(attacks=[], **args)
+
+
+def test_settings_of_a_judge_or_a_recipe_that_does_not_run_are_refused():
+    with pytest.raises(UsageError, match="nli_model"):
+        EvalArgs(validity=False, nli_model="another")
+    with pytest.raises(UsageError, match="max_words_changed"):
+        run(attacks=(), keywords={"recipe_options": {"max_words_changed": 1}})
