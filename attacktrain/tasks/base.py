@@ -60,8 +60,6 @@ class Task(ABC):
     """The key of `metrics` that stands for the model's quality."""
     default_method = "consistency"
     """What trains against a recipe, unless `--method` says otherwise."""
-    rate_factor = 1
-    """For the default learning rate of a small Hugging Face model."""
     takes_ids = True
     """Whether `forward` reads its texts only through `inputs`, so that the edit table can hand it spliced ids."""
     metric_is_a_fraction = True

@@ -31,7 +31,6 @@ class Tagging(Task):
     name = spec.name
     metric = "f1"
     default_method = "paired"  # Nearly every word is O, so a tagger is most consistent when it finds nothing.
-    rate_factor = 3  # Few words are entities, and at the usual rate no misspelt one is learnt.
 
     def output_names(self, *splits: Examples | None) -> list[str]:
         return tag_names(*splits)

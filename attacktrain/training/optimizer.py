@@ -48,7 +48,7 @@ def decay_groups(model: nn.Module) -> tuple[Named, Named]:
     return decayed, exempt
 
 
-def default_learning_rate(model: nn.Module, optimizer: str, factor_if_small: float = 1) -> float:
+def default_learning_rate(model: nn.Module, optimizer: str) -> float:
     """Smaller models take larger steps; so do adapters, and models that start from nothing."""
     if optimizer == "adafactor":  # Its steps are relative to each tensor's own scale.
         return 3e-3 if hasattr(model, "config") else 2e-2
@@ -58,18 +58,13 @@ def default_learning_rate(model: nn.Module, optimizer: str, factor_if_small: flo
     if hasattr(model, "peft_config") or "t5" in pretrained.config.model_type:
         return 5e-4
     size = pretrained.num_parameters(exclude_embeddings=True)
-    if size >= 3e7:
-        return 3e-5
-    return factor_if_small * (3e-4 if size < 2e6 else 1e-4)
+    return 3e-4 if size < 2e6 else 1e-4 if size < 3e7 else 3e-5
 
 
-def build_optimizer(
-    model: nn.Module, args: TrainingArgs, embedding_rate: float = 1, factor_if_small: float = 1
-) -> torch.optim.Optimizer:
+def build_optimizer(model: nn.Module, args: TrainingArgs, embedding_rate: float = 1) -> torch.optim.Optimizer:
     """Under AdamW, a Hugging Face model's word embeddings learn at `embedding_rate` times the rate."""
     decayed, exempt = decay_groups(model)
-    if (rate := args.learning_rate) is None:
-        rate = default_learning_rate(model, args.optimizer, factor_if_small)
+    rate = default_learning_rate(model, args.optimizer) if args.learning_rate is None else args.learning_rate
     groups: list[dict[str, Any]]
     if args.optimizer == "adafactor":
         # With an exponent of 1 the decay is scaled by the rate, as AdamW's is.

@@ -301,7 +301,7 @@ class Trainer:
         Returns:
             The optimizer, and a scheduler or None. The scheduler is stepped after each optimizer step.
         """
-        optimizer = build_optimizer(model, self.args, self.plan.embedding_rate, self.task.rate_factor)
+        optimizer = build_optimizer(model, self.args, self.plan.embedding_rate)
         return optimizer, linear_schedule(optimizer, self.args.num_warmup_steps, num_training_steps)
 
     def get_train_dataloader(
