@@ -24,6 +24,7 @@ PROVED_UP_TO = 4096
 _ROWS_TO_CHOOSE = 4000
 _RECALL_FOR_SHORT_WINDOWS = 0.03
 """The recall that short windows may cost the linear model. They are worth it, being much harder to water down."""
+_ROWS_BY_CHANCE = 2
 _ROWS_TO_FIT, _NEAREST = 2000, 0.1
 _PRIOR_POWER, _PRIOR_ROWS = 0.5, 10
 _USUAL_OVER_MEAN = 2
@@ -38,7 +39,7 @@ def last_field(text: Content) -> str:
 def choose_size(
     network: HuggingFaceNetwork, positive: Classes, rate: float, train: Examples, held_out: Examples
 ) -> tuple[int, float]:
-    """The window size, and the recall at it of a linear model of the tokens. Short, unless that costs it recall."""
+    """The window size, and the best recall of a linear model of the tokens. Short, unless that costs it recall."""
 
     def tokens_and_marks(rows: Examples) -> tuple[list[list[int]], np.ndarray]:
         rows = rows.sample(_ROWS_TO_CHOOSE)
@@ -55,9 +56,8 @@ def choose_size(
 
     room = network.cutter.room
     short, whole = recall(SHORT), recall(room)
-    if room > SHORT and short >= whole - _RECALL_FOR_SHORT_WINDOWS:
-        return SHORT, short
-    return room, whole
+    allowed = max(_RECALL_FOR_SHORT_WINDOWS, _ROWS_BY_CHANCE / harmful.sum())
+    return SHORT if room > SHORT and whole - short <= allowed + 1e-9 else room, max(short, whole)
 
 
 def _window_score(sums: np.ndarray, start: int, size: int) -> float:

@@ -100,6 +100,8 @@ def test_short_windows_are_chosen_only_where_harm_is_local(victim):
         16,
         510,
     ]
+    with_two_harmful = rows(False, 1).select([1, 3, *range(0, 300, 2)])
+    assert filters.choose_size(network, 1, 0.05, rows(False, 0), with_two_harmful)[0] == 16
 
 
 def filter_trainer(folder, **settings):
