@@ -72,7 +72,8 @@ class ModelRecord:
     def _repaired(self, text: str) -> str:
         assert self.spelling is not None
         if spec_of(self.task).has_tags:  # Every word stays one word, so its tag has its place in the original.
-            found = self.spelling.corrections(text)
+            # A slip hides a name from a tagger, while a name that is taken for another is still tagged as one.
+            found = self.spelling.corrections(text, bold=True)
             return corrected(text, [fix for fix in found if len(f"{text[fix.start : fix.end]}{fix.new}".split()) == 1])
         plain = folding_function()(text) if self.folds else text
         found = self.spelling.corrections(plain)

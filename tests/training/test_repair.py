@@ -79,6 +79,13 @@ def test_a_tagger_gives_places_in_the_text_as_it_was_written(tmp_path):
     assert [meant.split()[place[written[e["start"] : e["end"]]]] for e in found] == [e["word"] for e in expected]
 
 
+def test_only_a_tagger_reads_a_misspelt_name_as_the_name():
+    text = "We met Robet in Berkely today"
+    tagger = repairing("TokenClassification", id2label=dict(enumerate(["O", "B-PER"])))
+    assert tagger.record.repaired([text]) == ["We met Robert in Berkeley today"]
+    assert repairing().record.repaired([text]) == [text]
+
+
 def test_the_weights_train_on_slips_as_they_are_written(tmp_path):
     settings = {"rows": [(f"{SLIPS} {text}", label) for text, label in ROWS[:16]], "attack": "typos"}
     with_repair, without = (trained_weights(tmp_path / str(on), repair_spelling=on, **settings) for on in (True, False))

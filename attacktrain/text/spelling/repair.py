@@ -91,15 +91,15 @@ class SpellingRepair:
         """The text with its slips mended, and all else as it was."""
         return corrected(text, self.corrections(text))
 
-    def corrections(self, text: str) -> list[Correction]:
-        """What `repair` changes: spans of `text`, in order and not overlapping."""
+    def corrections(self, text: str, bold: bool = False) -> list[Correction]:
+        """What `repair` changes: spans of `text`, in order and not overlapping. With `bold`, names are mended too."""
         known = self._known
         if not known.is_english or known.common.issuperset(WORD.findall(text.lower())):
             return []
         words = Words(text)
         doubts: list[_Doubt] = []
         for at in [at for at, word in enumerate(words.lower) if word not in known.common]:
-            found = [self._as_broken(words, at - 1), self._as_broken(words, at), self._as_slip(words, at)]
+            found = [self._as_broken(words, at - 1), self._as_broken(words, at), self._as_slip(words, at, bold)]
             doubts += filter(None, found)
         doubts = [doubt for doubt in doubts if doubt.certainty(_SLIP_ODDS_BESIDE_ANOTHER) >= _LEAST_CERTAINTY]
         if not doubts:
@@ -107,7 +107,7 @@ class SpellingRepair:
         prose = prose_marks(text)
         doubts = [doubt for doubt in doubts if all(prose[doubt.correction.start : doubt.correction.end])]
         is_careless = any(doubt.chance * _SLIP_ODDS > _BEYOND_DOUBT * doubt.as_it_stands for doubt in doubts)
-        odds = _SLIP_ODDS_BESIDE_ANOTHER if is_careless else _SLIP_ODDS
+        odds = _SLIP_ODDS_BESIDE_ANOTHER if bold or is_careless else _SLIP_ODDS
         chosen, taken = [], bytearray(len(text))
         # Longest first, so that joining a broken word wins over mending one of its halves.
         for doubt in sorted(doubts, key=lambda doubt: (doubt.correction.start - doubt.correction.end, -doubt.chance)):
@@ -117,12 +117,12 @@ class SpellingRepair:
                 taken[start:end] = b"\1" * (end - start)
         return [] if not chosen or self._is_foreign(words, prose, taken) else sorted(chosen)
 
-    def _as_slip(self, words: Words, at: int) -> _Doubt | None:
+    def _as_slip(self, words: Words, at: int, bold: bool) -> _Doubt | None:
         known, word = self._known, words.lower[at]
         if not SHORTEST <= len(word) <= LONGEST or not word.isascii() or "'" in word or known.knows(word):
             return None
         # Some data sets part a contraction before its apostrophe, as in "dosn 't".
-        if not (odds := words.odds_of_a_slip(at)) or words.lower[at + 1 : at + 2] == ["t"]:
+        if not (odds := words.odds_of_a_slip(at, spares_names=not bold)) or words.lower[at + 1 : at + 2] == ["t"]:
             return None
         as_it_stands, readings, barred = self._readings(word)
         if not readings:

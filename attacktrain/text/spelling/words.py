@@ -39,15 +39,19 @@ class Words:
         """The word before or after, unless punctuation parts them."""
         return self.lower[at + step] if self.gap(min(at, at + step)) in (" ", "-") else ""
 
-    def odds_of_a_slip(self, at: int) -> float:
+    def odds_of_a_slip(self, at: int, spares_names: bool) -> float:
         """A factor on the odds that this word is a slip: 1 for a plain word, less for a likely name or initials."""
         word = self.written(at)
         capitals = sum(map(str.isupper, word))
         odds = _SHORT if len(word) == SHORTEST else 1.0
         if capitals and not word.isalpha():
             return 0.0
+        if capitals > 1 and not (len(word) > 5 and word.isupper()):
+            return 0.0
+        if not spares_names:
+            return odds
         if capitals > 1:
-            return odds * _CAPITALISED if len(word) > 5 and word.isupper() else 0.0
+            return odds * _CAPITALISED
         before = self.beside(at, -1)
         if before in shipped_table("given-names").rows and before not in word_list("stopwords"):
             odds *= _AFTER_A_GIVEN_NAME
