@@ -28,6 +28,7 @@ __all__: list[str] = []
 SEPARATORS = ("\t", ",", ";", "|")
 ONE_COLUMN = "\x1f"  # the unit separator, which no text holds
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_FENCE = "```"  # Around a table that was pasted from Markdown.
 _QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*"')
 
 
@@ -98,7 +99,9 @@ def read_delimited(path: Path, options: DataOptions, part_rows: int | None) -> I
             )
     with open_lines(path, options.encoding) as lines:
         try:
-            parsed = islice(dialect.parse(lines, strict=True), first_line, None)
+            parsed: Iterator[Line] = islice(dialect.parse(lines, strict=True), first_line, None)
+            if head and head[0].startswith(_FENCE):
+                parsed = (line for line in parsed if line[1] != [_FENCE])
             for table in grid_to_tables(parsed, str(path), options, separator, part_rows):
                 yield _without_apostrophes(table) if _is_ours(path, table) else table
         except csv.Error as error:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from attacktrain.data import DataOptions, class_names, describe, limits, load_examples, load_splits, read_table
+from attacktrain.data.unlabelled import load_texts
 from attacktrain.errors import UsageError, on_command_line
 
 ROWS = [("a fine, warm café film", 1), ("NA", 0), ("it drags; it bores us", 0), ("007", 1), ("not one good scene", 0)]
@@ -219,3 +220,8 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path, seed):
             assert separator == "\t" and "rows if its quotes are plain text" in str(error)
             examples = load_examples(path, DataOptions(quote_char='"'))
         assert list(examples) == rows, path.read_bytes()
+
+
+def test_the_fences_around_a_pasted_column_are_no_rows(tmp_path):
+    (path := tmp_path / "log.csv").write_text("```csv\ntext\nA fine film.\nA dull one.\n```\n")
+    assert [text for text, _ in load_texts(path, DataOptions())] == ["A fine film.", "A dull one."]
