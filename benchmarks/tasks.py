@@ -1,8 +1,8 @@
-"""What hardening gains for a tagger, a multi-label model and a prompted model, beside the run's own clean baseline.
+"""What hardening gains for a multi-label model and a prompted model, beside the run's own clean baseline.
 
     python benchmarks/tasks.py CASE --data FOLDER --output FOLDER [--train-rows N] [--test-rows N] [--set NAME=VALUE]
 
-FOLDER holds `wnut17`, `goemotions` and `mr`, each with a train and a test file. A stopped run goes on where it was.
+FOLDER holds `goemotions` and `mr`, each with a train and a test file. A stopped run goes on where it was.
 """
 
 import argparse
@@ -20,7 +20,6 @@ from attacktrain.data.copies import split_apart
 from attacktrain.tasks import get_task
 
 CASES = {
-    "tagging": ("wnut17", "sentence-transformers/all-MiniLM-L6-v2", "deepwordbug", {}),
     "multi-label": ("goemotions", "google/bert_uncased_L-2_H-128_A-2", "deepwordbug", {}),
     "prompted": (
         "mr",

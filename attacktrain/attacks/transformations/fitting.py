@@ -62,7 +62,15 @@ class FittingSwap(Transformation):
 
 
 class FaithfulSwap(FittingSwap):
-    """A `FittingSwap` in which a noun becomes only a synonym or a wider word. Not every film is a documentary."""
+    """A `FittingSwap` in which a noun becomes only a synonym or a wider word. Not every film is a documentary.
+
+    Args:
+        scorer: Scores each swap in its sentence.
+        min_fit: The least score, from 0 to 1.
+        lexicon: Where the neighbours come from. With any but the shipped one, nouns are not held back.
+        stopwords: Words that are left alone.
+        proposes: Whether the masked LM adds words of its own.
+    """
 
     def candidates(self, old: WordInContext) -> list[str]:
         same = shipped_table("nouns").rows.get(old.word) if old.tag == "NOUN" else None
