@@ -21,9 +21,9 @@ from attacktrain.text import Content
 SHORT = 16
 PROVED_UP_TO = 4096
 """In tokens."""
-_ROWS_TO_CHOOSE = 4000
-_RECALL_FOR_SHORT_WINDOWS = 0.03
-"""The recall that short windows may cost the linear model. They are worth it, being much harder to water down."""
+_ROWS_TO_CHOOSE, _ROWS_TO_SPARE = 4000, 1000
+_RECALL_FOR_SHORT_WINDOWS = 0.07
+"""The share of its recall that they may cost the linear model, which loses more by them than a network does."""
 _ROWS_BY_CHANCE = 2
 _ROWS_TO_FIT, _NEAREST = 2000, 0.1
 _PRIOR_POWER, _PRIOR_ROWS = 0.5, 10
@@ -46,8 +46,13 @@ def choose_size(
         found = network.cutter.uncut([last_field(text) for text, _ in rows])
         return [list(row.ids) for row in found], np.isin(rows.labels, positive)
 
-    weights = _token_weights(*tokens_and_marks(train), len(network.tokenizer))
+    # Validation has too few harmful rows to tell the sizes apart, so the model is fitted without a third of the rest.
+    to_fit, spare = train.split(len(train) // 3, 0, True) if len(train) >= _ROWS_TO_SPARE else (train, held_out[:0])
+    weights = _token_weights(*tokens_and_marks(to_fit), len(network.tokenizer))
     rows, harmful = tokens_and_marks(held_out)
+    if spare:
+        more, marks = tokens_and_marks(spare)
+        rows, harmful = rows + more, np.append(harmful, marks)
 
     def recall(size: int) -> float:
         windows, sums = Windows(size, positive), [np.append(0, weights[ids].cumsum()) for ids in rows]
@@ -56,7 +61,7 @@ def choose_size(
 
     room = network.cutter.room
     short, whole = recall(SHORT), recall(room)
-    allowed = max(_RECALL_FOR_SHORT_WINDOWS, _ROWS_BY_CHANCE / harmful.sum())
+    allowed = max(_RECALL_FOR_SHORT_WINDOWS * whole, _ROWS_BY_CHANCE / harmful.sum())
     return SHORT if room > SHORT and whole - short <= allowed + 1e-9 else room, max(short, whole)
 
 

@@ -84,10 +84,10 @@ def test_no_padding_hides_a_proved_row_and_some_padding_hides_one_that_is_not(vi
 
 
 def test_short_windows_are_chosen_only_where_harm_is_local(victim):
-    def rows(local, seed):
+    def rows(local, seed, count=300):
         """Harm is one phrase, or else a slight lean of all the words."""
         rng, made = random.Random(seed), []
-        for at in range(300):
+        for at in range(count):
             lean = [1.0 + 0.8 * (at % 2 and not local) * (number % 2) for number in range(40)]
             words = rng.choices(WORDS[:40], lean, k=200)
             place = rng.randrange(197)
@@ -102,6 +102,7 @@ def test_short_windows_are_chosen_only_where_harm_is_local(victim):
     ]
     with_two_harmful = rows(False, 1).select([1, 3, *range(0, 300, 2)])
     assert filters.choose_size(network, 1, 0.05, rows(False, 0), with_two_harmful)[0] == 16
+    assert filters.choose_size(network, 1, 0.05, rows(False, 0, 1000), with_two_harmful)[0] == 510
 
 
 def filter_trainer(folder, **settings):
