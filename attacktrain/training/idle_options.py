@@ -21,6 +21,8 @@ def refuse_idle_options(
     idle = _idle_in(plan, asked)
     if not has_baseline:
         idle["max_clean_drop"] = "a run that hardens a model beside a baseline, with no overridden `evaluate`"
+    if asked.num_scored_epochs:  # A run on few rows sets both itself, and `--config` hands them to the next.
+        idle.pop("doubtful_share", None)
     defaults = TrainingArgs(), TrainingArgs().with_defaults()
     for name, purpose in idle.items():
         if name not in implied and all(getattr(asked, name) != getattr(default, name) for default in defaults):

@@ -112,3 +112,11 @@ def test_a_run_from_when_more_epochs_took_100_validation_rows_resumes_with_its_t
     del stored["max_changed"]
     path.write_text(json.dumps(stored))
     assert len(trainer_of(tmp_path, held_out=40, resume=True).train().epochs) == 3
+
+
+def test_the_settings_of_a_lengthened_run_can_start_another(tmp_path):
+    chosen = trainer_of(tmp_path / "first").args
+    settings = {name: getattr(chosen, name) for name in ("num_epochs", "num_scored_epochs", "doubtful_share")}
+    assert trainer_of(tmp_path / "again", **settings).args.doubtful_share == 1
+    with pytest.raises(UsageError, match="would not use it"):
+        trainer_of(tmp_path / "idle", doubtful_share=0.5)
